@@ -1,0 +1,1 @@
+//! The operator's port: metrics, health, the API and the status page.

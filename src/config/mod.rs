@@ -1,0 +1,1 @@
+//! Files, environment and flags into one validated, immutable snapshot.

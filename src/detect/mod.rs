@@ -1,0 +1,5 @@
+//! Detectors: steps in, findings out.
+
+mod finding;
+
+pub use finding::{Finding, Rung};

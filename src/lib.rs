@@ -1,0 +1,25 @@
+//! loopfuse is a transparent proxy between AI agents and model APIs that detects loops, then warns, steers and halts.
+//!
+//! The product is the `loopfuse` binary; this library only carries it. Modules are layers, and each imports only from
+//! those listed after it.
+
+#![allow(dead_code, unused_imports)]
+
+mod cli;
+
+mod admin;
+
+mod proxy;
+
+mod store;
+mod telemetry;
+
+mod config;
+
+mod policy;
+
+mod detect;
+
+mod wire;
+
+mod conversation;

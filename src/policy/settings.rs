@@ -1,0 +1,180 @@
+//! Everything that a policy can set, and the compiled form that requests are judged by.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Whether verdicts are acted on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Warn, redirect and halt.
+    #[default]
+    Enforce,
+    /// Reach, count and log the same verdicts, and change no byte.
+    Observe,
+}
+
+impl Mode {
+    /// The name used in config, metrics and logs.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Enforce => "enforce",
+            Self::Observe => "observe",
+        }
+    }
+}
+
+/// How a halt reaches the client.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HaltForm {
+    /// A final assistant message where text stops the client, and an error elsewhere.
+    #[default]
+    Auto,
+    /// Always an error, so that the agent exits with a failure.
+    Error,
+}
+
+/// The settings of one policy. The top level of the config file holds those of the default policy.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Whether verdicts are acted on.
+    pub mode: Mode,
+    /// What each rung does.
+    pub ladder: LadderSettings,
+    /// The text of notes, notices and halts.
+    pub wording: Wording,
+    /// Limits per conversation, as the backstop for loops that no detector sees.
+    pub budget: Budget,
+    /// Blocks one call made several times in quick succession, whatever its results.
+    pub burst: Burst,
+}
+
+/// What each rung of the ladder does.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LadderSettings {
+    /// Add a one-line notice to a warned conversation's reply, once per turn.
+    pub notice: bool,
+    /// Withheld replies after which a redirected conversation is halted. With 0 nothing is withheld.
+    pub blocked_attempts: u32,
+    /// What each re-ask adds to the temperature, where the client sent one and reasoning is off.
+    pub temperature_step: f64,
+    /// The model that re-asks go to.
+    pub fallback_model: Option<String>,
+    /// How a halt reaches the client.
+    pub halt_form: HaltForm,
+    /// How often a human's turn may release one loop.
+    pub max_releases: u32,
+    /// The silence before a repeated turn that marks a conversation as scheduled, not looping.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub idle_gap: Duration,
+    /// Add `wording.hint` to every system prompt.
+    pub prevention_hint: bool,
+}
+
+impl Default for LadderSettings {
+    fn default() -> Self {
+        Self {
+            notice: true,
+            blocked_attempts: 3,
+            temperature_step: 0.3,
+            fallback_model: None,
+            halt_form: HaltForm::Auto,
+            max_releases: 3,
+            idle_gap: Duration::from_secs(20),
+            prevention_hint: false,
+        }
+    }
+}
+
+/// Templates, each sent after `[loopfuse] `. They may use `{reason}`, `{calls}`, `{suggestion}` and `{task}`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wording {
+    /// The note to the model at the warn rung.
+    pub warn: String,
+    /// The note to the model at the redirect rung.
+    pub redirect: String,
+    /// The line for the human, added to a warned reply.
+    pub notice: String,
+    /// The final message of a halted conversation.
+    pub halt: String,
+    /// The prevention hint. It takes no placeholders, since the system prompt must never change.
+    pub hint: String,
+}
+
+impl Default for Wording {
+    fn default() -> Self {
+        Self {
+            warn: "Note from a loop-detecting proxy: {reason} {calls} {suggestion}".into(),
+            redirect: "Second note from a loop-detecting proxy: {reason} {calls} Repeating this is now blocked, and \
+                       the run will be halted if it goes on. {task} Take a different approach, or stop and report \
+                       what is in the way."
+                .into(),
+            notice: "Possible loop: {reason} The model has been told.".into(),
+            halt: "Halted, because this run is in a loop. {reason} To go on, fix the cause or suggest another \
+                   approach in a new message, or start a new conversation."
+                .into(),
+            hint: "If an action gives the same result twice, do not repeat it: change your approach, or report what \
+                   is in the way."
+                .into(),
+        }
+    }
+}
+
+/// Limits per conversation. Each is off until set.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budget {
+    /// Halt after this many steps.
+    pub steps: Option<u32>,
+    /// Halt once the provider has reported this many tokens, input and output together.
+    pub tokens: Option<u64>,
+    /// Halt this long after the conversation's first request.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub time: Option<Duration>,
+}
+
+/// The burst rule.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Burst {
+    /// Turn the rule on.
+    pub enabled: bool,
+    /// The same call is blocked when it is made for this many-th time within `within`.
+    pub calls: u32,
+    /// The span over which calls are counted.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub within: Duration,
+    /// Halt after this many blocks in one turn.
+    pub halt_after: u32,
+}
+
+impl Default for Burst {
+    fn default() -> Self {
+        Self { enabled: false, calls: 3, within: Duration::from_secs(30), halt_after: 3 }
+    }
+}
+
+/// Settings that were checked and compiled.
+#[derive(Debug)]
+pub struct Policy {
+    /// The name in metrics and incidents.
+    pub name: String,
+    /// What the policy was compiled from.
+    pub settings: Settings,
+}
+
+impl Policy {
+    /// Compiles `settings`. An error begins with the key at fault.
+    pub fn new(name: &str, settings: Settings) -> Result<Self, String> {
+        Ok(Self { name: name.to_owned(), settings })
+    }
+}

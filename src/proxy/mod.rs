@@ -1,0 +1,1 @@
+//! One exchange in named phases: admit, read, judge, forward, watch, record.

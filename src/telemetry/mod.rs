@@ -1,0 +1,1 @@
+//! What operators see: metrics, incidents, logs and webhooks.

@@ -1,0 +1,76 @@
+//! The APIs that are understood, and the API-neutral facts read from their requests and replies.
+
+use serde::{Deserialize, Serialize};
+
+/// A model API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    /// OpenAI Chat Completions.
+    Chat,
+    /// OpenAI Responses.
+    Responses,
+    /// Anthropic Messages.
+    Anthropic,
+    /// Gemini generateContent.
+    Gemini,
+}
+
+impl Api {
+    /// Every API.
+    pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini];
+
+    /// The name used in config, metrics and logs.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Anthropic => "anthropic",
+            Self::Gemini => "gemini",
+        }
+    }
+}
+
+/// What a request says besides its history.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Envelope {
+    /// The model, from the body or the path.
+    pub model: String,
+    /// The client asked for a stream.
+    pub stream: bool,
+    /// The stream is one JSON array, not server-sent events.
+    pub array_stream: bool,
+    /// The client asked for a usage event at the end of the stream.
+    pub stream_usage: bool,
+    /// Bodies travel inside an outer object, as in Gemini's `v1internal` API.
+    pub wrapped: bool,
+    /// The request offers tools.
+    pub has_tools: bool,
+    /// The request forces a tool call.
+    pub forces_tool: bool,
+    /// The request asks for JSON or a schema.
+    pub structured: bool,
+    /// Several choices are asked for, or the reply comes later: such an exchange is only observed.
+    pub observe_only: bool,
+    /// The temperature, where the client sent one.
+    pub temperature: Option<f64>,
+    /// The request turns reasoning on.
+    pub reasoning: bool,
+    /// The id under which the provider holds the earlier history.
+    pub previous: Option<String>,
+    /// `previous` names a conversation that absorbs every reply, so none can be withheld.
+    pub absorbs_replies: bool,
+    /// The provider keeps the reply, so a later request may continue from its id.
+    pub stored: bool,
+    /// A session id in the body.
+    pub session: Option<String>,
+}
+
+/// Token counts as the provider reported them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Input tokens, cached ones included.
+    pub input: u64,
+    /// Output tokens, reasoning included.
+    pub output: u64,
+}
