@@ -4,6 +4,9 @@ mod anthropic;
 mod api;
 mod chat;
 mod gemini;
+pub mod json;
 mod responses;
+mod synthetic;
 
 pub use api::{Api, Envelope, Usage};
+pub use synthetic::{Fault, Stamp, Synthetic};

@@ -1,0 +1,53 @@
+//! Text to and from JSON strings.
+
+use std::borrow::Cow;
+
+/// `text` as a JSON string, quotes included.
+pub fn quote(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
+}
+
+/// Appends `text` as a JSON string, quotes included.
+pub fn write_string(out: &mut Vec<u8>, text: &str) {
+    out.extend_from_slice(quote(text).as_bytes());
+}
+
+/// Decodes what stands between a string's quotes. The backslash of an escape that JSON lacks is kept as text.
+pub fn unescape(mut rest: &str) -> Cow<'_, str> {
+    let Some(mut at) = memchr::memchr(b'\\', rest.as_bytes()) else { return Cow::Borrowed(rest) };
+    let mut text = String::with_capacity(rest.len());
+    loop {
+        let (character, length) = escape(&rest.as_bytes()[at..]).unwrap_or(('\\', 1));
+        text.push_str(&rest[..at]);
+        text.push(character);
+        rest = &rest[at + length..];
+        match memchr::memchr(b'\\', rest.as_bytes()) {
+            Some(next) => at = next,
+            None => return Cow::Owned(text + rest),
+        }
+    }
+}
+
+/// The character of the escape that `bytes` begin with, and the escape's length.
+fn escape(bytes: &[u8]) -> Option<(char, usize)> {
+    let character = match *bytes.get(1)? {
+        b'n' => '\n',
+        b't' => '\t',
+        b'r' => '\r',
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        plain @ (b'"' | b'\\' | b'/') => char::from(plain),
+        _ => {
+            let units = std::iter::once(code_unit(bytes)?).chain(code_unit(&bytes[6..]));
+            let character = char::decode_utf16(units).next()?.unwrap_or(char::REPLACEMENT_CHARACTER);
+            return Some((character, 6 * character.len_utf16()));
+        }
+    };
+    Some((character, 2))
+}
+
+fn code_unit(bytes: &[u8]) -> Option<u16> {
+    let digits = bytes.strip_prefix(b"\\u")?.get(..4)?;
+    let unit = digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)?))?;
+    u16::try_from(unit).ok()
+}
