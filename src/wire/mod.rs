@@ -3,10 +3,21 @@
 mod anthropic;
 mod api;
 mod chat;
+mod content;
+mod dialect;
+mod edit;
+mod fields;
 mod gemini;
 pub mod json;
+mod request;
 mod responses;
+mod splice;
 mod synthetic;
+mod target;
 
 pub use api::{Api, Envelope, Usage};
+pub use edit::refuses_thinking;
+pub use request::{Head, Item, Request, Unreadable};
+pub use splice::{Edit, splice};
 pub use synthetic::{Fault, Stamp, Synthetic};
+pub use target::target_with_model;

@@ -1,5 +1,11 @@
 //! The replies that the proxy writes itself: errors, and final messages of plain text.
 
+use std::fmt::Write as _;
+
+use serde_json::Value;
+
+use super::{Api, Envelope};
+
 /// An error of the proxy's own, before it is put into an API's shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault<'a> {
@@ -27,4 +33,36 @@ pub struct Synthetic {
     pub content_type: &'static str,
     /// The whole body.
     pub body: Vec<u8>,
+}
+
+impl Api {
+    /// The JSON body of an error, in the shape that this API's clients show to their users.
+    pub fn error_body(self, fault: &Fault<'_>) -> Vec<u8> {
+        (self.dialect().error)(fault).to_string().into_bytes()
+    }
+
+    /// A finished reply that says `text` and calls nothing, streamed if the request asked for a stream.
+    pub fn text_reply(self, envelope: &Envelope, text: &str, stamp: Stamp) -> Synthetic {
+        let dialect = self.dialect();
+        let (content_type, body) = if envelope.array_stream {
+            ("application/json", format!("[{}]", (dialect.text_reply)(envelope, text, stamp)))
+        } else if envelope.stream {
+            ("text/event-stream", (dialect.text_stream)(envelope, text, stamp))
+        } else {
+            ("application/json", (dialect.text_reply)(envelope, text, stamp).to_string())
+        };
+        Synthetic { content_type, body: body.into_bytes() }
+    }
+}
+
+/// Writes events, each under the name in its `type` if it has one.
+pub(super) fn event_stream(events: impl IntoIterator<Item = Value>) -> String {
+    events.into_iter().fold(String::new(), |mut stream, event| {
+        // Writing to a string cannot fail.
+        let _ = match event["type"].as_str() {
+            Some(name) => write!(stream, "event: {name}\ndata: {event}\n\n"),
+            None => write!(stream, "data: {event}\n\n"),
+        };
+        stream
+    })
 }

@@ -1,1 +1,27 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
+
+mod edit;
+mod request;
+mod synthetic;
+
+use super::dialect::Dialect;
+
+pub use request::forces_tool;
+pub use synthetic::error;
+
+pub const DIALECT: Dialect = Dialect {
+    history: "messages",
+    lone_item: None,
+    wrapper: None,
+    keys: request::KEYS,
+    max_temperature: 2.0,
+    envelope: request::envelope,
+    temperature: |fields| fields.get("temperature"),
+    read_item: request::read_item,
+    note: edit::note,
+    hint: edit::hint,
+    drop_thinking: edit::drop_thinking,
+    error: synthetic::error,
+    text_reply: synthetic::text_reply,
+    text_stream: synthetic::text_stream,
+};

@@ -1,7 +1,6 @@
 //! Steps through a document that has not been checked, so that a reader can stop half way or jump ahead.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use super::{Json, Malformed, scan};
 
@@ -47,9 +46,9 @@ impl<'a> Cursor<'a> {
         Ok(Some(key))
     }
 
-    /// Passes the array's next value and gives its place, or leaves the array.
-    pub fn next_element(&mut self) -> Result<Option<Range<usize>>, Malformed> {
-        if self.next_child(b']')? { Ok(Some(self.value()?.range_in(self.bytes))) } else { Ok(None) }
+    /// Passes the array's next value and gives it, or leaves the array.
+    pub fn next_element(&mut self) -> Result<Option<Json<'a>>, Malformed> {
+        if self.next_child(b']')? { self.value().map(Some) } else { Ok(None) }
     }
 
     /// Passes one value.

@@ -104,6 +104,11 @@ impl<'a> Json<'a> {
         Children::of(self, b'[')
     }
 
+    /// An array's values, or any other value by itself, for the fields that may hold one thing or a list.
+    pub fn one_or_many(self) -> impl Iterator<Item = Self> {
+        self.elements().chain((!self.is_array()).then_some(self))
+    }
+
     /// The first member called `key`. A member that is `null` counts as absent.
     pub fn get(self, key: &str) -> Option<Self> {
         let [value] = self.pick([key]);

@@ -1,0 +1,86 @@
+//! Reads an Anthropic Messages request.
+
+use crate::conversation::{Call, Part, ToolResult};
+use crate::wire::fields::{Fields, bounded_name};
+use crate::wire::json::Json;
+use crate::wire::{Api, Envelope, Item, content, target};
+
+pub const KEYS: &[&str] = &[
+    "model",
+    "stream",
+    "system",
+    "temperature",
+    "tools",
+    "tool_choice",
+    "output_config",
+    "output_format",
+    "thinking",
+    "thread",
+    "metadata",
+    "session_id",
+    "litellm_session_id",
+];
+
+pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope {
+    let previous = fields.inner("thread", "previous_message_id").and_then(|id| bounded_name(&id.as_str()?));
+    Envelope {
+        model: fields.name("model").or_else(|| target::model_in(Api::Anthropic, target)).unwrap_or_default(),
+        stream: fields.is_true("stream"),
+        // A thread keeps the tools of its first request.
+        has_tools: fields.has("tools") || previous.is_some(),
+        forces_tool: fields.inner("tool_choice", "type").is_some_and(|kind| kind.is("any") || kind.is("tool")),
+        structured: fields.has("output_format") || fields.inner("output_config", "format").is_some(),
+        reasoning: fields.inner("thinking", "type").is_some_and(|kind| !kind.is("disabled")),
+        previous,
+        stored: fields.has("thread"),
+        session: claude_code_session(fields).or_else(|| fields.gateway_session()),
+        ..Envelope::default()
+    }
+}
+
+/// Claude Code puts its session into the user id: as JSON text, or in older versions as a suffix.
+fn claude_code_session(fields: &Fields<'_>) -> Option<String> {
+    let user = fields.inner("metadata", "user_id")?.as_str()?;
+    match Json::parse(user.as_bytes()) {
+        Ok(user) => bounded_name(&user.get("session_id")?.as_str()?),
+        Err(_) => bounded_name(user.rsplit_once("_session_")?.1),
+    }
+}
+
+pub fn read_item<'a>(message: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
+    let [role, content] = message.pick(["role", "content"]);
+    match &*content::text(role) {
+        "user" => {
+            parts.extend(content::blocks(content).map(client_part));
+            Item::Client
+        }
+        "assistant" => {
+            parts.extend(content::blocks(content).filter_map(model_part));
+            Item::Model
+        }
+        _ => Item::System,
+    }
+}
+
+fn client_part(block: Json<'_>) -> Part<'_> {
+    if !block.get("type").is_some_and(|kind| kind.is("tool_result")) {
+        return content::user_part(block);
+    }
+    let [call_id, content, is_error] = block.pick(["tool_use_id", "content", "is_error"]);
+    let (call_id, failed) = (content::text(call_id), is_error.is_some_and(Json::is_true));
+    Part::Result(ToolResult { call_id, failed, ..content::result(content) })
+}
+
+/// Tools that the provider ran, and their results, are passed over.
+fn model_part(block: Json<'_>) -> Option<Part<'_>> {
+    let [kind, text, thinking, id, name, input] = block.pick(["type", "text", "thinking", "id", "name", "input"]);
+    match &*content::text(kind) {
+        "tool_use" => Some(Part::Call(Call {
+            id: content::text(id),
+            name: content::text(name),
+            arguments: content::text_or_json(input),
+        })),
+        "thinking" => thinking?.as_str().map(Part::Reasoning),
+        _ => text.unwrap_or(block).as_str().map(Part::Text),
+    }
+}

@@ -1,0 +1,45 @@
+//! The Chat Completions replies that the proxy writes itself.
+
+use serde_json::{Value, json};
+
+use crate::wire::synthetic::event_stream;
+use crate::wire::{Envelope, Fault, Stamp};
+
+/// Responses has the same errors.
+pub fn error(fault: &Fault<'_>) -> Value {
+    let kind = match fault.status {
+        401 => "authentication_error",
+        403 => "permission_error",
+        500.. => "server_error",
+        _ => "invalid_request_error",
+    };
+    json!({"error": {"message": fault.message, "type": kind, "param": null, "code": fault.code}})
+}
+
+pub fn text_reply(envelope: &Envelope, text: &str, stamp: Stamp) -> Value {
+    let choice = json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
+    with_usage(completion("chat.completion", envelope, stamp, &[choice]))
+}
+
+pub fn text_stream(envelope: &Envelope, text: &str, stamp: Stamp) -> String {
+    let chunk = |choices: &[Value]| completion("chat.completion.chunk", envelope, stamp, choices);
+    let said = chunk(&[json!({"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": null})]);
+    let finished = chunk(&[json!({"index": 0, "delta": {}, "finish_reason": "stop"})]);
+    let usage = envelope.stream_usage.then(|| with_usage(chunk(&[])));
+    event_stream([said, finished].into_iter().chain(usage)) + "data: [DONE]\n\n"
+}
+
+fn completion(object: &str, envelope: &Envelope, stamp: Stamp, choices: &[Value]) -> Value {
+    json!({
+        "id": format!("chatcmpl-loopfuse{:016x}", stamp.id),
+        "object": object,
+        "created": stamp.unix_seconds,
+        "model": envelope.model,
+        "choices": choices,
+    })
+}
+
+fn with_usage(mut completion: Value) -> Value {
+    completion["usage"] = json!({"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0});
+    completion
+}

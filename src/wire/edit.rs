@@ -1,0 +1,68 @@
+//! The changes that the proxy makes to a request, in any API.
+
+use std::ops::Range;
+
+use super::json::quote;
+use super::{Edit, Request};
+
+impl Request<'_> {
+    /// Adds a note to the step whose last result, or else whose first user-role content, is in the item at `anchor`.
+    pub fn note(&self, anchor: Range<usize>, text: &str) -> Option<Edit> {
+        (self.api.dialect().note)(self, self.item(anchor)?, text)
+    }
+
+    /// Adds a line to the end of the system prompt.
+    pub fn hint(&self, text: &str) -> Option<Edit> {
+        (self.api.dialect().hint)(self, text)
+    }
+
+    /// Removes one of the proxy's own items. The result is valid once all of them are removed.
+    pub fn drop_item(&self, span: Range<usize>) -> Edit {
+        let history = self.history();
+        // Each item takes one comma with it: the one before, unless no item stays there.
+        let range = if span.start > self.first_kept() {
+            history[..span.start].trim_ascii_end().len() - 1..span.end
+        } else {
+            let rest = history[span.end..].trim_ascii_start();
+            span.start..history.len() - rest.strip_prefix(b",").unwrap_or(rest).len()
+        };
+        Edit { range: self.history.start + range.start..self.history.start + range.end, bytes: Vec::new() }
+    }
+
+    /// Raises the temperature, up to the API's limit. Models that reason refuse it, and one that was not sent may be
+    /// refused too, so neither is changed.
+    pub fn temperature(&self, raise_by: f64) -> Option<Edit> {
+        let dialect = self.api.dialect();
+        let old = self.envelope.temperature.filter(|_| !self.envelope.reasoning)?;
+        let new = (((old + raise_by) * 1000.0).round() / 1000.0).min(dialect.max_temperature);
+        let value = (dialect.temperature)(&self.fields)?;
+        (raise_by > 0.0 && new > old).then(|| Edit::replace(self.body, value, format!("{new:?}")))
+    }
+
+    /// Names another model, where the body names one. See also [`target_with_model`](super::target_with_model).
+    pub fn model(&self, name: &str) -> Option<Edit> {
+        let old = self.fields.get("model").filter(|old| !old.is(name))?;
+        // Gemini's resource names have this prefix, and must then agree with the path.
+        let prefix = if old.raw().starts_with("\"models/") && !name.contains('/') { "models/" } else { "" };
+        Some(Edit::replace(self.body, old, quote(&format!("{prefix}{name}"))))
+    }
+
+    /// Removes all reasoning that is tied to the history before it: the recovery after [`refuses_thinking`].
+    pub fn drop_thinking(&self) -> Vec<Edit> {
+        self.listed().filter_map(|item| (self.api.dialect().drop_thinking)(self, item)).collect()
+    }
+
+    /// Gives a top-level field a value, whether it has one or not.
+    pub(super) fn set_field(&self, key: &str, json: String) -> Edit {
+        match self.fields.written(key) {
+            Some(old) => Edit::replace(self.body, old, json),
+            None => Edit::insert(self.history.end, format!(",{}:{json}", quote(key))),
+        }
+    }
+}
+
+/// Whether a provider's error says that earlier reasoning does not fit the history that came with it.
+pub fn refuses_thinking(error_body: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(error_body).to_ascii_lowercase();
+    text.contains("bound to a different conversation") || text.contains("thinking") && text.contains("signature")
+}
