@@ -11,6 +11,7 @@ mod admin;
 
 mod proxy;
 
+mod egress;
 mod store;
 mod telemetry;
 

@@ -1,1 +1,28 @@
 //! Files, environment and flags into one validated, immutable snapshot.
+
+mod credential;
+mod environment;
+mod error;
+mod file;
+mod layers;
+mod policies;
+mod preset;
+mod routes;
+mod schema;
+mod sections;
+mod snapshot;
+mod source;
+mod values;
+
+#[cfg(test)]
+mod tests;
+
+pub use credential::credential;
+pub use error::ConfigError;
+pub use policies::PolicyQuery;
+pub use routes::{Inherited, RouteQuery, Routed};
+pub use schema::schema;
+pub use sections::{Admin, Checkpoints, Config, Egress, Limits, Log, LogFormat, LogLevel, Server, Store, Tls, Webhook};
+pub use snapshot::{Live, Snapshot};
+pub use source::{Flags, Source};
+pub use values::{HttpUrl, Secret};

@@ -1,0 +1,112 @@
+//! Reads a TOML or YAML file, however an editor saved it.
+
+use std::io::Read as _;
+use std::path::Path;
+
+use figment::providers::{Format, Toml};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::error::ConfigError;
+use super::layers::{Layer, Tree};
+use super::schema::Shape;
+
+const MAX_BYTES: u64 = 4 << 20;
+
+/// YAML through a maintained parser, in place of figment's own.
+struct Yaml;
+
+impl Format for Yaml {
+    type Error = serde_saphyr::Error;
+
+    const NAME: &'static str = "YAML";
+
+    fn from_str<'de, T: DeserializeOwned>(text: &'de str) -> Result<T, Self::Error> {
+        serde_saphyr::from_str(text)
+    }
+}
+
+/// The file's bytes. A missing file is an error, where figment would take it for an empty one.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, ConfigError> {
+    let fail = |message: String| ConfigError::new(path.display().to_string(), message);
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| fail(format!("cannot read the config file: {error}")))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(fail(format!("a config file may hold at most {} MiB", MAX_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
+
+/// Parses the content of the file at `path`, in the format that its name gives.
+pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
+    let place = path.display().to_string();
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let tree = decode(bytes).and_then(|text| match extension.to_str() {
+        Some("toml") => toml(&text),
+        Some("yaml" | "yml" | "json") => yaml(&text),
+        _ => toml(&text).or_else(|as_toml| {
+            yaml(&text).map_err(|_| format!("{as_toml} (if this is YAML, end the file's name with .yaml)"))
+        }),
+    });
+    match tree {
+        Ok(mut tree) => {
+            drop_blanks(&mut tree, Shape::root());
+            Ok(Layer { place, tree })
+        }
+        Err(message) => Err(ConfigError::new(place, message)),
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte order mark as Windows PowerShell writes it, with line ends made plain.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = units.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok()
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    };
+    let text = text.filter(|text| !text.contains('\0')).ok_or("the file is not UTF-8 text; save it as UTF-8")?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Parses TOML. The error gives a position and not the line itself, which may hold a secret.
+pub(super) fn toml(text: &str) -> Result<Tree, String> {
+    Toml::from_str(text).map_err(|error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
+        format!("not valid TOML at line {line}, column {column}: {}", error.message().trim().replace('\n', "; "))
+    })
+}
+
+fn yaml(text: &str) -> Result<Tree, String> {
+    match Yaml::from_str(text) {
+        Ok(Value::Object(tree)) => Ok(tree),
+        Ok(Value::Null) => Ok(Tree::new()),
+        Ok(_) => Err("expected YAML with `key: value` lines at the top level".into()),
+        Err(error) => Err(format!("not valid YAML: {}", error.without_snippet())),
+    }
+}
+
+/// Removes YAML sections whose lines are all commented out. A null stays where it means "off", or under a typo.
+fn drop_blanks(tree: &mut Tree, shape: Shape) {
+    tree.retain(|key, value| {
+        let Some(shape) = shape.child(key) else { return true };
+        match value {
+            Value::Null => return shape.allows("null") || !(shape.allows("object") || shape.allows("array")),
+            Value::Object(inner) => drop_blanks(inner, shape),
+            Value::Array(entries) => {
+                for entry in entries.iter_mut().filter_map(Value::as_object_mut) {
+                    drop_blanks(entry, shape.entry());
+                }
+            }
+            _ => {}
+        }
+        true
+    });
+}

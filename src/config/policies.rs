@@ -1,0 +1,229 @@
+//! Which policies match a request, and the settings that result from them together.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use http::{HeaderMap, HeaderName};
+use lru::LruCache;
+use ring::digest::{SHA256, digest};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::error::{Problem, unknown};
+use super::layers::{self, Tree};
+use super::preset::{self, Preset};
+use super::schema::Shape;
+use super::sections::Config;
+use super::values::{AnyOf, Glob, HIDDEN};
+use crate::policy::{Policy, Settings};
+
+/// The policy of requests that match no other.
+const DEFAULT: &str = "default";
+
+/// The most combinations of policies that are kept compiled.
+const COMBINATIONS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+/// Other settings for the requests that match.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct PolicyRule {
+    /// The name in metrics, incidents and the emergency stop.
+    name: String,
+    /// The conditions, all of which must hold. With none, every request matches.
+    #[serde(default, rename = "match")]
+    conditions: Conditions,
+    /// When this policy matches, later ones are not tried.
+    #[serde(default, rename = "final")]
+    is_final: bool,
+    /// Built-in settings that lie under this policy's own.
+    preset: Option<Preset>,
+    #[serde(flatten)]
+    #[schemars(with = "Settings")]
+    overrides: Tree,
+}
+
+/// What a request must be for a policy to apply.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+struct Conditions {
+    /// The name of the request's route, which is `default` where no route matched.
+    route: Option<AnyOf<String>>,
+    /// The model's name matches this glob.
+    model: Option<AnyOf<Glob>>,
+    /// Each of these headers has a value that matches its glob.
+    #[serde(serialize_with = "names_only")]
+    header: BTreeMap<String, AnyOf<Glob>>,
+    /// The User-Agent header matches this glob.
+    user_agent: Option<AnyOf<Glob>>,
+    /// The SHA-256 of the caller's API key, in hex.
+    credential: Option<AnyOf<KeyHash>>,
+}
+
+/// A header's value may be a token, so it is not shown.
+fn names_only<S: Serializer>(headers: &BTreeMap<String, AnyOf<Glob>>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(headers.keys().map(|name| (name, HIDDEN)))
+}
+
+/// The SHA-256 of an API key, as 64 hex digits.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct KeyHash(String);
+
+impl KeyHash {
+    fn of(key: &[u8]) -> Self {
+        let hash = digest(&SHA256, key);
+        let nibbles = hash.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+        Self(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect())
+    }
+}
+
+impl TryFrom<String> for KeyHash {
+    type Error = &'static str;
+
+    fn try_from(hex: String) -> Result<Self, Self::Error> {
+        if hex.len() == 64 && hex.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+            Ok(Self(hex.to_ascii_lowercase()))
+        } else {
+            Err("expected the key's SHA-256 and not the key: printf %s \"$KEY\" | sha256sum")
+        }
+    }
+}
+
+/// What matching knows of a request.
+#[derive(Clone, Copy)]
+pub struct PolicyQuery<'a> {
+    /// The name of its route.
+    pub route: &'a str,
+    pub model: Option<&'a str>,
+    pub headers: &'a HeaderMap,
+    /// The caller's key.
+    pub credential: Option<&'a [u8]>,
+}
+
+impl Conditions {
+    fn hold(&self, request: &PolicyQuery<'_>, key: Option<&KeyHash>) -> bool {
+        let has_header = |name: &str, glob: &Glob| {
+            request.headers.get_all(name).iter().any(|value| glob.matches(&String::from_utf8_lossy(value.as_bytes())))
+        };
+        AnyOf::admits(self.route.as_ref(), |route| route == request.route)
+            && AnyOf::admits(self.model.as_ref(), |glob| request.model.is_some_and(|model| glob.matches(model)))
+            && AnyOf::admits(self.user_agent.as_ref(), |glob| has_header("user-agent", glob))
+            && AnyOf::admits(self.credential.as_ref(), |hash| Some(hash) == key)
+            && self.header.iter().all(|(name, globs)| globs.values().iter().any(|glob| has_header(name, glob)))
+    }
+
+    /// Refuses conditions that could never hold.
+    fn check(&self, routes: &[&str]) -> Result<(), Problem> {
+        if let Some(route) = self.route.iter().flat_map(AnyOf::values).find(|name| !routes.contains(&name.as_str())) {
+            return Err(Problem::at("match.route", unknown("route", route, routes)));
+        }
+        if self.header.keys().any(|name| name.parse::<HeaderName>().is_err()) {
+            return Err(Problem::at("match.header", "expected header names as keys, and globs as values"));
+        }
+        Ok(())
+    }
+}
+
+/// A rule that was checked, with its preset laid under its own settings.
+#[derive(Debug)]
+struct Entry {
+    conditions: Conditions,
+    is_final: bool,
+    overrides: Tree,
+    /// The result when no other policy matches.
+    alone: Arc<Policy>,
+}
+
+impl Entry {
+    fn new(rule: &PolicyRule, base: &Tree, routes: &[&str], earlier: &[Self]) -> Result<Self, Problem> {
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        if !(1..=64).contains(&rule.name.len()) || !rule.name.chars().all(is_plain) {
+            return Err(Problem::at("name", "expected 1 to 64 letters, digits, dots, hyphens or underscores"));
+        }
+        if rule.name == DEFAULT || earlier.iter().any(|entry| entry.alone.name == rule.name) {
+            return Err(Problem::at("name", format!("`{}` is already a policy's name", rule.name)));
+        }
+        let known = Shape::root().child("policies").map(|list| list.entry().keys()).unwrap_or_default();
+        if let Some(key) = rule.overrides.keys().find(|key| !known.contains(&key.as_str())) {
+            return Err(Problem::at(key, unknown("key", key, &known)));
+        }
+        rule.conditions.check(routes)?;
+        let overrides = layers::merge([&preset::tree(rule.preset)?, &rule.overrides])?;
+        let alone = compile(&rule.name, [base, &overrides])?;
+        Ok(Self { conditions: rule.conditions.clone(), is_final: rule.is_final, overrides, alone })
+    }
+}
+
+fn compile<'a>(name: &str, trees: impl IntoIterator<Item = &'a Tree>) -> Result<Arc<Policy>, Problem> {
+    Policy::new(name, layers::merge(trees)?).map(Arc::new).map_err(|text| Problem::keyed(&text))
+}
+
+/// Every policy, compiled.
+#[derive(Debug)]
+pub(super) struct Policies {
+    /// The default policy's settings, which the others override.
+    base: Tree,
+    default: Arc<Policy>,
+    entries: Vec<Entry>,
+    hashes_keys: bool,
+    combinations: Mutex<LruCache<Vec<usize>, Arc<Policy>>>,
+}
+
+impl Policies {
+    /// Compiles the policies of `config` over `top_level`, the policy settings at the top of the file.
+    pub(super) fn new(config: &Config, top_level: &Tree, routes: &[&str]) -> Result<Self, Problem> {
+        let base = layers::merge([&layers::tree_of(&Settings::default()), &preset::tree(config.preset)?, top_level])?;
+        let default = compile(DEFAULT, [&base])?;
+        let mut entries = Vec::new();
+        for (index, rule) in config.policies.iter().enumerate() {
+            let entry = Entry::new(rule, &base, routes, &entries);
+            entries.push(entry.map_err(|problem| problem.within("policies", index))?);
+        }
+        let hashes_keys = entries.iter().any(|entry| entry.conditions.credential.is_some());
+        Ok(Self { base, default, entries, hashes_keys, combinations: Mutex::new(LruCache::new(COMBINATIONS)) })
+    }
+
+    pub(super) fn default(&self) -> &Arc<Policy> {
+        &self.default
+    }
+
+    pub(super) fn names(&self) -> Vec<&str> {
+        std::iter::once(DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
+    }
+
+    pub(super) fn select(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
+        let key = request.credential.filter(|_| self.hashes_keys).map(KeyHash::of);
+        let mut matched = Vec::new();
+        for (index, entry) in self.entries.iter().enumerate() {
+            if entry.conditions.hold(request, key.as_ref()) {
+                matched.push(index);
+                if entry.is_final {
+                    break;
+                }
+            }
+        }
+        match matched[..] {
+            [] => Arc::clone(&self.default),
+            [only] => Arc::clone(&self.entries[only].alone),
+            [.., last] => self.combination(matched, last),
+        }
+    }
+
+    /// Compiles outside the lock, so that a new combination delays no other request.
+    fn combination(&self, matched: Vec<usize>, last: usize) -> Arc<Policy> {
+        let cache = || self.combinations.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(policy) = cache().get(&matched) {
+            return Arc::clone(policy);
+        }
+        let entries = matched.iter().map(|index| &self.entries[*index]);
+        let name = entries.clone().map(|entry| entry.alone.name.as_str()).collect::<Vec<_>>().join("+");
+        let trees = std::iter::once(&self.base).chain(entries.map(|entry| &entry.overrides));
+        let policy = compile(&name, trees).unwrap_or_else(|problem| {
+            tracing::warn!(policies = name, %problem, "these policies contradict each other, so the last applies alone");
+            Arc::clone(&self.entries[last].alone)
+        });
+        cache().put(matched, Arc::clone(&policy));
+        policy
+    }
+}

@@ -1,0 +1,86 @@
+//! One checked, immutable configuration, which a reload replaces whole.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use serde_json::Value;
+
+use super::error::{Problem, unknown};
+use super::layers::{self, Tree};
+use super::policies::{Policies, PolicyQuery};
+use super::routes::{Inherited, RouteQuery, Routed, Router};
+use super::schema::Shape;
+use super::sections::Config;
+use crate::conversation::Fingerprint;
+use crate::policy::Policy;
+
+/// The snapshot in force. A request loads it once, so it never sees half a reload.
+pub type Live = Arc<ArcSwap<Snapshot>>;
+
+/// A checked configuration.
+#[derive(Debug)]
+pub struct Snapshot {
+    /// 1 at start-up, and one more with each reload.
+    pub generation: u64,
+    /// The same on replicas with the same settings. Secrets are not part of it, since it is published.
+    pub hash: Fingerprint,
+    /// The settings that hold for the whole process.
+    pub settings: Config,
+    router: Router,
+    policies: Policies,
+}
+
+impl Snapshot {
+    pub(super) fn new(tree: Tree, inherited: &[Inherited]) -> Result<Self, Problem> {
+        let known = Shape::root().keys();
+        if let Some(key) = tree.keys().find(|key| !known.contains(&key.as_str())) {
+            return Err(Problem::at(key, unknown("key", key, &known)));
+        }
+        // Read apart, because serde's `flatten` would lose the key that an error is about.
+        let process_keys = layers::tree_of(&Config::default());
+        let (process, policy): (Tree, Tree) = tree.into_iter().partition(|(key, _)| process_keys.contains_key(key));
+        let settings: Config = layers::merge([&process])?;
+        settings.check()?;
+        let router = Router::new(&settings, inherited)?;
+        let policies = Policies::new(&settings, &policy, &router.names())?;
+        let mut snapshot = Self { generation: 1, hash: Fingerprint::default(), settings, router, policies };
+        snapshot.hash = Fingerprint::of(snapshot.shown(snapshot.default_policy()).to_string());
+        Ok(snapshot)
+    }
+
+    /// Loads TOML text alone.
+    #[cfg(test)]
+    pub fn from_toml(text: &str) -> Result<Self, super::ConfigError> {
+        super::Source { file: Some("test.toml".into()), ..Default::default() }.load_content(text.as_bytes())
+    }
+
+    /// Puts this snapshot in force.
+    pub fn into_live(self) -> Live {
+        Arc::new(ArcSwap::from_pointee(self))
+    }
+
+    /// Where a request goes. `None` if no upstream is known for it, or its path would climb out of the upstream's.
+    pub fn route(&self, request: &RouteQuery<'_>) -> Option<Routed<'_>> {
+        self.router.route(request)
+    }
+
+    /// The policy for a request. Where several match, its name is theirs joined by `+`.
+    pub fn policy(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
+        self.policies.select(request)
+    }
+
+    /// The policy of requests that match no other.
+    pub fn default_policy(&self) -> &Arc<Policy> {
+        self.policies.default()
+    }
+
+    /// `default`, then each configured policy's name.
+    pub fn policy_names(&self) -> Vec<&str> {
+        self.policies.names()
+    }
+
+    /// Every setting in the shape of a config file, with `policy`'s at the top level and secrets hidden.
+    pub fn shown(&self, policy: &Policy) -> Value {
+        layers::tree_of(&self.settings).into_iter().chain(layers::tree_of(&policy.settings)).collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! Where settings come from: defaults, then a file, then the environment, then flags.
+
+use std::path::PathBuf;
+
+use super::error::ConfigError;
+use super::layers::{self, Layer};
+use super::routes::Inherited;
+use super::snapshot::Snapshot;
+use super::{environment, file};
+
+/// Names the config file where no flag does.
+const FILE_VARIABLE: &str = "LOOPFUSE_CONFIG";
+
+/// Settings given on the command line, as they were typed.
+#[derive(Clone, Debug, Default)]
+pub struct Flags {
+    pub listen: Option<String>,
+    pub admin_listen: Option<String>,
+    pub upstream: Option<String>,
+    pub mode: Option<String>,
+}
+
+/// Everything that a snapshot is loaded from. The default is no file, no variable and no flag.
+#[derive(Clone, Default)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub variables: Vec<(String, String)>,
+    pub flags: Flags,
+    /// Routes that come before the file's.
+    pub inherited: Vec<Inherited>,
+}
+
+impl Source {
+    /// `file` and `flags`, with this process's environment between them.
+    pub fn new(file: Option<PathBuf>, flags: Flags) -> Self {
+        let named = || std::env::var_os(FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let mut variables: Vec<_> = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        // A whole section comes before its keys, whatever order the shell kept them in.
+        variables.sort();
+        Self { file: file.or_else(named), variables, flags, inherited: Vec::new() }
+    }
+
+    /// Reads and checks everything.
+    pub fn load(&self) -> Result<Snapshot, ConfigError> {
+        self.load_content(&self.content()?)
+    }
+
+    /// The file's present bytes; none where there is no file.
+    pub fn content(&self) -> Result<Vec<u8>, ConfigError> {
+        self.file.as_deref().map_or(Ok(Vec::new()), file::read)
+    }
+
+    /// Like [`Self::load`], with the file's bytes already read.
+    pub fn load_content(&self, content: &[u8]) -> Result<Snapshot, ConfigError> {
+        let mut layers = Vec::new();
+        if let Some(path) = &self.file {
+            layers.push(file::parse(path, content)?);
+        }
+        for (name, text) in &self.variables {
+            layers.extend(environment::layer(name, text)?);
+        }
+        layers.extend(self.flags.layers());
+        layers::merge(layers.iter().map(|layer| &layer.tree))
+            .and_then(|tree| Snapshot::new(tree, &self.inherited))
+            .map_err(|problem| layers::blame(&layers, &problem))
+    }
+}
+
+impl Flags {
+    fn layers(&self) -> impl Iterator<Item = Layer> {
+        let flags: [(&str, &[&str], _); 4] = [
+            ("--listen", &["listen"], &self.listen),
+            ("--admin-listen", &["admin", "listen"], &self.admin_listen),
+            ("--upstream", &["upstream"], &self.upstream),
+            ("--mode", &["mode"], &self.mode),
+        ];
+        flags.into_iter().filter_map(|(flag, path, text)| Some(Layer::single(flag, path, text.as_deref()?.into())))
+    }
+}

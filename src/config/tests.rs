@@ -1,0 +1,1 @@
+//! Loading, routing and policy selection, from text to answers.

@@ -1,0 +1,11 @@
+//! Outgoing connections, for upstreams and webhooks alike, and the TLS set-up of both sides.
+
+mod connector;
+mod dial;
+mod tls;
+
+pub use connector::{Client, Connector};
+pub use tls::{TlsError, listener_tls};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type Connecting<T> = std::pin::Pin<Box<dyn Future<Output = Result<T, BoxError>> + Send>>;
