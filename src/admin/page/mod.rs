@@ -6,10 +6,50 @@ pub const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
+const CSS: &str = "text/css; charset=utf-8";
+const JS: &str = "text/javascript; charset=utf-8";
+
+/// Each file's path, content type and text.
+const FILES: &[(&str, &str, &str)] = &[
+    ("/", "text/html; charset=utf-8", include_str!("index.html")),
+    ("/page/icon.svg", "image/svg+xml", include_str!("icon.svg")),
+    ("/page/base.css", CSS, include_str!("base.css")),
+    ("/page/incidents.css", CSS, include_str!("incidents.css")),
+    ("/page/api.js", JS, include_str!("api.js")),
+    ("/page/confirm.js", JS, include_str!("confirm.js")),
+    ("/page/dom.js", JS, include_str!("dom.js")),
+    ("/page/format.js", JS, include_str!("format.js")),
+    ("/page/incident.js", JS, include_str!("incident.js")),
+    ("/page/incidents.js", JS, include_str!("incidents.js")),
+    ("/page/main.js", JS, include_str!("main.js")),
+    ("/page/stop.js", JS, include_str!("stop.js")),
+    ("/page/timeline.js", JS, include_str!("timeline.js")),
+    ("/page/totals.js", JS, include_str!("totals.js")),
+];
+
 /// The content type and text of the file served at `path`.
 pub fn asset(path: &str) -> Option<(&'static str, &'static str)> {
-    Some(match path {
-        "/" => ("text/html; charset=utf-8", include_str!("index.html")),
-        _ => return None,
-    })
+    FILES.iter().find(|(served_at, ..)| *served_at == path).map(|&(_, content_type, text)| (content_type, text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_file_that_the_page_refers_to_is_served() {
+        let reference = regex::Regex::new(r#""(?:page|\.)/([^"]+)""#).unwrap();
+        let referred: std::collections::BTreeSet<_> = FILES
+            .iter()
+            .flat_map(|(.., text)| reference.captures_iter(text))
+            .map(|found| format!("/page/{}", &found[1]))
+            .collect();
+        assert_eq!(referred, FILES[1..].iter().map(|(path, ..)| (*path).to_owned()).collect());
+    }
+
+    #[test]
+    fn other_paths_are_not_served() {
+        assert_eq!(asset("/page/mod.rs"), None);
+        assert_eq!(asset("/page/../page/main.js"), None);
+    }
 }
