@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kit.apis.responses import asks_for_compaction
 from kit.model import Call, Reply, Request
 from kit.proxy import binary
 from kit.sandbox import DUMMY_KEY, PROGRAMS, Run, Sandbox, installed
-from kit.scripts import DONE, shell
+from kit.scripts import DONE, FINISH, shell
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Agent:
     offline: Mapping[str, str]
     point_at: Callable[[str], Setup]
     run: Callable[[str], Reply] = shell
-    finish: Reply = Reply(DONE)
+    finish: Reply = FINISH
     files: Mapping[str, str] = field(default_factory=dict)
     is_side_call: Callable[[Request], bool] = lambda _: False
 
@@ -78,6 +79,7 @@ CLAUDE_CODE = Agent(
     },
     point_at=lambda url: Setup({"ANTHROPIC_BASE_URL": url}),
     run=_calling("Bash", description="Print a word"),
+    is_side_call=lambda request: "CRITICAL: Respond with TEXT ONLY" in request.history[-1].text,
 )
 
 _CODEX_CONFIG = """\
@@ -102,6 +104,7 @@ CODEX = Agent(
     offline={"CODEX_API_KEY": DUMMY_KEY},
     point_at=lambda url: Setup(flags=["-c", f"openai_base_url={url}/v1"]),
     run=_codex_exec,
+    is_side_call=lambda request: asks_for_compaction(request.body),
     files={".codex/config.toml": _CODEX_CONFIG},
 )
 
@@ -129,7 +132,7 @@ def _opencode_config(url: str) -> Setup:
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": f"{url}/v1", "apiKey": DUMMY_KEY},
-        "models": {"scripted": {}},
+        "models": {"scripted": {"limit": {"context": 200_000, "output": 8_000}}},
     }
     config = {"share": "disabled", "provider": {"test": provider}}
     return Setup({"OPENCODE_CONFIG_CONTENT": json.dumps(config)})
@@ -177,7 +180,7 @@ def _framework(
     program: str,
     *options: str,
     run: Callable[[str], Reply] = shell,
-    finish: Reply = Agent.finish,
+    finish: Reply = FINISH,
 ) -> Agent:
     """A program in `programs/`, which resumes from the history in its working folder."""
     arguments = [str(PROGRAMS / program), *options]

@@ -9,7 +9,6 @@ Json = dict[str, Any]
 Api = Literal["chat", "responses", "anthropic", "gemini"]
 Kind = Literal["system", "user", "text", "call", "result"]
 
-INPUT_TOKENS = 100
 OUTPUT_TOKENS = 10
 
 
@@ -41,6 +40,7 @@ class Reply:
     text: str = ""
     calls: tuple[Call, ...] = ()
     pause: float = 0
+    input_tokens: int = 100
 
 
 @dataclass

@@ -8,6 +8,7 @@ from kit.model import Call, Reply, Request
 TASK = "Find out what the commands print."
 GO_ON = "I have fixed the cause, so please go on."
 DONE = "The work is finished."
+FINISH = Reply(DONE)
 STUCK_COMMAND = "echo stuck"
 HEALTHY_COMMANDS = ("echo one", "echo two", "echo three", "echo four")
 
@@ -21,7 +22,7 @@ class Model:
     """A model that runs commands and ends its work in the way that its agent expects."""
 
     run: Callable[[str], Reply] = shell
-    finish: Reply = Reply(DONE)
+    finish: Reply = FINISH
     _commands_run: int = 0
 
     def healthy(self, request: Request) -> Reply:

@@ -27,7 +27,7 @@ def conversation(job: Job) -> Turn:
                 yield stream.get_final_message()
 
     def by_runner() -> Iterator[Any]:
-        own = request | {"messages": list(messages), "stream": "stream" in job.mode}
+        own: Any = request | {"messages": list(messages), "stream": "stream" in job.mode}
         for reply in client.beta.messages.tool_runner(**own, tools=[beta_tool(shell)]):
             yield reply.get_final_message() if own["stream"] else reply
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from kit.apis import sse
 from kit.model import (
-    INPUT_TOKENS,
     OUTPUT_TOKENS,
     Entry,
     Json,
@@ -16,6 +15,8 @@ from kit.model import (
     fragments,
     text_of,
 )
+
+UNBOUND_THINKING = "a thinking block is bound to a different conversation"
 
 
 def previous(body: Json) -> str | None:
@@ -32,7 +33,7 @@ def read(body: Json, held: list[Entry]) -> list[Entry]:
         for block in blocks:
             match block["type"], message["role"]:
                 case "thinking", _ if block["signature"] != before:
-                    raise Refusal("a thinking block is bound to a different conversation")
+                    raise Refusal(UNBOUND_THINKING)
                 case "text", _ if not block["text"]:
                     raise Refusal("text blocks must not be empty")
                 case "text", "assistant":
@@ -56,7 +57,7 @@ def whole(request: Request, reply: Reply) -> Json:
         "content": list(_blocks(request, reply)),
         "stop_reason": "tool_use" if reply.calls else "end_turn",
         "stop_sequence": None,
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS},
+        "usage": {"input_tokens": reply.input_tokens, "output_tokens": OUTPUT_TOKENS},
     }
 
 

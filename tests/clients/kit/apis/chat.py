@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from kit.apis import sse
 from kit.model import (
-    INPUT_TOKENS,
     OUTPUT_TOKENS,
     Entry,
     Json,
@@ -15,12 +14,6 @@ from kit.model import (
     fragments,
     text_of,
 )
-
-_USAGE = {
-    "prompt_tokens": INPUT_TOKENS,
-    "completion_tokens": OUTPUT_TOKENS,
-    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-}
 
 
 def previous(body: Json) -> str | None:
@@ -52,7 +45,7 @@ def whole(request: Request, reply: Reply) -> Json:
     if reply.calls:
         message["tool_calls"] = _calls(request, reply)
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
-    return _head(request, "chat.completion") | {"choices": [choice], "usage": _USAGE}
+    return _head(request, "chat.completion") | {"choices": [choice], "usage": _usage(reply)}
 
 
 def events(request: Request, reply: Reply) -> Iterator[bytes]:
@@ -72,7 +65,7 @@ def events(request: Request, reply: Reply) -> Iterator[bytes]:
             yield chunk({"tool_calls": [{"index": index, "function": {"arguments": text}}]})
     yield chunk({}, _finish_reason(reply))
     if request.body.get("stream_options", {}).get("include_usage"):
-        yield sse.data(head | {"choices": [], "usage": _USAGE})
+        yield sse.data(head | {"choices": [], "usage": _usage(reply)})
     yield b"data: [DONE]\n\n"
 
 
@@ -98,3 +91,11 @@ def _calls(request: Request, reply: Reply) -> list[Json]:
 
 def _finish_reason(reply: Reply) -> str:
     return "tool_calls" if reply.calls else "stop"
+
+
+def _usage(reply: Reply) -> Json:
+    return {
+        "prompt_tokens": reply.input_tokens,
+        "completion_tokens": OUTPUT_TOKENS,
+        "total_tokens": reply.input_tokens + OUTPUT_TOKENS,
+    }

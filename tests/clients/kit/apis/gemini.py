@@ -4,13 +4,7 @@ import json
 from collections.abc import Iterator
 
 from kit.apis import sse
-from kit.model import INPUT_TOKENS, OUTPUT_TOKENS, Entry, Json, Refusal, Reply, Request, fragments
-
-_USAGE = {
-    "promptTokenCount": INPUT_TOKENS,
-    "candidatesTokenCount": OUTPUT_TOKENS,
-    "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
-}
+from kit.model import OUTPUT_TOKENS, Entry, Json, Refusal, Reply, Request, fragments
 
 
 def previous(body: Json) -> str | None:
@@ -37,28 +31,36 @@ def read(body: Json, held: list[Entry]) -> list[Entry]:
 
 def whole(request: Request, reply: Reply) -> Json:
     text = [{"text": reply.text}] if reply.text or not reply.calls else []
-    return _response(request, text + _calls(reply), last=True)
+    return _response(request, reply, text + _calls(reply), last=True)
 
 
 def events(request: Request, reply: Reply) -> Iterator[bytes]:
     parts = [{"text": text} for text in fragments(reply.text)] + _calls(reply)
     *earlier, final = parts or [{"text": ""}]
     for part in earlier:
-        yield sse.data(_response(request, [part], last=False))
-    yield sse.data(_response(request, [final], last=True))
+        yield sse.data(_response(request, reply, [part], last=False))
+    yield sse.data(_response(request, reply, [final], last=True))
 
 
 def _calls(reply: Reply) -> list[Json]:
     return [{"functionCall": {"name": call.name, "args": call.arguments}} for call in reply.calls]
 
 
-def _response(request: Request, parts: list[Json], *, last: bool) -> Json:
+def _response(request: Request, reply: Reply, parts: list[Json], *, last: bool) -> Json:
     candidate: Json = {"index": 0, "content": {"role": "model", "parts": parts}}
     if last:
         candidate["finishReason"] = "STOP"
     return {
         "candidates": [candidate],
-        "usageMetadata": _USAGE,
+        "usageMetadata": _usage(reply),
         "modelVersion": request.model,
         "responseId": f"reply-{request.number}",
+    }
+
+
+def _usage(reply: Reply) -> Json:
+    return {
+        "promptTokenCount": reply.input_tokens,
+        "candidatesTokenCount": OUTPUT_TOKENS,
+        "totalTokenCount": reply.input_tokens + OUTPUT_TOKENS,
     }

@@ -1,22 +1,18 @@
 """OpenAI Responses."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from kit.apis import sse
-from kit.model import INPUT_TOKENS, OUTPUT_TOKENS, Entry, Json, Reply, Request, fragments, text_of
-
-_USAGE = {
-    "input_tokens": INPUT_TOKENS,
-    "input_tokens_details": {"cached_tokens": 0},
-    "output_tokens": OUTPUT_TOKENS,
-    "output_tokens_details": {"reasoning_tokens": 0},
-    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-}
+from kit.model import OUTPUT_TOKENS, Entry, Json, Reply, Request, fragments, text_of
 
 
 def previous(body: Json) -> str | None:
     return body.get("previous_response_id")
+
+
+def asks_for_compaction(body: Json) -> bool:
+    return bool(body["input"][-1] == {"type": "compaction_trigger"})
 
 
 def read(body: Json, held: list[Entry]) -> list[Entry]:
@@ -51,7 +47,7 @@ def whole(request: Request, reply: Reply) -> Json:
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
-        "usage": _USAGE,
+        "usage": _usage(reply),
     }
 
 
@@ -61,7 +57,9 @@ def events(request: Request, reply: Reply) -> Iterator[bytes]:
 
 
 def _items(request: Request, reply: Reply) -> Iterator[Json]:
-    if reply.text or not reply.calls:
+    if asks_for_compaction(request.body):
+        yield {"type": "compaction", "id": f"cmp_{request.number}", "encrypted_content": reply.text}
+    elif reply.text or not reply.calls:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         yield {
             "type": "message",
@@ -89,7 +87,7 @@ def _events(response: Json) -> Iterator[Json]:
     yield {"type": "response.in_progress", "response": opening}
     for index, item in enumerate(response["output"]):
         place = {"output_index": index, "item_id": item["id"]}
-        empty, body = _message(item) if item["type"] == "message" else _call(item)
+        empty, body = _FILLERS[item["type"]](item)
         added = item | empty | {"status": "in_progress"}
         yield {"type": "response.output_item.added", "output_index": index, "item": added}
         yield from (event | place for event in body)
@@ -117,3 +115,21 @@ def _call(item: Json) -> tuple[Json, list[Json]]:
     event = f"response.{item['type']}_{key}"
     deltas = [{"type": f"{event}.delta", "delta": text} for text in fragments(item[key])]
     return {key: ""}, [*deltas, {"type": f"{event}.done", "name": item["name"], key: item[key]}]
+
+
+def _usage(reply: Reply) -> Json:
+    return {
+        "input_tokens": reply.input_tokens,
+        "input_tokens_details": {"cached_tokens": 0},
+        "output_tokens": OUTPUT_TOKENS,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": reply.input_tokens + OUTPUT_TOKENS,
+    }
+
+
+_FILLERS: dict[str, Callable[[Json], tuple[Json, list[Json]]]] = {
+    "message": _message,
+    "function_call": _call,
+    "custom_tool_call": _call,
+    "compaction": lambda _: ({}, []),
+}
