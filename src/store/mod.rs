@@ -1,1 +1,29 @@
-//! State that outlives a request.
+//! State that outlives a request: in this process by default, and shared between replicas through Redis.
+
+mod cache;
+mod checkpoint;
+mod control;
+mod conversations;
+mod folder;
+mod handle;
+mod incidents;
+mod link;
+mod redis;
+mod scope;
+mod state;
+mod stop;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, Checkpoints, Restored, Summary as CheckpointSummary};
+pub use control::parse_id;
+pub use conversations::Stored;
+pub use folder::{lasting_secret, random_secret};
+pub use handle::{OpenError, Store};
+pub use incidents::IncidentFilter;
+pub use stop::Stops;
+
+/// Locks `mutex` even if a panic poisoned it, so that one request's panic costs the others nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,5 +1,12 @@
 //! What operators see: metrics, incidents, logs and webhooks.
 
+pub mod hex;
+mod incident;
 mod metrics;
+mod timestamp;
+mod webhook;
 
+pub use incident::{Incident, IncidentStatus, Report, TimelineStep, clip_name};
 pub use metrics::{Delivery, LoopEnd, Metrics, Open, Outcome, Reask, Spent, Totals, Write};
+pub use timestamp::Timestamp;
+pub use webhook::Webhooks;

@@ -1,0 +1,73 @@
+//! Reads what a caller sent: the query, a name in the path, and a JSON body.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+
+use crate::admin::respond::Refusal;
+
+const MAX_BODY_BYTES: usize = 16 << 10;
+const BODY_DEADLINE: Duration = Duration::from_secs(10);
+const DEFAULT_LIMIT: usize = 100;
+
+/// The parameters of a query. An empty value counts as none, which is how forms send a blank field.
+pub struct Query(BTreeMap<String, String>);
+
+impl Query {
+    /// Refuses a parameter that is not `known`, since ignoring a misspelt filter would give a wrong answer.
+    pub fn parse(query: Option<&str>, known: &[&str]) -> Result<Self, Refusal> {
+        let pairs: BTreeMap<_, _> = form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
+        match pairs.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(Refusal::BadRequest(format!("unknown parameter {name:?}; this path takes {known:?}"))),
+            None => Ok(Self(pairs)),
+        }
+    }
+
+    /// A parameter that is text, or one of a set of words.
+    pub fn word<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Refusal> {
+        self.read(name, |text| T::deserialize(StrDeserializer::<Error>::new(text)).map_err(|error| error.to_string()))
+    }
+
+    /// The most items to list.
+    pub fn limit(&self) -> Result<usize, Refusal> {
+        let limit = self.read("limit", |text| text.parse().map_err(|_| "expected a whole number".into()))?;
+        Ok(limit.unwrap_or(DEFAULT_LIMIT))
+    }
+
+    pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Refusal> {
+        let parsed = self.0.get(name).filter(|text| !text.is_empty()).map(|text| parse(text));
+        parsed.transpose().map_err(|problem| Refusal::BadRequest(format!("{name}: {problem}")))
+    }
+}
+
+/// A path segment with its percent escapes undone.
+pub fn name(segment: &str) -> String {
+    // The decoder is that of forms, so the characters that are special only there are escaped first.
+    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
+    form_urlencoded::parse(escaped.as_bytes()).map(|(name, _)| name).collect()
+}
+
+/// Reads a JSON object. An error shows `example`.
+pub async fn body<T: DeserializeOwned>(body: Incoming, example: &str) -> Result<T, Refusal> {
+    let collected = tokio::time::timeout(BODY_DEADLINE, Limited::new(body, MAX_BODY_BYTES).collect()).await;
+    let bytes = match collected.map_err(|_| Refusal::Timeout)? {
+        Ok(collected) => collected.to_bytes(),
+        Err(error) if error.is::<LengthLimitError>() => return Err(Refusal::TooLarge(MAX_BODY_BYTES)),
+        Err(error) => return Err(Refusal::BadRequest(format!("cannot read the body: {error}"))),
+    };
+    serde_json::from_slice(&bytes).map_err(|error| Refusal::BadRequest(format!("expected {example}: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_keeps_what_only_forms_treat_specially() {
+        assert_eq!(name("a+b&c=d%20e%2F%C3%A9"), "a+b&c=d e/é");
+    }
+}

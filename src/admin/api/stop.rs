@@ -1,0 +1,47 @@
+//! Shows, sets and lifts the emergency stop.
+
+use hyper::body::Incoming;
+use serde::{Deserialize, Serialize};
+
+use super::input;
+use crate::admin::Context;
+use crate::admin::respond::{self, Refusal, Response};
+use crate::store::Store;
+
+/// Unknown fields are refused, or a misspelt `policy` would stop all traffic.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Order {
+    active: bool,
+    policy: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct State {
+    /// All traffic is stopped.
+    active: bool,
+    /// The policies that have a stop of their own.
+    policies: Vec<String>,
+    /// In the answer to an order: whether it will outlast a restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    saved: Option<bool>,
+}
+
+pub fn state(store: &Store) -> State {
+    let stops = store.stops().borrow().clone();
+    State { active: stops.covers(None), policies: stops.policies().map(str::to_owned).collect(), saved: None }
+}
+
+pub async fn set(context: &Context, body: Incoming) -> Result<Response, Refusal> {
+    let order: Order = input::body(body, r#"{"active": true or false, "policy": an optional name}"#).await?;
+    if let Some(policy) = &order.policy {
+        let config = context.config.load();
+        let known = config.policy_names();
+        // A stop can be lifted after its policy has left the settings.
+        if !known.contains(&policy.as_str()) && !state(&context.store).policies.contains(policy) {
+            return Err(Refusal::BadRequest(format!("there is no policy {policy:?}; there are {known:?}")));
+        }
+    }
+    let saved = context.store.set_stop(order.policy.as_deref(), order.active).await;
+    respond::json(&State { saved: Some(saved), ..state(&context.store) })
+}

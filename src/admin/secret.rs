@@ -1,0 +1,107 @@
+//! The secret that guards the admin API.
+
+use std::fmt;
+use std::io;
+use std::path::PathBuf;
+
+use ring::hmac;
+
+use crate::config::Config;
+use crate::store;
+
+const FILE: &str = "admin-secret";
+
+/// What a caller must present. It displays as its place, never as its value.
+pub struct AdminSecret {
+    key: hmac::Key,
+    tag: hmac::Tag,
+    place: Place,
+}
+
+enum Place {
+    Settings,
+    File(PathBuf),
+    /// Nobody knows the secret, so the API stays shut. Holds the reason.
+    Nowhere(String),
+}
+
+impl AdminSecret {
+    /// The configured secret, else the one in the state folder, which is generated the first time. A folder that
+    /// cannot be used shuts the API and stops nothing else; only a system without randomness is an error.
+    pub fn resolve(config: &Config) -> io::Result<Self> {
+        if let Some(secret) = &config.admin.secret {
+            return Ok(Self::new(secret.expose(), Place::Settings));
+        }
+        let reason = match config.store.state_dir().map(|dir| dir.join(FILE)) {
+            Some(path) => match store::lasting_secret(&path) {
+                Ok(secret) => return Ok(Self::new(&secret, Place::File(path))),
+                Err(error) => format!("{} cannot be written ({error})", path.display()),
+            },
+            None => "there is no state folder".to_owned(),
+        };
+        Ok(Self::new(&store::random_secret()?, Place::Nowhere(reason)))
+    }
+
+    /// White space around a header's value never arrives, so it is no part of the secret.
+    fn new(secret: &str, place: Place) -> Self {
+        let secret = secret.trim().as_bytes();
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+        Self { tag: hmac::sign(&key, secret), key, place }
+    }
+
+    /// Compares tags in constant time, which hides the secret's length as well as its bytes.
+    pub(super) fn admits(&self, presented: &[u8]) -> bool {
+        hmac::verify(&self.key, presented, self.tag.as_ref()).is_ok()
+    }
+}
+
+impl fmt::Display for AdminSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Place::Settings => f.write_str("the admin secret is the one in admin.secret"),
+            Place::File(path) => write!(f, "the admin secret is in {}", path.display()),
+            Place::Nowhere(reason) => write!(f, "the admin API is shut, as {reason}: set admin.secret or store.dir"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Secret;
+
+    fn config(dir: PathBuf) -> Config {
+        let mut config = Config::default();
+        config.store.dir = Some(dir);
+        config
+    }
+
+    #[test]
+    fn only_the_exact_secret_is_admitted() {
+        let mut config = Config::default();
+        config.admin.secret = Some(Secret::new("sesame\n"));
+        let secret = AdminSecret::resolve(&config).unwrap();
+        let admitted = ["sesame", "sesam", "sesame!", "Sesame", ""].map(|guess| secret.admits(guess.as_bytes()));
+        assert_eq!(admitted, [true, false, false, false, false]);
+    }
+
+    #[test]
+    fn a_generated_secret_is_where_it_says_and_lasts() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(FILE);
+        let first = AdminSecret::resolve(&config(folder.path().into())).unwrap();
+        let second = AdminSecret::resolve(&config(folder.path().into())).unwrap();
+
+        assert_eq!(first.to_string(), format!("the admin secret is in {}", path.display()));
+        let kept = std::fs::read(path).unwrap();
+        assert!(first.admits(kept.trim_ascii()) && second.admits(kept.trim_ascii()));
+    }
+
+    #[test]
+    fn an_unusable_folder_shuts_the_api_and_says_why() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let secret = AdminSecret::resolve(&config(file.path().join("state"))).unwrap();
+        assert!(secret.to_string().starts_with("the admin API is shut, as "));
+        assert!(!secret.admits(b""));
+    }
+}

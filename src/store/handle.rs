@@ -1,0 +1,210 @@
+//! The store as the proxy uses it. Reads are local, and writes reach Redis off the request's path.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::cache::Cache;
+use super::conversations::session_id;
+use super::link::{LINK_BYTES, Link, LinkKey};
+use super::redis::Redis;
+use super::scope::ScopeKey;
+use super::state::{Change, State};
+use super::stop::StopSwitch;
+use super::{Checkpoints, Stops, Stored, lock};
+use crate::config::Config;
+use crate::conversation::{Fingerprint, StepNumber};
+use crate::egress::TlsError;
+use crate::policy::Mark;
+use crate::telemetry::{Incident, IncidentStatus, Metrics, Report, Timestamp, Webhooks};
+
+/// How long shutdown waits for queued writes and webhooks.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
+
+/// Why the store cannot start. A Redis that does not answer is no such reason.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cannot read the emergency stop from {}: {cause}. Delete the file to start without a stop", path.display())]
+    Stops { path: PathBuf, cause: io::Error },
+    #[error("checkpoints need a state folder: set store.dir")]
+    NoFolder,
+    #[error("{key}: {problem}")]
+    Setting { key: &'static str, problem: String },
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("cannot start the store: {0}")]
+    System(#[from] io::Error),
+}
+
+/// Which store is in use, and whether it answers in time.
+#[derive(Debug, Serialize)]
+pub struct Health {
+    kind: &'static str,
+    up: bool,
+}
+
+/// Everything that outlives a request. Its methods may be called from any thread and runtime.
+pub struct Store {
+    pub(super) state: Arc<State>,
+    links: Mutex<Cache<LinkKey, Link>>,
+    redis: Option<Arc<Redis>>,
+    webhooks: Webhooks,
+    checkpoints: Option<Checkpoints>,
+}
+
+impl Store {
+    /// Opens the store and starts its tasks on the current runtime.
+    pub async fn open(config: &Config, metrics: Arc<Metrics>) -> Result<Arc<Self>, OpenError> {
+        let state_dir = config.store.state_dir();
+        let stop = StopSwitch::open(state_dir.as_deref(), Arc::clone(&metrics))?;
+        let state = Arc::new(State::new(ScopeKey::open(state_dir.as_deref())?, stop));
+        let checkpoints = match (config.checkpoints.enabled, state_dir) {
+            (true, Some(dir)) => Some(Checkpoints::start(&dir, &config.checkpoints, Arc::clone(&metrics))?),
+            (true, None) if !config.store.ephemeral => return Err(OpenError::NoFolder),
+            _ => None,
+        };
+        let redis = Redis::start(&config.store, &state, &metrics).await?;
+        if redis.is_none() {
+            metrics.store_up(true);
+        }
+        let arbiter = redis.clone();
+        let webhooks = Webhooks::start(config, &metrics, move |delivery| claim(arbiter.clone(), delivery))?;
+        Ok(Arc::new(Self { state, links: Mutex::new(Cache::new(LINK_BYTES)), redis, webhooks, checkpoints }))
+    }
+
+    /// The keyed hash of a credential, which keeps callers' state apart and cannot be turned back into a key.
+    pub fn scope(&self, credential: Option<&[u8]>) -> Fingerprint {
+        self.state.key.scope(credential.unwrap_or_default())
+    }
+
+    /// The emergency stops, now and as they change.
+    pub fn stops(&self) -> watch::Receiver<Stops> {
+        self.state.stop.watch()
+    }
+
+    /// What is stored about a conversation, if anything.
+    pub fn conversation(&self, id: Fingerprint) -> Option<Arc<Stored>> {
+        lock(&self.state.conversations).get(id)
+    }
+
+    /// Whether an operator halted every conversation of the session `name`.
+    pub fn is_session_held(&self, name: &str) -> bool {
+        lock(&self.state.conversations).is_held(session_id(name))
+    }
+
+    /// Adds a mark, unless the conversation has it already.
+    pub fn add_mark(&self, id: Fingerprint, mark: Mark) {
+        let new = lock(&self.state.conversations).add_mark(id, &mark);
+        if new {
+            self.share(Change::Mark(id, mark));
+        }
+    }
+
+    /// The value stored under a provider's id. Redis is asked only if it may know better, and within its deadline.
+    pub async fn link(&self, scope: Fingerprint, id: &str) -> Option<Bytes> {
+        let key = LinkKey::new(scope, id);
+        let local = lock(&self.links).get(&key).cloned();
+        if let Some(redis) = &self.redis
+            && local.as_ref().is_none_or(|link| link.mutable)
+            && let Some(shared) = redis.link(key).await
+            && local.as_ref().is_none_or(|link| link.at < shared.at)
+        {
+            lock(&self.links).put(key, shared.clone(), shared.value.len());
+            return Some(shared.value);
+        }
+        local.map(|link| link.value)
+    }
+
+    /// Stores `value` under a provider's id, here at once. The future waits, up to the deadline, until other replicas
+    /// can read it too; they come to it even if the future is dropped. `mutable` says that the id will be reused.
+    pub fn put_link(
+        &self,
+        scope: Fingerprint,
+        id: &str,
+        value: Bytes,
+        mutable: bool,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        let key = LinkKey::new(scope, id);
+        let mut links = lock(&self.links);
+        let at = Timestamp::now().after(links.get(&key).map(|last| last.at).unwrap_or_default());
+        let link = Link { value, mutable, at };
+        links.put(key, link.clone(), link.value.len());
+        drop(links);
+        let written = self.redis.as_ref().map(|redis| redis.put_link(key, link));
+        async move {
+            if let Some(written) = written {
+                written.await;
+            }
+        }
+    }
+
+    /// Opens or updates the incident of this loop. Says whether the rung is new to it, and then queues the webhooks.
+    pub fn report(&self, report: Report) -> bool {
+        let rung = report.rung;
+        let changed = lock(&self.state.incidents).report(report, Timestamp::now());
+        let Some((incident, new_rung)) = changed else { return false };
+        if new_rung {
+            self.webhooks.announce(&incident, rung);
+        }
+        self.share(Change::Incident(Box::new(incident)));
+        new_rung
+    }
+
+    /// Closes the incident of the loop that began at `since`, since `step` made progress. True once, and only for a
+    /// loop that ended without a halt.
+    pub fn recovered(&self, conversation: Fingerprint, since: StepNumber, step: StepNumber) -> bool {
+        let closed = lock(&self.state.incidents).progress(Incident::id_of(conversation, since), step, Timestamp::now());
+        let Some(incident) = closed else { return false };
+        let recovered = incident.status == IncidentStatus::Recovered;
+        self.share(Change::Incident(Box::new(incident)));
+        recovered
+    }
+
+    /// The checkpoints, if they are turned on.
+    pub fn checkpoints(&self) -> Option<&Checkpoints> {
+        self.checkpoints.as_ref()
+    }
+
+    /// Which store this is, and whether it answers in time.
+    pub fn health(&self) -> Health {
+        match &self.redis {
+            Some(redis) => Health { kind: "redis", up: redis.is_up() },
+            None => Health { kind: "embedded", up: true },
+        }
+    }
+
+    /// Waits a few seconds at most for queued checkpoints, Redis writes and webhooks.
+    pub async fn flush(&self) {
+        let all = async {
+            if let Some(checkpoints) = &self.checkpoints {
+                checkpoints.flush().await;
+            }
+            if let Some(redis) = &self.redis {
+                redis.flush().await;
+            }
+            self.webhooks.flush().await;
+        };
+        if tokio::time::timeout(FLUSH_DEADLINE, all).await.is_err() {
+            tracing::warn!("stopping with checkpoints, shared state or webhooks still queued");
+        }
+    }
+
+    pub(super) fn share(&self, change: Change) {
+        if let Some(redis) = &self.redis {
+            redis.share(change);
+        }
+    }
+}
+
+/// Two replicas may reach the same rung before they hear of each other, so Redis picks the one that announces it.
+async fn claim(redis: Option<Arc<Redis>>, delivery: Fingerprint) -> bool {
+    match redis {
+        Some(redis) => redis.claim(delivery).await,
+        None => true,
+    }
+}

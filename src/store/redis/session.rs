@@ -1,0 +1,226 @@
+//! The task that keeps this replica and Redis alike: it writes the outbox, follows the streams and reconnects.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::streams::StreamReadReply;
+use redis::{AsyncConnectionConfig, Pipeline, RedisError};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Redis;
+use super::keys::{LONG_LIFE, SHORT_LIFE, Stream};
+use super::outbox::{BATCH_CHANGES, Batch, Taken};
+use crate::store::state::{Change, State};
+use crate::store::{Stops, lock, random_secret};
+
+/// How often stops are compared and Redis is probed.
+const TICK: Duration = Duration::from_millis(200);
+/// The pause before another attempt to connect.
+const RETRY: Duration = Duration::from_millis(250);
+/// How long past the requests' deadline a connection is still used, so that stops spread through a slow Redis too.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// How long one read of the streams waits for news, and how many entries it takes from each.
+const READ_MILLIS: u64 = 500;
+const READ_COUNT: usize = 512;
+/// The field of a stream entry that holds the change, as JSON.
+const FIELD: &str = "change";
+
+#[derive(Debug, thiserror::Error)]
+enum Broken {
+    #[error(transparent)]
+    Redis(#[from] RedisError),
+    #[error(transparent)]
+    Format(#[from] serde_json::Error),
+    #[error(transparent)]
+    System(#[from] std::io::Error),
+    #[error("it lost its data")]
+    Emptied,
+}
+
+/// The ids of the last entries read, in the order of [`Stream::ALL`].
+type Cursors = [String; 3];
+
+/// Runs until the runtime ends.
+pub async fn run(redis: Arc<Redis>, state: Arc<State>) {
+    let mut epoch = None;
+    let mut cursors = from_the_start();
+    loop {
+        let Err(broken) = connected(&redis, &state, &mut epoch, &mut cursors).await;
+        redis.fail(&broken.to_string());
+        redis.settled.notify_one();
+        sleep(RETRY).await;
+    }
+}
+
+fn from_the_start() -> Cursors {
+    Stream::ALL.map(|_| "0".to_owned())
+}
+
+async fn connected(
+    redis: &Redis,
+    state: &State,
+    known_epoch: &mut Option<String>,
+    cursors: &mut Cursors,
+) -> Result<Infallible, Broken> {
+    let patience = Some(redis.deadline + PATIENCE);
+    let config = AsyncConnectionConfig::new().set_connection_timeout(patience).set_response_timeout(patience);
+    let connect = || redis.client.get_multiplexed_async_connection_with_config(&config);
+    // A blocking read holds up its whole connection, so it has its own.
+    let (commands, reader) = tokio::try_join!(connect(), connect())?;
+    let session = Session { redis, state, commands };
+
+    let epoch = session.agree().await?;
+    if known_epoch.replace(epoch.clone()).is_some_and(|known| known != epoch) {
+        *cursors = from_the_start();
+        lock(&redis.outbox).behind = true;
+    }
+    session.tick(&epoch).await?;
+    tokio::select! {
+        broken = session.keep_ticking(&epoch) => broken,
+        broken = session.keep_writing() => broken,
+        broken = session.keep_reading(reader, cursors) => broken,
+    }
+}
+
+struct Session<'a> {
+    redis: &'a Redis,
+    state: &'a State,
+    commands: MultiplexedConnection,
+}
+
+impl Session<'_> {
+    /// Offers this replica's scope key and a fresh epoch. The first offer stands, and all take it.
+    async fn agree(&self) -> Result<String, Broken> {
+        let keys = &self.redis.keys;
+        let mut pipe = redis::pipe();
+        for (key, offer) in [(keys.scope_key(), self.state.key.text()), (keys.epoch(), random_secret()?)] {
+            pipe.set(&key, offer).arg("NX").arg("EX").arg(LONG_LIFE).ignore().get(&key);
+        }
+        let (scope_key, epoch) = pipe.query_async(&mut self.commands.clone()).await?;
+        self.state.key.adopt(scope_key);
+        Ok(epoch)
+    }
+
+    async fn keep_ticking(&self, epoch: &str) -> Result<Infallible, Broken> {
+        let mut stops = self.state.stop.watch();
+        loop {
+            _ = timeout(TICK, stops.changed()).await;
+            self.tick(epoch).await?;
+        }
+    }
+
+    /// Probes Redis, renews the keys' lives and exchanges stops.
+    async fn tick(&self, epoch: &str) -> Result<(), Broken> {
+        let keys = &self.redis.keys;
+        let mut pipe = redis::pipe();
+        pipe.get(keys.epoch()).hgetall(keys.stops());
+        for key in [keys.epoch(), keys.scope_key(), keys.stops()].into_iter().chain(self.streams()) {
+            pipe.expire(key, LONG_LIFE).ignore();
+        }
+        let began = Instant::now();
+        let (found, orders): (Option<String>, BTreeMap<String, String>) =
+            pipe.query_async(&mut self.commands.clone()).await?;
+        if found.as_deref() != Some(epoch) {
+            return Err(Broken::Emptied);
+        }
+        if began.elapsed() <= self.redis.deadline {
+            self.redis.succeed(&self.commands);
+        } else {
+            self.redis.fail("a probe missed store.timeout");
+        }
+        let readable = |(scope, order): (String, String)| Some((scope, serde_json::from_str(&order).ok()?));
+        self.exchange_stops(&Stops(orders.into_iter().filter_map(readable).collect())).await
+    }
+
+    /// Whichever side has the newer order gives it to the other. If two writes race, the next tick mends it.
+    async fn exchange_stops(&self, shared: &Stops) -> Result<(), Broken> {
+        self.state.stop.merge(shared).await;
+        let Stops(newer) = self.state.stop.watch().borrow().newer_than(shared);
+        let key = self.redis.keys.stops();
+        let mut pipe = redis::pipe();
+        for (scope, order) in newer {
+            pipe.hset(&key, scope, serde_json::to_string(&order)?).expire(&key, LONG_LIFE);
+        }
+        self.execute(&pipe).await
+    }
+
+    async fn keep_writing(&self) -> Result<Infallible, Broken> {
+        loop {
+            let taken = Taken::from(&self.redis.outbox);
+            if taken.batch.is_empty() {
+                self.redis.queued.notified().await;
+            } else {
+                self.write(&taken.batch).await?;
+                taken.confirm();
+            }
+        }
+    }
+
+    async fn write(&self, batch: &Batch) -> Result<(), Broken> {
+        if batch.everything {
+            for changes in self.state.changes().chunks(BATCH_CHANGES) {
+                self.execute(&self.appends(changes)?).await?;
+            }
+        }
+        let mut pipe = self.appends(&batch.changes)?;
+        for (key, (link, _)) in &batch.links {
+            pipe.set(self.redis.keys.link(*key), link.encode()).arg("EX").arg(SHORT_LIFE);
+        }
+        self.execute(&pipe).await
+    }
+
+    fn appends(&self, changes: &[Change]) -> Result<Pipeline, Broken> {
+        let mut pipe = redis::pipe();
+        for change in changes {
+            let stream = Stream::of(change);
+            let key = self.redis.keys.stream(stream);
+            pipe.cmd("XADD").arg(&key).arg("MAXLEN").arg("~").arg(stream.length()).arg("*");
+            pipe.arg(FIELD).arg(serde_json::to_vec(change)?).expire(key, LONG_LIFE);
+        }
+        Ok(pipe)
+    }
+
+    async fn keep_reading(
+        &self,
+        mut reader: MultiplexedConnection,
+        cursors: &mut Cursors,
+    ) -> Result<Infallible, Broken> {
+        let streams = self.streams();
+        let mut caught_up = false;
+        loop {
+            let mut read = redis::cmd("XREAD");
+            if caught_up {
+                read.arg("BLOCK").arg(READ_MILLIS);
+            }
+            read.arg("COUNT").arg(READ_COUNT).arg("STREAMS").arg(&streams[..]).arg(&cursors[..]);
+            let news = read.query_async::<Option<StreamReadReply>>(&mut reader).await?.unwrap_or_default().keys;
+            for (key, cursor) in streams.iter().zip(cursors.iter_mut()) {
+                for entry in news.iter().filter(|stream| stream.key == *key).flat_map(|stream| &stream.ids) {
+                    match entry.get::<Vec<u8>>(FIELD).and_then(|json| serde_json::from_slice(&json).ok()) {
+                        Some(change) => self.state.apply(change),
+                        None => self.redis.metrics.store_error(),
+                    }
+                    cursor.clone_from(&entry.id);
+                }
+            }
+            if !caught_up && news.iter().all(|stream| stream.ids.len() < READ_COUNT) {
+                caught_up = true;
+                self.redis.settled.notify_one();
+            }
+        }
+    }
+
+    fn streams(&self) -> [String; 3] {
+        Stream::ALL.map(|stream| self.redis.keys.stream(stream))
+    }
+
+    async fn execute(&self, pipe: &Pipeline) -> Result<(), Broken> {
+        if !pipe.is_empty() {
+            pipe.exec_async(&mut self.commands.clone()).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! This replica's copy of the shared state, and the changes by which replicas keep theirs alike.
+
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+
+use super::conversations::{Conversations, Hold};
+use super::incidents::{IncidentFilter, Incidents};
+use super::lock;
+use super::scope::ScopeKey;
+use super::stop::StopSwitch;
+use crate::conversation::Fingerprint;
+use crate::policy::Mark;
+use crate::telemetry::Incident;
+
+/// One change. Applying it twice, or out of order, does no harm, so replicas need no leader and no transaction.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Mark(Fingerprint, Mark),
+    Hold(Fingerprint, Hold),
+    Incident(Box<Incident>),
+}
+
+pub struct State {
+    pub key: ScopeKey,
+    pub stop: StopSwitch,
+    pub conversations: Mutex<Conversations>,
+    pub incidents: Mutex<Incidents>,
+}
+
+impl State {
+    pub fn new(key: ScopeKey, stop: StopSwitch) -> Self {
+        Self { key, stop, conversations: Mutex::new(Conversations::new()), incidents: Mutex::new(Incidents::new()) }
+    }
+
+    pub fn apply(&self, change: Change) {
+        match change {
+            Change::Mark(id, mark) => _ = lock(&self.conversations).add_mark(id, &mark),
+            Change::Hold(id, hold) => lock(&self.conversations).merge_hold(id, hold),
+            Change::Incident(incident) => _ = lock(&self.incidents).merge(*incident),
+        }
+    }
+
+    /// The changes that rebuild this state from nothing, oldest first within each kind.
+    pub fn changes(&self) -> Vec<Change> {
+        let mut changes = Vec::new();
+        changes.extend(lock(&self.conversations).holds().map(|(id, hold)| Change::Hold(id, hold)));
+        changes.extend(lock(&self.conversations).marks().map(|(id, mark)| Change::Mark(id, mark.clone())));
+        let incidents = lock(&self.incidents);
+        let oldest_first = incidents.list(&IncidentFilter::default()).into_iter().rev();
+        changes.extend(oldest_first.map(|incident| Change::Incident(Box::new(incident.clone()))));
+        changes
+    }
+}

@@ -1,0 +1,246 @@
+//! The record of one loop: who, which detector, the steps, and what was done. It holds no message text.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Timestamp, hex};
+use crate::conversation::{Fingerprint, StepNumber};
+use crate::detect::Rung;
+use crate::policy::Mode;
+use crate::wire::Api;
+
+/// The most bytes kept of a name that a client chose: a session, a model or a tool.
+const MAX_NAME: usize = 128;
+/// The most bytes kept of a reason, which may quote tool names.
+const MAX_REASON: usize = 512;
+/// The most steps kept of a timeline.
+const MAX_STEPS: usize = 64;
+
+/// What the proxy knows when it intervenes.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The conversation's id.
+    pub conversation: Fingerprint,
+    /// The session's name, where the client gave one.
+    pub session: Option<String>,
+    /// The keyed hash of the caller's credential.
+    pub credential: Fingerprint,
+    /// The API of the request.
+    pub api: Api,
+    /// The model of the request.
+    pub model: String,
+    /// The policy that judged it.
+    pub policy: String,
+    /// Whether the verdict was acted on.
+    pub mode: Mode,
+    /// The detector whose finding decided.
+    pub detector: String,
+    /// The tool at the centre of the loop.
+    pub tool: Option<String>,
+    /// The finding's sentence.
+    pub reason: String,
+    /// The rung reached.
+    pub rung: Rung,
+    /// The first step of the repetition.
+    pub since: StepNumber,
+    /// The latest step.
+    pub step: StepNumber,
+    /// The hash of the history up to `step`, where a release is pinned.
+    pub history: Fingerprint,
+    /// The latest steps, oldest first.
+    pub timeline: Vec<TimelineStep>,
+}
+
+/// One step of an incident's timeline. Equal fingerprints show the repetition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TimelineStep {
+    /// The step's number.
+    pub step: StepNumber,
+    /// The step's calls and results.
+    #[serde(with = "hex")]
+    pub fingerprint: Fingerprint,
+    /// The first tool that it called.
+    pub tool: Option<String>,
+    /// The rung reached at this step.
+    pub action: Option<Rung>,
+}
+
+/// Where an incident stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IncidentStatus {
+    /// The loop may still be going on.
+    Open,
+    /// The agent made progress without being halted.
+    Recovered,
+    /// The ladder or an operator halted the conversation.
+    Halted,
+    /// An operator or a human's turn let it go on.
+    Released,
+}
+
+/// The moment at which an incident first reached a rung.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct IncidentEvent {
+    pub step: StepNumber,
+    pub detector: String,
+    pub action: Rung,
+    pub reason: String,
+    pub at: Timestamp,
+}
+
+/// One loop of one conversation, as the admin API and webhooks show it. The fields are those of [`Report`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Incident {
+    #[serde(with = "hex")]
+    pub id: Fingerprint,
+    #[serde(with = "hex")]
+    pub conversation: Fingerprint,
+    pub session: Option<String>,
+    #[serde(with = "hex")]
+    pub credential: Fingerprint,
+    pub api: Api,
+    pub model: String,
+    pub policy: String,
+    pub mode: Mode,
+    pub detector: String,
+    pub tool: Option<String>,
+    pub reason: String,
+    /// The highest rung so far.
+    pub action: Rung,
+    pub status: IncidentStatus,
+    pub first_step: StepNumber,
+    pub last_step: StepNumber,
+    #[serde(with = "hex")]
+    pub history: Fingerprint,
+    pub started_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// One event per rung reached, from the mildest.
+    pub events: Vec<IncidentEvent>,
+    pub steps: Vec<TimelineStep>,
+}
+
+impl Incident {
+    /// The id of the loop that began at step `since`. Every replica derives the same one.
+    pub fn id_of(conversation: Fingerprint, since: StepNumber) -> Fingerprint {
+        conversation.and(since.to_le_bytes())
+    }
+
+    /// The incident as this one report shows it, cut to a bounded size.
+    pub fn new(report: Report, now: Timestamp) -> Self {
+        let reason = clip(&report.reason, MAX_REASON).to_owned();
+        let event = IncidentEvent {
+            step: report.step,
+            detector: report.detector.clone(),
+            action: report.rung,
+            reason: reason.clone(),
+            at: now,
+        };
+        let name = |name: &str| clip_name(name).to_owned();
+        let latest = &report.timeline[report.timeline.len().saturating_sub(MAX_STEPS)..];
+        Self {
+            id: Self::id_of(report.conversation, report.since),
+            conversation: report.conversation,
+            session: report.session.as_deref().map(name),
+            credential: report.credential,
+            api: report.api,
+            model: name(&report.model),
+            policy: report.policy,
+            mode: report.mode,
+            detector: report.detector,
+            tool: report.tool.as_deref().map(name),
+            reason,
+            action: report.rung,
+            status: if report.rung == Rung::Halt { IncidentStatus::Halted } else { IncidentStatus::Open },
+            first_step: report.since,
+            last_step: report.step,
+            history: report.history,
+            started_at: now,
+            updated_at: now,
+            events: vec![event],
+            steps: latest.iter().map(|step| TimelineStep { tool: step.tool.as_deref().map(name), ..*step }).collect(),
+        }
+    }
+
+    /// Whether `rung` was reported before.
+    pub fn has_reached(&self, rung: Rung) -> bool {
+        self.events.iter().any(|event| event.action == rung)
+    }
+
+    /// Takes in another version of this incident. The result does not depend on the order in which versions arrive:
+    /// the later version describes the present, and each rung keeps its earliest event.
+    pub fn merge(&mut self, mut other: Self) {
+        let rank = |incident: &Self| (incident.updated_at, incident.last_step, incident.status);
+        if rank(&other) > rank(self) {
+            std::mem::swap(self, &mut other);
+        }
+        self.started_at = self.started_at.min(other.started_at);
+        self.action = self.action.max(other.action);
+        self.events.append(&mut other.events);
+        self.events.sort_by_key(|event| (event.action, event.at, event.step));
+        self.events.dedup_by_key(|event| event.action);
+    }
+}
+
+/// As much of a client's name for something as is kept.
+pub fn clip_name(name: &str) -> &str {
+    clip(name, MAX_NAME)
+}
+
+fn clip(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+#[cfg(test)]
+impl Report {
+    /// A report on a loop that began at step 1 of `conversation`.
+    pub fn sample(conversation: u64, rung: Rung, step: StepNumber) -> Self {
+        Self {
+            conversation: Fingerprint(conversation),
+            session: Some("nightly".into()),
+            credential: Fingerprint(7),
+            api: Api::Chat,
+            model: "model".into(),
+            policy: "default".into(),
+            mode: Mode::Enforce,
+            detector: "repeat".into(),
+            tool: Some("bash".into()),
+            reason: format!("`bash` gave the same result {step} times."),
+            rung,
+            since: 1,
+            step,
+            history: Fingerprint(step.into()),
+            timeline: Vec::new(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn versions_merge_alike_in_either_order() {
+        let warned = Incident::new(Report::sample(1, Rung::Warn, 3), Timestamp(10));
+        let halted = Incident::new(Report::sample(1, Rung::Halt, 8), Timestamp(20));
+        let (mut one, mut other) = (warned.clone(), halted.clone());
+        one.merge(halted);
+        other.merge(warned);
+
+        assert_eq!(one, other);
+        assert_eq!((one.status, one.last_step, one.started_at), (IncidentStatus::Halted, 8, Timestamp(10)));
+        assert_eq!(one.events.iter().map(|event| event.step).collect::<Vec<_>>(), [3, 8]);
+    }
+
+    #[test]
+    fn long_names_and_timelines_are_cut() {
+        let long = Some("€".repeat(1000));
+        let step = |step| TimelineStep { step, fingerprint: Fingerprint(0), tool: long.clone(), action: None };
+        let timeline = (1..=100).map(step).collect();
+        let report = Report { session: long.clone(), timeline, ..Report::sample(1, Rung::Warn, 100) };
+        let incident = Incident::new(report, Timestamp(0));
+
+        assert_eq!(incident.session, Some("€".repeat(42)));
+        assert_eq!((incident.steps.len(), incident.steps[0].step), (64, 37));
+        assert_eq!(incident.steps[0].tool, incident.session);
+    }
+}

@@ -1,0 +1,234 @@
+//! Announces incidents to other systems as signed JSON, from bounded queues that never slow traffic.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_TYPE, PROXY_AUTHORIZATION, USER_AGENT};
+use http::{HeaderValue, Request, StatusCode};
+use http_body_util::Full;
+use ring::hmac;
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{sleep, timeout};
+
+use super::{Delivery, Incident, Metrics, Timestamp, hex};
+use crate::config::{Config, Webhook};
+use crate::conversation::Fingerprint;
+use crate::detect::Rung;
+use crate::egress::{Client, Connector, TlsError};
+
+/// The version of the body's format.
+const VERSION: u32 = 1;
+/// The events that may wait for one receiver. Further ones are dropped and counted.
+const QUEUE: usize = 512;
+const ATTEMPTS: u32 = 5;
+const ATTEMPT_DEADLINE: Duration = Duration::from_secs(10);
+/// The pause after the first failure. It doubles with each further one.
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Serialize)]
+struct Event<'a> {
+    version: u32,
+    /// The same for every attempt and on every replica, so that a receiver can drop duplicates.
+    id: &'a str,
+    action: Rung,
+    at: Timestamp,
+    incident: &'a Incident,
+}
+
+enum Job {
+    Send {
+        id: String,
+        body: Bytes,
+    },
+    /// Dropped once all earlier jobs are done.
+    Flush(oneshot::Sender<()>),
+}
+
+/// One queue and one task per receiver, so that each gets its events in order and a dead one delays no other.
+pub struct Webhooks {
+    queues: Vec<(Vec<Rung>, mpsc::Sender<Job>)>,
+    metrics: Arc<Metrics>,
+}
+
+impl Webhooks {
+    /// Starts the tasks. Before each delivery, `claim` is asked whether this replica is the one to make it.
+    pub fn start<F: Future<Output = bool> + Send + 'static>(
+        config: &Config,
+        metrics: &Arc<Metrics>,
+        claim: impl Fn(Fingerprint) -> F + Clone + Send + 'static,
+    ) -> Result<Self, TlsError> {
+        let mut queues = Vec::new();
+        for webhook in &config.webhooks {
+            let connector = Connector::new(config)?;
+            let courier = Courier {
+                proxy_authorization: connector.proxy_authorization(webhook.url.uri()),
+                client: connector.client(),
+                webhook: webhook.clone(),
+                metrics: Arc::clone(metrics),
+            };
+            let (queue, jobs) = mpsc::channel(QUEUE);
+            tokio::spawn(courier.run(jobs, claim.clone()));
+            queues.push((webhook.actions.clone(), queue));
+        }
+        Ok(Self { queues, metrics: Arc::clone(metrics) })
+    }
+
+    /// Queues the news that `incident` reached the rung `action`.
+    pub fn announce(&self, incident: &Incident, action: Rung) {
+        for (_, queue) in self.queues.iter().filter(|(actions, _)| actions.contains(&action)) {
+            let id = format!("{}-{}", incident.id, action.as_str());
+            let body =
+                serde_json::to_vec(&Event { version: VERSION, id: &id, action, at: incident.updated_at, incident });
+            if !body.is_ok_and(|body| queue.try_send(Job::Send { id, body: body.into() }).is_ok()) {
+                self.metrics.webhook(Delivery::Dropped);
+            }
+        }
+    }
+
+    /// Waits until everything queued so far is delivered or given up.
+    pub async fn flush(&self) {
+        for (_, queue) in &self.queues {
+            let (done, delivered) = oneshot::channel();
+            _ = queue.send(Job::Flush(done)).await;
+            _ = delivered.await;
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("it answered {0}")]
+    Status(StatusCode),
+    #[error("it did not answer in time")]
+    Timeout,
+    #[error("it cannot be reached: {0}")]
+    Transport(#[from] hyper_util::client::legacy::Error),
+    #[error(transparent)]
+    Request(#[from] http::Error),
+}
+
+impl Failure {
+    fn may_pass(&self) -> bool {
+        match self {
+            Self::Status(status) => {
+                status.is_server_error()
+                    || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(status)
+            }
+            Self::Timeout | Self::Transport(_) => true,
+            Self::Request(_) => false,
+        }
+    }
+}
+
+struct Courier {
+    webhook: Webhook,
+    client: Client<Full<Bytes>>,
+    proxy_authorization: Option<HeaderValue>,
+    metrics: Arc<Metrics>,
+}
+
+impl Courier {
+    async fn run<F: Future<Output = bool>>(self, mut jobs: mpsc::Receiver<Job>, claim: impl Fn(Fingerprint) -> F) {
+        let receiver = Fingerprint::of(self.webhook.url.uri().to_string());
+        while let Some(job) = jobs.recv().await {
+            match job {
+                Job::Send { id, body } => {
+                    if claim(receiver.and(&id)).await {
+                        self.deliver(&id, &body).await;
+                    }
+                }
+                Job::Flush(done) => drop(done),
+            }
+        }
+    }
+
+    async fn deliver(&self, id: &str, body: &Bytes) {
+        let outcome = with_retries(|| self.post(id, body.clone())).await;
+        self.metrics.webhook(if outcome.is_ok() { Delivery::Sent } else { Delivery::Failed });
+        if let Err(cause) = outcome {
+            // Only the origin is logged, since a webhook's path is often its credential.
+            tracing::warn!(receiver = self.webhook.url.origin(), event = id, %cause, "gave up on a webhook");
+        }
+    }
+
+    async fn post(&self, id: &str, body: Bytes) -> Result<(), Failure> {
+        let mut request = Request::post(self.webhook.url.uri())
+            .header(CONTENT_TYPE, "application/json")
+            .header(USER_AGENT, concat!("loopfuse/", env!("CARGO_PKG_VERSION")))
+            .header("x-loopfuse-event", id);
+        if let Some(secret) = &self.webhook.secret {
+            request = request.header("x-loopfuse-signature", signature(secret.expose(), &body));
+        }
+        if let Some(credentials) = &self.proxy_authorization {
+            request = request.header(PROXY_AUTHORIZATION, credentials);
+        }
+        let response = self.client.request(request.body(Full::new(body))?);
+        let status = timeout(ATTEMPT_DEADLINE, response).await.map_err(|_| Failure::Timeout)??.status();
+        if status.is_success() { Ok(()) } else { Err(Failure::Status(status)) }
+    }
+}
+
+async fn with_retries<F: Future<Output = Result<(), Failure>>>(mut attempt: impl FnMut() -> F) -> Result<(), Failure> {
+    for failures in 0..ATTEMPTS - 1 {
+        match attempt().await {
+            Err(failure) if failure.may_pass() => {}
+            outcome => return outcome,
+        }
+        sleep(FIRST_PAUSE * (1 << failures)).await;
+    }
+    attempt().await
+}
+
+fn signature(secret: &str, body: &[u8]) -> String {
+    let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body);
+    format!("sha256={}", hex::encode(tag.as_ref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::Instant;
+
+    use super::*;
+    use crate::telemetry::Report;
+
+    /// The seconds at which a receiver that always answers `status` is tried.
+    async fn attempts(status: StatusCode) -> Vec<f32> {
+        let (start, mut times) = (Instant::now(), Vec::new());
+        let attempt = || {
+            times.push(start.elapsed().as_secs_f32());
+            std::future::ready(Err(Failure::Status(status)))
+        };
+        with_retries(attempt).await.unwrap_err();
+        times
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_failures_that_may_pass_are_retried() {
+        assert_eq!(attempts(StatusCode::BAD_GATEWAY).await, [0.0, 0.5, 1.5, 3.5, 7.5]);
+        assert_eq!(attempts(StatusCode::TOO_MANY_REQUESTS).await.len(), 5);
+        assert_eq!(attempts(StatusCode::NOT_FOUND).await, [0.0]);
+    }
+
+    #[test]
+    fn a_full_queue_drops_and_counts_only_the_wanted_rungs() {
+        let (queue, jobs) = mpsc::channel(QUEUE);
+        let webhooks = Webhooks { queues: vec![(vec![Rung::Halt], queue)], metrics: Metrics::new() };
+        let incident = Incident::new(Report::sample(1, Rung::Halt, 8), Timestamp(0));
+        for _ in 0..QUEUE + 3 {
+            webhooks.announce(&incident, Rung::Warn);
+            webhooks.announce(&incident, Rung::Halt);
+        }
+        assert_eq!(jobs.len(), QUEUE);
+        assert!(webhooks.metrics.render().contains("=\"dropped\"} 3\n"));
+    }
+
+    #[test]
+    fn the_signature_is_the_hmac_sha256_of_the_body() {
+        assert_eq!(
+            signature("secret", b"{}"),
+            "sha256=77325902caca812dc259733aacd046b73817372c777b8d95b402647474516e13"
+        );
+    }
+}
