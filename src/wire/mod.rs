@@ -9,14 +9,18 @@ mod edit;
 mod fields;
 mod gemini;
 pub mod json;
+mod recorded;
 mod request;
 mod responses;
+#[cfg(test)]
+mod samples;
 mod splice;
 mod synthetic;
 mod target;
 
 pub use api::{Api, Envelope, Usage};
 pub use edit::refuses_thinking;
+pub use recorded::{NotRecorded, Recorded};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};
 pub use synthetic::{Fault, Stamp, Synthetic};

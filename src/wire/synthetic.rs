@@ -66,3 +66,33 @@ pub(super) fn event_stream(events: impl IntoIterator<Item = Value>) -> String {
         stream
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(api: Api, envelope: &Envelope) -> String {
+        let reply = api.text_reply(envelope, "It \"looped\".\n", Stamp { id: 255, unix_seconds: 1 });
+        format!("{}\n{}\n", reply.content_type, String::from_utf8(reply.body).unwrap())
+    }
+
+    #[test]
+    fn errors_and_replies_have_each_apis_shape() {
+        let plain = Envelope { model: "m".into(), ..Envelope::default() };
+        let streamed = Envelope { stream: true, stream_usage: true, ..plain.clone() };
+        for api in Api::ALL {
+            let error = api.error_body(&Fault { status: 403, code: "loop_detected", message: "It looped." });
+            let all = [String::from_utf8(error).unwrap() + "\n", shown(api, &plain), shown(api, &streamed)];
+            insta::assert_snapshot!(api.as_str(), all.join("\n"));
+        }
+    }
+
+    #[test]
+    fn a_gemini_reply_is_wrapped_and_listed_like_its_request() {
+        let envelope = Envelope { stream: true, array_stream: true, wrapped: true, ..Envelope::default() };
+        let reply = Api::Gemini.text_reply(&envelope, "T", Stamp::default());
+        let body: Value = serde_json::from_slice(&reply.body).unwrap();
+        assert_eq!(reply.content_type, "application/json");
+        assert_eq!(body[0]["response"]["candidates"][0]["content"]["parts"][0]["text"], "T");
+    }
+}

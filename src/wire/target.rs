@@ -71,3 +71,46 @@ fn model_span(api: Api, target: &str) -> Option<Range<usize>> {
     let start = path.rfind(before)? + before.len();
     Some(start..start + path[start..].find(after)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn model_calls_are_known_by_the_end_of_their_path() {
+        for (path, api) in [
+            ("/openai/deployments/d/chat/completions?api-version=1", Some(Api::Chat)),
+            ("/backend-api/codex/responses", Some(Api::Responses)),
+            ("/s/run/v1/messages/", Some(Api::Anthropic)),
+            ("/v1/publishers/anthropic/models/claude@1:streamRawPredict", Some(Api::Anthropic)),
+            ("/v1beta/models/m:generateContent", Some(Api::Gemini)),
+            ("/v1internal:streamGenerateContent", Some(Api::Gemini)),
+            ("/v1/messages/count_tokens", None),
+            ("/v1/publishers/anthropic/models/count-tokens:rawPredict", None),
+            ("/v1/publishers/mistralai/models/m:rawPredict", None),
+            ("/v1/responses/compact", None),
+            ("/v1/threads/t/messages", None),
+        ] {
+            assert_eq!(Api::of_path(path), api, "{path}");
+        }
+    }
+
+    #[test]
+    fn other_requests_are_known_by_their_headers() {
+        let api = |header: &str, path| Api::of_headers(|name| name == header, path);
+        assert_eq!(api("anthropic-version", "/v1/models"), Some(Api::Anthropic));
+        assert_eq!(api("x-goog-api-key", "/v1/models"), Some(Api::Gemini));
+        assert_eq!(api("accept", "/v1beta/models"), Some(Api::Gemini));
+        assert_eq!(api("authorization", "/v1/models"), None);
+    }
+
+    #[test]
+    fn a_model_in_the_path_is_replaced_and_the_query_kept() {
+        let gemini = |name| target_with_model(Api::Gemini, "/v1/models/a:generateContent?x=/models/q:", name);
+        assert_eq!(gemini("models/b").unwrap(), "/v1/models/b:generateContent?x=/models/q:");
+        assert_eq!([gemini("a"), gemini("../b"), gemini("b?c")], [None, None, None]);
+        let chat = |target| target_with_model(Api::Chat, target, "b");
+        assert_eq!(chat("/openai/deployments/a/chat/completions").unwrap(), "/openai/deployments/b/chat/completions");
+        assert_eq!(chat("/v1/chat/completions"), None);
+    }
+}

@@ -7,6 +7,9 @@ mod cursor;
 mod scan;
 mod string;
 
+#[cfg(test)]
+mod tests;
+
 use std::borrow::Cow;
 use std::ops::Range;
 

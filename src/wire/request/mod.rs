@@ -1,5 +1,8 @@
 //! Reads a request in two stages, so that the part of its history that was seen before is never scanned.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 use std::sync::OnceLock;
 

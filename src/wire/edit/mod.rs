@@ -1,5 +1,8 @@
 //! The changes that the proxy makes to a request, in any API.
 
+#[cfg(test)]
+mod tests;
+
 use std::ops::Range;
 
 use super::json::quote;
