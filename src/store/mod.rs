@@ -12,6 +12,8 @@ mod redis;
 mod scope;
 mod state;
 mod stop;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
