@@ -24,3 +24,5 @@ mod detect;
 mod wire;
 
 mod conversation;
+
+pub use cli::main;

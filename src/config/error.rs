@@ -3,7 +3,7 @@
 use figment::error::{Actual, Kind};
 
 /// Why the configuration cannot be used.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {message}")]
 pub struct ConfigError {
     /// The file, variable or flag at fault.

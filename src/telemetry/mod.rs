@@ -2,11 +2,13 @@
 
 pub mod hex;
 mod incident;
+mod log;
 mod metrics;
 mod timestamp;
 mod webhook;
 
 pub use incident::{Incident, IncidentStatus, Report, TimelineStep, clip_name};
+pub use log::start_log;
 pub use metrics::{Delivery, LoopEnd, Metrics, Open, Outcome, Reask, Spent, Totals, Write};
 pub use timestamp::Timestamp;
 pub use webhook::Webhooks;

@@ -1,1 +1,0 @@
-//! Loading, routing and policy selection, from text to answers.
