@@ -1,9 +1,33 @@
 //! The API-neutral view of a conversation: text, calls, results and their fingerprints.
 
+mod action;
+mod content;
 mod fingerprint;
+mod knowledge;
+mod messages;
+mod noise;
+mod outcome;
 mod part;
+mod phrases;
+mod profile;
+mod prose;
+mod reply;
+mod shell;
+mod token;
+mod written;
 
+pub use action::Action;
+pub use content::{Content, Sketch};
 pub use fingerprint::Fingerprint;
+pub use knowledge::Knowledge;
+pub use messages::MessagePatterns;
+pub use noise::NoiseSettings;
+pub use outcome::{Outcome, ResultPhrases, Status};
+pub use profile::{Kind, ToolProfile};
+pub use prose::Prose;
+pub use reply::Reply;
+pub use token::WordSet;
+pub use written::Markup;
 pub use part::{Call, Part, RawReply, Returned, ToolResult};
 
 /// Every note, notice and halt message begins with this.

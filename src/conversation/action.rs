@@ -1,0 +1,176 @@
+//! A call reduced to its identity and to what it is likely to do.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::profile::{Tool, bare_name, name_words};
+use super::shell::Command;
+use super::token::{Class, Tokens, WordSet, mix};
+use super::{Fingerprint, Kind, Knowledge};
+
+/// Longer tool names are cut, since they are kept and shown.
+const NAME_BYTES: usize = 96;
+/// So much of a call's text is read word by word.
+const READ_BYTES: usize = 512;
+
+/// One call, structured or written as text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Action {
+    /// The tool's name; empty for an action written as bare code.
+    pub tool: String,
+    /// The hash of the call's id.
+    pub id: Fingerprint,
+    /// The tool and the arguments that identify the call.
+    pub call: Fingerprint,
+    /// The same without the numbers that act as cursors, limits or delays.
+    pub shape: Fingerprint,
+    pub kind: Kind,
+    /// The call is known to change something.
+    pub writes: bool,
+    /// The call sleeps or waits.
+    pub waits: bool,
+    /// The same call is meant to give a new result each time.
+    pub advances: bool,
+    /// The file that is read or edited.
+    pub file: Option<Fingerprint>,
+    /// The words of the call, which are no news when its result repeats them.
+    pub words: WordSet,
+}
+
+impl Action {
+    /// Reads a call whose arguments are JSON or free text.
+    pub(super) fn new(name: &str, arguments: &str, knowledge: &Knowledge) -> Self {
+        let arguments = arguments.trim();
+        let arguments = match serde_json::from_str(arguments) {
+            // Some servers encode the arguments twice.
+            Ok(Value::String(inner)) => serde_json::from_str(&inner).unwrap_or(Value::String(inner)),
+            Ok(Value::Null) => Value::Object(Map::new()),
+            Ok(value) => value,
+            Err(_) if arguments.is_empty() => Value::Object(Map::new()),
+            Err(_) => Value::String(arguments.to_owned()),
+        };
+        Self::of_value(name, arguments, knowledge)
+    }
+
+    pub(super) fn of_value(name: &str, mut arguments: Value, knowledge: &Knowledge) -> Self {
+        let short = &name[..name.floor_char_boundary(NAME_BYTES)];
+        let tool = knowledge.tools.find(short);
+        if let Value::Object(fields) = &mut arguments {
+            fields.retain(|key, _| tool.identifies(key));
+        }
+        let command = effects(short, &tool, &arguments, knowledge);
+        let name = Fingerprint::of(name);
+        let mut shape = Shape { knowledge, reads: command.kind == Kind::Read, words: WordSet::default(), left: READ_BYTES };
+        Self {
+            tool: short.to_owned(),
+            id: Fingerprint::default(),
+            call: name.then(canonical(&arguments)),
+            shape: name.then(Fingerprint(shape.of(&arguments, false))),
+            kind: command.kind,
+            writes: command.writes,
+            waits: command.waits,
+            advances: command.advances,
+            file: command.file.map(file_fingerprint),
+            words: shape.words,
+        }
+    }
+}
+
+fn effects<'a>(name: &str, tool: &Tool, arguments: &'a Value, knowledge: &Knowledge) -> Command<'a> {
+    let lists = &knowledge.built_in.arguments;
+    let text = |key: &String| arguments.get(key)?.as_str();
+    let operation = tool.get(|profile| profile.operation.as_ref()).and_then(text);
+    let kind = operation
+        .and_then(|operation| knowledge.tools.find(operation).get(|profile| profile.kind))
+        .or_else(|| tool.get(|profile| profile.kind));
+    let script = || arguments.as_str().or_else(|| lists.command.iter().find_map(text));
+    let advances = tool.get(|profile| profile.advances);
+    if let (Some(Kind::Shell) | None, Some(script)) = (kind, script()) {
+        let command = knowledge.shell.read(script);
+        return Command { advances: advances.unwrap_or(command.advances), ..command };
+    }
+    let carries_content = || lists.content.iter().any(|key| arguments.get(key).is_some());
+    let kind = kind.unwrap_or_else(|| if carries_content() { Kind::Edit } else { Kind::Other });
+    let file = tool.get(|profile| profile.target.as_ref()).into_iter().chain(&lists.file).find_map(text);
+    let named_to_advance = || name_words(operation.unwrap_or(bare_name(name))).any(|word| knowledge.advancing.has(word));
+    Command {
+        kind,
+        writes: kind == Kind::Edit,
+        waits: kind == Kind::Wait,
+        advances: advances.unwrap_or_else(|| named_to_advance() || file.is_some_and(|file| file.contains(".log"))),
+        file: file.filter(|_| !lists.search.iter().any(|key| arguments.get(key).is_some())),
+    }
+}
+
+/// `./main.rs#42` and `main.rs:100-120` are one file.
+fn file_fingerprint(path: &str) -> Fingerprint {
+    let path = path.trim_matches(['"', '\'']).trim_start_matches("./");
+    let is_place = |place: &str| place.bytes().all(|byte| byte.is_ascii_digit() || b"L-,:".contains(&byte));
+    let place = path.match_indices(['#', ':']).rev().take(2).filter(|(at, _)| is_place(&path[at + 1..])).last();
+    Fingerprint::of(place.map_or(path, |(at, _)| &path[..at]))
+}
+
+/// The hash of a JSON value, whatever its key order and spelling. The parser has bounded its depth.
+fn canonical(value: &Value) -> Fingerprint {
+    match value {
+        Value::Null => Fingerprint(0),
+        Value::Bool(value) => Fingerprint(1 + u64::from(*value)),
+        Value::Number(number) => {
+            let text = number.to_string();
+            Fingerprint(3).and(text.strip_suffix(".0").unwrap_or(&text))
+        }
+        Value::String(text) => Fingerprint::of(text),
+        Value::Array(items) => items.iter().fold(Fingerprint(4), |hash, item| hash.then(canonical(item))),
+        Value::Object(fields) => {
+            Fingerprint(fields.iter().map(|(key, value)| canonical(value).and(key).0).fold(5, u64::wrapping_add))
+        }
+    }
+}
+
+/// Hashes arguments without their cursors, and gathers their words.
+struct Shape<'a> {
+    knowledge: &'a Knowledge,
+    reads: bool,
+    words: WordSet,
+    /// How many more bytes may be read word by word.
+    left: usize,
+}
+
+impl Shape<'_> {
+    fn of(&mut self, value: &Value, is_cursor: bool) -> u64 {
+        match value {
+            Value::Number(_) if is_cursor => 0,
+            Value::String(text) if is_cursor && text.bytes().all(|byte| byte.is_ascii_digit()) => 0,
+            Value::String(text) => self.of_text(text.as_bytes()),
+            Value::Array(items) => items.iter().fold(0, |hash, item| mix(hash, self.of(item, is_cursor))),
+            Value::Object(fields) => fields.iter().fold(0, |sum: u64, (key, value)| {
+                let is_cursor = name_words(key).any(|word| self.knowledge.cursors.has(word));
+                match self.of(value, is_cursor) {
+                    0 => sum,
+                    hash => sum.wrapping_add(Fingerprint(hash).and(key).0),
+                }
+            }),
+            other => canonical(other).0,
+        }
+    }
+
+    fn of_text(&mut self, text: &[u8]) -> u64 {
+        let (read, unread) = text.split_at(text.len().min(self.left));
+        self.left -= read.len();
+        let (mut hash, mut previous) = (Fingerprint::of(unread).0, 0);
+        let mut tokens = Tokens::new(read);
+        while let Some(token) = tokens.next() {
+            self.words.insert(token.hash);
+            let in_a_name = token.gap == u64::from(b'_')
+                || token.gap == u64::from(b'/')
+                || matches!(tokens.rest(), [b'.' | b'_' | b'/', ..]);
+            let is_cursor = token.class == Class::Number
+                && ((self.reads && !in_a_name) || self.knowledge.cursors.has(previous));
+            if !is_cursor {
+                hash = mix(hash, token.hash.wrapping_add(token.gap));
+            }
+            previous = token.hash;
+        }
+        hash
+    }
+}

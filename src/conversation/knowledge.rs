@@ -1,0 +1,131 @@
+//! Knowledge of particular agents: the data in `config/agents.toml` and the operator's additions, compiled.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use figment::Figment;
+use figment::providers::{Format, Toml};
+use serde::Deserialize;
+
+use super::content::Content;
+use super::messages::{self, MessagePatterns};
+use super::noise::{Noise, NoiseSettings};
+use super::outcome::{ResultPhrases, Status};
+use super::phrases::{Phrases, Terms};
+use super::profile::{BuiltInProfile, ToolProfile, Tools};
+use super::shell::{Programs, Shell};
+use super::{Action, Call, Fingerprint, MARKER};
+
+static BUILT_IN: LazyLock<Result<BuiltIn, String>> = LazyLock::new(|| {
+    let text = include_str!("../../config/agents.toml");
+    Figment::from(Toml::string(text)).extract().map_err(|error| format!("built-in agent data: {error}"))
+});
+
+/// The built-in data. The file explains each list.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BuiltIn {
+    suggestion: String,
+    advancing: Vec<String>,
+    tools: Vec<BuiltInProfile>,
+    pub arguments: ArgumentNames,
+    pub written: WrittenKeys,
+    programs: Programs,
+    noise: NoiseSettings,
+    results: ResultPhrases,
+    messages: MessagePatterns,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ArgumentNames {
+    pub command: Vec<String>,
+    pub file: Vec<String>,
+    pub search: Vec<String>,
+    pub content: Vec<String>,
+    cursor: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenKeys {
+    pub name: Vec<String>,
+    pub arguments: Vec<String>,
+    pub commands: Vec<String>,
+}
+
+/// Tool profiles, noise masks and the patterns of machine-made messages.
+#[derive(Debug)]
+pub struct Knowledge {
+    pub tools: Tools,
+    pub(super) built_in: &'static BuiltIn,
+    pub(super) advancing: Terms,
+    pub(super) cursors: Terms,
+    pub(super) shell: Shell,
+    pub(super) noise: Noise,
+    pub(super) results: Phrases<Status>,
+    messages: MessagePatterns,
+}
+
+impl Knowledge {
+    /// Compiles the built-in data with the operator's. An error begins with the key at fault.
+    pub fn new(
+        tools: &BTreeMap<String, ToolProfile>,
+        noise: &NoiseSettings,
+        results: &ResultPhrases,
+        messages: &MessagePatterns,
+    ) -> Result<Self, String> {
+        let built_in = BUILT_IN.as_ref()?;
+        Ok(Self {
+            tools: Tools::new(&built_in.tools, tools)?,
+            built_in,
+            advancing: Terms::new(&built_in.advancing),
+            cursors: Terms::new(&built_in.arguments.cursor),
+            shell: Shell::new(&built_in.programs),
+            noise: Noise::new(&built_in.noise, noise)?,
+            results: ResultPhrases::compile([&built_in.results, results]),
+            messages: built_in.messages.with(messages)?,
+        })
+    }
+
+    /// Whether a block of user-role text is known not to come from a human.
+    pub fn is_machine(&self, text: &str) -> bool {
+        self.human_part(text).is_none()
+    }
+
+    /// What a human may have written in a block of user-role text.
+    pub fn human_part<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let text = messages::after_elements(&self.messages.machine, text);
+        let machine = text.is_empty()
+            || text.starts_with(MARKER)
+            || messages::matches(&self.messages.machine, text)
+            || self.is_observation(text)
+            || self.is_side_call(text);
+        (!machine).then_some(text)
+    }
+
+    /// Whether user-role text is the result of an action that was written as text.
+    pub fn is_observation(&self, text: &str) -> bool {
+        messages::matches(&self.messages.observation, text)
+    }
+
+    /// Whether a request's last user text asks for a summary or a title.
+    pub fn is_side_call(&self, text: &str) -> bool {
+        messages::matches(&self.messages.side_call, text)
+    }
+
+    /// One sentence of advice for a model that loops on `tool`.
+    pub fn suggestion(&self, tool: &str) -> &str {
+        self.tools.find(tool).get(|profile| profile.suggestion.as_deref()).unwrap_or(&self.built_in.suggestion)
+    }
+
+    /// A call's identity: its tool and its arguments as canonical JSON, without those that its profile ignores.
+    pub fn call_fingerprint(&self, call: &Call) -> Fingerprint {
+        Action::new(&call.name, &call.arguments, self).call
+    }
+
+    /// The digest of user-role text, with its volatile parts masked.
+    pub fn content(&self, text: &str, media: Option<Fingerprint>) -> Content {
+        Content::new(text, media, &self.noise)
+    }
+}

@@ -1,0 +1,62 @@
+//! Recognises user-role text that no human wrote.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// So much of each end of a message is searched.
+const EDGE_BYTES: usize = 600;
+
+/// Patterns for user-role text, beside the built-in ones. A pattern is how the text starts; `*text` is how it ends, and
+/// `*text*` is found anywhere in its first or last 600 bytes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct MessagePatterns {
+    /// Reminders and nudges that the client adds. They do not count as a human's turn.
+    pub machine: Vec<String>,
+    /// The result of an action that the model wrote as text.
+    pub observation: Vec<String>,
+    /// Requests for a summary or a title, which are never answered with halt text.
+    pub side_call: Vec<String>,
+}
+
+impl MessagePatterns {
+    /// The built-in patterns and `own`.
+    pub(super) fn with(&self, own: &Self) -> Result<Self, String> {
+        let join = |key: &str, built_in: &[String], own: &[String]| {
+            match own.iter().position(|pattern| pattern.trim_matches('*').is_empty()) {
+                Some(index) => Err(format!("messages.{key}[{index}]: this pattern would match every message")),
+                None => Ok([built_in, own].concat()),
+            }
+        };
+        Ok(Self {
+            machine: join("machine", &self.machine, &own.machine)?,
+            observation: join("observation", &self.observation, &own.observation)?,
+            side_call: join("side_call", &self.side_call, &own.side_call)?,
+        })
+    }
+}
+
+/// Whether any of `patterns` matches `text`.
+pub fn matches(patterns: &[String], text: &str) -> bool {
+    let text = text.trim();
+    let head = &text[..text.floor_char_boundary(EDGE_BYTES)];
+    let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(EDGE_BYTES))..];
+    patterns.iter().any(|pattern| match pattern.strip_prefix('*') {
+        None => text.starts_with(pattern.trim_end_matches('*')),
+        Some(end) => match end.strip_suffix('*') {
+            None => text.ends_with(end),
+            Some(inner) => head.contains(inner) || (head.len() < text.len() && tail.contains(inner)),
+        },
+    })
+}
+
+/// `text` without the elements that open it and that a pattern names, since a human's words may follow a reminder.
+pub fn after_elements<'a>(patterns: &[String], text: &'a str) -> &'a str {
+    let mut text = text.trim();
+    while let Some(tag) = patterns.iter().find(|tag| tag.starts_with('<') && text.starts_with(tag.as_str()))
+        && let Some((_, rest)) = text.split_once(&format!("</{}", &tag[1..]))
+    {
+        text = rest.trim_start();
+    }
+    text
+}

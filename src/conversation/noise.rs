@@ -1,0 +1,74 @@
+//! Tells the volatile parts of a result from its content.
+
+use std::borrow::Cow;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::phrases::Terms;
+use super::token::{Class, Token, Tokens};
+
+/// What to mask in results before they are compared, beside times, Unix times, addresses and the built-in lists.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct NoiseSettings {
+    /// Labels of one or two words, such as "request id". The number or id after one is masked.
+    pub labels: Vec<String>,
+    /// Units, such as "ms". The number before one is masked.
+    pub units: Vec<String>,
+    /// Regular expressions. Whatever they match is masked. They cost more than labels and units.
+    pub patterns: Vec<String>,
+}
+
+/// The compiled masks.
+#[derive(Debug)]
+pub struct Noise {
+    labels: Terms,
+    units: Terms,
+    patterns: Vec<Regex>,
+}
+
+impl Noise {
+    pub fn new(built_in: &NoiseSettings, own: &NoiseSettings) -> Result<Self, String> {
+        let compile = |(index, pattern): (usize, &String)| {
+            Regex::new(pattern).map_err(|error| format!("noise.patterns[{index}]: {error}"))
+        };
+        Ok(Self {
+            labels: Terms::new(built_in.labels.iter().chain(&own.labels).map(|label| label.replace(['_', '-', ':', '='], " "))),
+            units: Terms::new(built_in.units.iter().chain(&own.units)),
+            patterns: own.patterns.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// `text` without what the operator's patterns match.
+    pub fn strip<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.patterns.iter().fold(Cow::Borrowed(text), |text, pattern| match pattern.replace_all(&text, "") {
+            Cow::Owned(stripped) => Cow::Owned(stripped),
+            Cow::Borrowed(_) => text,
+        })
+    }
+
+    /// Whether a token with digits is volatile, given the two tokens `before` it. A unit after it is consumed.
+    pub fn masks(&self, token: &Token, before: [u64; 2], after: &mut Tokens) -> bool {
+        token.class == Class::Volatile
+            || (token.class != Class::Label && self.take_unit(token, after))
+            || (!token.starts_line && self.labels.ends(before))
+    }
+
+    fn take_unit(&self, token: &Token, after: &mut Tokens) -> bool {
+        let suffix = token.bytes.rsplit(u8::is_ascii_digit).next().unwrap_or_default();
+        if !suffix.is_empty() {
+            return token.bytes[0].is_ascii_digit() && self.units.has_word(suffix);
+        }
+        if !matches!(after.rest(), [b'a'..=b'z' | 0x80.., ..] | [b' ', b'a'..=b'z' | 0x80.., ..]) {
+            return false;
+        }
+        let mut ahead = after.clone();
+        let has_unit = ahead.next().is_some_and(|unit| self.units.has(unit.hash));
+        if has_unit {
+            *after = ahead;
+        }
+        has_unit
+    }
+}

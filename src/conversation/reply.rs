@@ -1,0 +1,33 @@
+//! The model's half of a step, reduced to what detectors need.
+
+use serde::{Deserialize, Serialize};
+
+use super::written::{self, Markup};
+use super::{Action, Fingerprint, Knowledge, Prose, RawReply};
+
+/// The digest of a reply. It holds tool names, but no other text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reply {
+    /// The structured calls.
+    pub calls: Vec<Action>,
+    /// Where there are none: what the text asks for, should it prove to be an action.
+    pub written: Option<(Action, Markup)>,
+    /// The text, a written action included.
+    pub text: Prose,
+    pub reasoning: Prose,
+}
+
+impl Reply {
+    pub fn new(raw: &RawReply, knowledge: &Knowledge) -> Self {
+        let calls = raw.calls.iter().map(|call| Action {
+            id: Fingerprint::of(call.id.as_bytes()),
+            ..Action::new(&call.name, &call.arguments, knowledge)
+        });
+        Self {
+            calls: calls.collect(),
+            written: raw.calls.is_empty().then(|| written::read(&raw.text, knowledge)),
+            text: Prose::new(&raw.text),
+            reasoning: Prose::new(&raw.reasoning),
+        }
+    }
+}

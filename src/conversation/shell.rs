@@ -1,0 +1,145 @@
+//! Guesses what a shell command does from the programs that it runs.
+
+use memchr::memmem::Finder;
+use serde::Deserialize;
+
+use super::Kind;
+use super::phrases::Terms;
+use super::token::{mix, word};
+
+/// So much of a command is searched.
+const SEARCHED_BYTES: usize = 4096;
+
+/// Programs, each alone or with its first argument, by what they do.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Programs {
+    show_file: Vec<String>,
+    read: Vec<String>,
+    edit: Vec<String>,
+    editor: Vec<String>,
+    wait: Vec<String>,
+    advance: Vec<String>,
+    neutral: Vec<String>,
+    prefix: Vec<String>,
+    edit_code: Vec<String>,
+    wait_code: Vec<String>,
+}
+
+/// The compiled lists of programs.
+#[derive(Debug)]
+pub struct Shell {
+    show_file: Terms,
+    read: Terms,
+    edit: Terms,
+    editor: Terms,
+    wait: Terms,
+    advance: Terms,
+    neutral: Terms,
+    prefix: Terms,
+    edit_code: Vec<Finder<'static>>,
+    wait_code: Vec<Finder<'static>>,
+}
+
+/// What a command was found to do.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Command<'a> {
+    /// [`Kind::Shell`] unless the command only reads, or is an editor's.
+    pub kind: Kind,
+    pub writes: bool,
+    pub waits: bool,
+    pub advances: bool,
+    /// The file that it shows, if it shows just one.
+    pub file: Option<&'a str>,
+}
+
+impl Shell {
+    pub fn new(programs: &'static Programs) -> Self {
+        let finders = |texts: &'static [String]| texts.iter().map(Finder::new).collect();
+        Self {
+            show_file: Terms::new(&programs.show_file),
+            read: Terms::new(programs.read.iter().chain(&programs.show_file)),
+            edit: Terms::new(&programs.edit),
+            editor: Terms::new(&programs.editor),
+            wait: Terms::new(&programs.wait),
+            advance: Terms::new(&programs.advance),
+            neutral: Terms::new(&programs.neutral),
+            prefix: Terms::new(&programs.prefix),
+            edit_code: finders(&programs.edit_code),
+            wait_code: finders(&programs.wait_code),
+        }
+    }
+
+    pub fn read<'a>(&self, script: &'a str) -> Command<'a> {
+        let script = &script[..script.floor_char_boundary(SEARCHED_BYTES)];
+        let holds = |finders: &[Finder]| finders.iter().any(|finder| finder.find(script.as_bytes()).is_some());
+        let mut command = Command { kind: Kind::Read, ..Command::default() };
+        let (mut rest, mut piped, mut files) = (script, false, 0);
+        while !rest.is_empty() {
+            let (simple, redirects, after) = split(rest);
+            command.writes |= redirects;
+            let mut words = simple.split_ascii_whitespace().skip_while(|text| self.is_prefix(text));
+            if let Some(program) = words.next() {
+                let program = word(program.rsplit('/').next().unwrap_or(program));
+                let pair = mix(program, word(words.clone().next().unwrap_or_default().trim_start_matches('-')));
+                let among = |terms: &Terms| terms.has(program) || terms.has(pair);
+                if among(&self.editor) {
+                    return Command { kind: Kind::Edit, writes: true, ..Command::default() };
+                }
+                command.writes |= among(&self.edit);
+                command.waits |= among(&self.wait);
+                command.advances |= !piped && (among(&self.advance) || simple.contains(".log"));
+                if !among(&self.read) && !among(&self.neutral) {
+                    command.kind = Kind::Shell;
+                } else if !piped && among(&self.show_file) {
+                    command.file = words.rfind(|text| text.contains(['.', '/']));
+                    files += 1;
+                }
+            }
+            piped = rest[simple.len()..].starts_with('|');
+            rest = after;
+        }
+        if command.kind == Kind::Shell {
+            command.writes = command.writes || holds(&self.edit_code);
+            command.waits = command.waits || (!command.writes && holds(&self.wait_code));
+        }
+        if command.writes {
+            command.kind = Kind::Shell;
+        }
+        command.file = command.file.filter(|_| files == 1 && command.kind == Kind::Read);
+        command
+    }
+
+    fn is_prefix(&self, text: &str) -> bool {
+        text.contains('=') || text.starts_with(|first: char| first.is_ascii_digit()) || self.prefix.has_word(text)
+    }
+}
+
+/// The first simple command, whether it writes to a file, and the rest. A here-document ends the script.
+fn split(script: &str) -> (&str, bool, &str) {
+    let bytes = script.as_bytes();
+    let (mut quote, mut redirects, mut document, mut at) = (None, false, false, 0);
+    if script.trim_start_matches(' ').starts_with('#') {
+        return ("", false, script.split_once('\n').map_or("", |(_, rest)| rest));
+    }
+    while let Some(&byte) = bytes.get(at) {
+        let previous = at.checked_sub(1).map(|before| bytes[before]);
+        match (quote, byte) {
+            (_, b'\\') => at += 1,
+            (Some(open), _) if open == byte => quote = None,
+            (Some(_), _) => {}
+            (None, b'"' | b'\'' | b'`') => quote = Some(byte),
+            (None, b'<') => document |= previous == Some(b'<'),
+            (None, b'>') if !matches!(previous, Some(b'=' | b'-' | b'2' | b'>')) => {
+                let target = script[at..].trim_start_matches(['>', ' ']);
+                redirects |= !target.starts_with(['&', '=']) && !target.starts_with("/dev/");
+            }
+            (None, b'&') if previous == Some(b'>') => {}
+            (None, b'\n') if document => return (&script[..at], redirects, ""),
+            (None, b';' | b'|' | b'&' | b'\n') if !document => return (&script[..at], redirects, &script[at + 1..]),
+            (None, _) => {}
+        }
+        at += 1;
+    }
+    (script, redirects, "")
+}

@@ -1,0 +1,222 @@
+//! Splits text into hashed words and numbers in one pass, without allocating.
+
+use serde::{Deserialize, Serialize};
+
+/// What a token looks like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    /// Letters only.
+    Word,
+    /// Begins with a digit: `12`, `0.3s`, `3/10`.
+    Number,
+    /// A word with digits in it: `file12`.
+    Label,
+    /// Looks generated: a UUID, a hash, a nonce.
+    Id,
+    /// A time of day, a Unix time or a memory address.
+    Volatile,
+}
+
+/// A run of letters and digits.
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    pub bytes: &'a [u8],
+    /// The hash of `bytes`, whatever their case.
+    pub hash: u64,
+    pub class: Class,
+    /// The hash of the punctuation since the previous token; 0 if there was none.
+    pub gap: u64,
+    pub starts_line: bool,
+}
+
+/// The tokens of a text. Escaped line breaks count as real ones, since results are often JSON; colour codes are skipped.
+#[derive(Clone)]
+pub struct Tokens<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+const LETTER: u8 = 1;
+const DIGIT: u8 = 2;
+const SPACE: u8 = 4;
+const SPECIAL: u8 = 8;
+const ESCAPE: u8 = 0x1b;
+
+static BYTE_CLASSES: [u8; 256] = {
+    let mut table = [0; 256];
+    let mut byte = u8::MAX;
+    while byte > 0 {
+        table[byte as usize] = match byte {
+            b'a'..=b'z' | b'A'..=b'Z' | 0x80.. => LETTER,
+            b'0'..=b'9' => DIGIT,
+            b' ' | b'\t' | b'\r' => SPACE,
+            b'\n' | b'\\' | ESCAPE => SPECIAL,
+            _ => 0,
+        };
+        byte -= 1;
+    }
+    table
+};
+
+/// Folds `value` into `hash`. The arithmetic is fixed, so the outcome may decide a verdict.
+#[inline]
+pub fn mix(hash: u64, value: u64) -> u64 {
+    let product = (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 32
+}
+
+/// The hash of a word, as [`Token::hash`] has it.
+pub fn word(text: impl AsRef<[u8]>) -> u64 {
+    mix(0, text.as_ref().iter().fold(0, |hash, &byte| absorb(hash, byte)))
+}
+
+#[inline]
+fn absorb(hash: u64, byte: u8) -> u64 {
+    let folded = if byte < 0x80 { byte | 0x20 } else { byte };
+    hash.wrapping_mul(257).wrapping_add(u64::from(folded))
+}
+
+impl<'a> Tokens<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// The text after the latest token.
+    pub fn rest(&self) -> &'a [u8] {
+        &self.text[self.at..]
+    }
+
+    /// Passes over a line break, an escape or a colour code, and tells whether it ended a line.
+    fn skip_special(&mut self) -> bool {
+        let (length, ends_line) = match self.rest() {
+            [b'\n', ..] => (1, true),
+            [b'\\', b'n', ..] => (2, true),
+            [b'\\', b't' | b'r' | b'\\', ..] => (2, false),
+            [ESCAPE, b'[', code @ ..] => {
+                (code.iter().take(24).position(u8::is_ascii_alphabetic).map_or(2, |end| end + 3), false)
+            }
+            _ => (1, false),
+        };
+        self.at += length;
+        ends_line
+    }
+
+    /// Extends a token that holds a digit over the rest of its UUID, decimal, date or time.
+    fn finish_figure(&mut self, start: usize) -> Class {
+        let text = &self.text[start..];
+        if is_uuid(text) {
+            self.at = start + UUID_LENGTH;
+            return Class::Id;
+        }
+        if !text[0].is_ascii_digit() {
+            return if looks_generated(&self.text[start..self.at]) { Class::Id } else { Class::Label };
+        }
+        let plain = self.at;
+        while let [b'.' | b':' | b'-' | b'/', b'0'..=b'9', more @ ..] = self.rest() {
+            self.at += 2 + more.iter().take_while(|byte| byte.is_ascii_digit() || b"TZ".contains(byte)).count();
+        }
+        match &self.text[start..self.at] {
+            [.., b'0'..=b'9'] | [_] if self.at - start < 6 => Class::Number,
+            bytes if is_volatile(bytes) => Class::Volatile,
+            bytes if self.at == plain && looks_generated(bytes) => Class::Id,
+            _ => Class::Number,
+        }
+    }
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = Token<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Token<'a>> {
+        let (mut gap, mut starts_line) = (0_u64, self.at == 0);
+        loop {
+            let byte = *self.text.get(self.at)?;
+            match BYTE_CLASSES[usize::from(byte)] {
+                LETTER | DIGIT => break,
+                SPECIAL => starts_line |= self.skip_special(),
+                class => {
+                    gap = if class == SPACE { gap } else { gap.wrapping_mul(257).wrapping_add(u64::from(byte)) };
+                    self.at += 1;
+                }
+            }
+        }
+        let (start, mut hash, mut seen) = (self.at, 0, 0);
+        for &byte in self.rest() {
+            let class = BYTE_CLASSES[usize::from(byte)];
+            if class & (LETTER | DIGIT) == 0 {
+                break;
+            }
+            seen |= class;
+            hash = absorb(hash, byte);
+            self.at += 1;
+        }
+        let end = self.at;
+        let class = if seen == LETTER { Class::Word } else { self.finish_figure(start) };
+        let hash = self.text[end..self.at].iter().fold(hash, |hash, &byte| absorb(hash, byte));
+        Some(Token { bytes: &self.text[start..self.at], hash: mix(0, hash), class, gap, starts_line })
+    }
+}
+
+const UUID_LENGTH: usize = 36;
+
+fn is_uuid(text: &[u8]) -> bool {
+    text.get(..UUID_LENGTH).is_some_and(|uuid| {
+        let fits = |(at, byte): (usize, &u8)| match at {
+            8 | 13 | 18 | 23 => *byte == b'-',
+            _ => byte.is_ascii_hexdigit(),
+        };
+        uuid[8] == b'-' && uuid.iter().enumerate().all(fits)
+    })
+}
+
+/// Names put their digits at one end; generated ids mix them in.
+fn looks_generated(bytes: &[u8]) -> bool {
+    bytes.len() >= 6
+        && bytes.is_ascii()
+        && bytes.windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count() >= 2
+}
+
+fn is_volatile(bytes: &[u8]) -> bool {
+    let whole = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let unix_time = matches!(whole, 10 | 13) && matches!(bytes, [b'1', b'6'..=b'9', ..]);
+    let address = bytes.len() >= 10 && bytes.starts_with(b"0x");
+    unix_time || address || bytes.windows(6).any(|time| matches!(time, [b':', b'0'..=b'5', _, b':', b'0'..=b'5', _]))
+}
+
+/// A set of token hashes in 1,024 bits. It may hold a word that was never put in, but never loses one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WordSet([u64; 16]);
+
+impl WordSet {
+    /// Adds a hash and tells whether it was new.
+    #[inline]
+    pub fn insert(&mut self, hash: u64) -> bool {
+        let new = !self.contains(hash);
+        self.0[(hash >> 60) as usize] |= 1 << (hash & 63);
+        new
+    }
+
+    #[inline]
+    pub fn contains(&self, hash: u64) -> bool {
+        self.0[(hash >> 60) as usize] >> (hash & 63) & 1 == 1
+    }
+
+    /// Adds every word of `other`.
+    pub fn extend(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
+    }
+
+    /// How many of the words are missing from `other`.
+    pub fn count_outside(&self, other: &Self) -> u32 {
+        self.0.iter().zip(other.0).map(|(own, other)| (own & !other).count_ones()).sum()
+    }
+}
+
+/// The first and last `each` bytes of `text`, and what lies between. A short text is all head.
+pub fn ends(text: &[u8], each: usize) -> [&[u8]; 3] {
+    if text.len() <= 2 * each {
+        return [text, &[], &[]];
+    }
+    [&text[..each], &text[each..text.len() - each], &text[text.len() - each..]]
+}

@@ -1,0 +1,139 @@
+//! Finds the action in the reply of an agent that writes its calls as text.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Action, Fingerprint, Knowledge};
+
+/// How plainly a reply without structured calls asks for something to be run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Markup {
+    /// Not at all, or by a code block amid prose.
+    #[default]
+    None,
+    /// It ends in a code block, as an answer to a human may too.
+    Code,
+    /// It spells out a call.
+    Call,
+}
+
+/// The action in `text`. Without any markup, the whole text stands in for it.
+pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
+    let text = text.trim();
+    let forms = [python_repr, function_tag, json_call, labelled, element];
+    if let Some(action) = forms.iter().find_map(|form| form(text, knowledge)) {
+        return (action, Markup::Call);
+    }
+    let Some((block, after)) = last_block(text, "```", "```").or_else(|| last_block(text, "<code>", "</code>")) else {
+        let call = Fingerprint::of(text);
+        return (Action { call, shape: call, ..Action::default() }, Markup::None);
+    };
+    let language = block.split_once('\n').filter(|(language, _)| is_name(language));
+    let code = language.map_or(block, |(_, code)| code).trim();
+    let markup = if matches!(after.trim_start(), "" | "<end_code>") { Markup::Code } else { Markup::None };
+    (Action::of_value("", code.into(), knowledge), markup)
+}
+
+/// What the last block holds, and what follows it.
+fn last_block<'a>(text: &'a str, open: &str, close: &str) -> Option<(&'a str, &'a str)> {
+    let end = text.rfind(close)?;
+    let start = text[..end].rfind(open)?;
+    Some((&text[start + open.len()..end], &text[end + close.len()..]))
+}
+
+/// Only what looks like a tool's name may be kept and shown as one.
+fn is_name(text: &str) -> bool {
+    (1..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+}
+
+/// `Calling tools:` and a Python list of calls, each with a fresh id.
+fn python_repr(text: &str, knowledge: &Knowledge) -> Option<Action> {
+    let start = text.find("Calling tools:\n[")?;
+    let calls = text[start..].split("{'id': ").filter_map(|call| call.split_once("'function': {'name': '"));
+    let calls: Vec<_> = calls.map(|(_, call)| call).collect();
+    let (name, _) = calls.first()?.split_once('\'').filter(|(name, _)| is_name(name))?;
+    Some(Action::of_value(name, calls.concat().into(), knowledge))
+}
+
+/// `<function=name><parameter=key>value</parameter>`, or the same with `<invoke name="…">`.
+fn function_tag(text: &str, knowledge: &Knowledge) -> Option<Action> {
+    let (start, open) = ["<function=", "<invoke name="].iter().find_map(|open| Some((text.find(open)?, open)))?;
+    let (name, body) = text[start + open.len()..].split_once('>')?;
+    let name = Some(name.trim_matches('"')).filter(|name| is_name(name))?;
+    let mut fields = Map::new();
+    for (key, value) in body.split("<parameter").skip(1).filter_map(|parameter| parameter.split_once('>')) {
+        let key = key.trim_start_matches(" name").trim_matches(['=', '"']);
+        let value = value.split_once("</parameter>").map_or(value, |(value, _)| value);
+        // A second call's arguments must not replace the first's.
+        let key = if fields.contains_key(key) { format!("{key}{}", fields.len()) } else { key.to_owned() };
+        fields.insert(key, value.into());
+    }
+    let action = if fields.is_empty() {
+        Action::new(name, body.split_once("</").map_or(body, |(arguments, _)| arguments), knowledge)
+    } else {
+        Action::of_value(name, Value::Object(fields), knowledge)
+    };
+    Some(action)
+}
+
+/// A JSON object that names a tool or lists commands: the whole reply, in `<tool_call>` tags, or in a code block.
+fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
+    let tagged = || text.find("<tool_call>").and_then(|start| text.get(start + text[start..].find('{')?..));
+    let fenced = || last_block(text, "```json", "```").map(|(block, _)| block);
+    let json = text.starts_with('{').then_some(text).or_else(tagged).or_else(fenced)?;
+    let Value::Object(mut fields) = serde_json::Deserializer::from_str(json).into_iter().next()?.ok()? else {
+        return None;
+    };
+    let lists = &knowledge.built_in.written;
+    let name = lists.name.iter().find_map(|key| Some(fields.get(key)?.as_str()?.to_owned())).filter(|name| is_name(name));
+    let action = match (name, lists.arguments.iter().find_map(|key| fields.remove(key))) {
+        (Some(name), Some(arguments)) => Action::of_value(&name, arguments, knowledge),
+        _ => match lists.commands.iter().find_map(|key| fields.remove(key))? {
+            Value::Array(commands) => Action::of_value("", script(&commands, knowledge), knowledge),
+            command => Action::of_value("", command, knowledge),
+        },
+    };
+    Some(action)
+}
+
+/// A list of commands as one script. An empty one only lets time pass.
+fn script(commands: &[Value], knowledge: &Knowledge) -> Value {
+    let keys = &knowledge.built_in.arguments.command;
+    let line = |command: &Value| {
+        let text = command.as_str().or_else(|| keys.iter().find_map(|key| command.get(key)?.as_str()));
+        text.map_or_else(|| command.to_string(), str::to_owned)
+    };
+    let script = commands.iter().map(line).collect::<Vec<_>>().join("\n");
+    if script.trim().is_empty() { "wait".into() } else { script.into() }
+}
+
+/// A line `Action: name`, then `Action Input: …`; or `Action: name[input]`.
+fn labelled(text: &str, knowledge: &Knowledge) -> Option<Action> {
+    let start = text.rfind("\nAction:").map(|at| at + 1).or_else(|| text.starts_with("Action:").then_some(0))?;
+    let rest = text[start + "Action:".len()..].trim_start();
+    if let Some(action) = json_call(rest, knowledge) {
+        return Some(action);
+    }
+    let (name, arguments) = rest.split_once("Action Input:").or_else(|| rest.split_once(['[', '(']))?;
+    is_name(name.trim()).then(|| Action::new(name.trim(), arguments, knowledge))
+}
+
+/// A closing XML element that is named like a tool, with an element per argument.
+fn element(text: &str, knowledge: &Knowledge) -> Option<Action> {
+    let (inner, name) = text.strip_suffix('>')?.rsplit_once("</")?;
+    if !is_name(name) || knowledge.tools.find(name).get(|profile| profile.kind).is_none() {
+        return None;
+    }
+    let start = inner.find(&format!("<{name}>"))?;
+    let body = inner[start + name.len() + 2..].trim();
+    let (mut fields, mut rest) = (Map::new(), body);
+    while let Some((key, after)) = rest.strip_prefix('<').and_then(|rest| rest.split_once('>'))
+        && let Some((value, after)) = after.split_once(&format!("</{key}>"))
+        && !fields.contains_key(key)
+    {
+        fields.insert(key.to_owned(), value.into());
+        rest = after.trim_start();
+    }
+    let arguments = if rest.is_empty() { Value::Object(fields) } else { body.into() };
+    Some(Action::of_value(name, arguments, knowledge))
+}

@@ -1,0 +1,78 @@
+//! Finds a sequence of steps that comes round again with the same results.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::registry::Detector;
+use super::{Finding, Rung};
+use super::step::{Run, Step};
+use super::thresholds::{Thresholds, within};
+use super::trail::Trail;
+
+/// Doing two things twice is common in healthy work.
+const FEWEST_REPEATS: u32 = 4;
+
+/// The settings of the `cycle` detector.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "CycleSettings")]
+pub struct Settings {
+    /// Turn the detector on.
+    pub enabled: bool,
+    /// The highest rung that it may reach.
+    pub max_rung: Rung,
+    /// The fewest steps in a cycle.
+    pub min_period: u32,
+    /// The most steps in a cycle.
+    pub max_period: u32,
+    /// Warn once a cycle has been gone through this often, and at least 4 steps were repeats.
+    pub laps: u32,
+    /// Halt this many steps after the warning. With 0 it only warns.
+    pub halt_after: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { enabled: true, max_rung: Rung::Halt, min_period: 2, max_period: 24, laps: 2, halt_after: 5 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cycle {
+    trail: Trail,
+}
+
+impl Detector for Cycle {
+    type Settings = Settings;
+
+    fn check(settings: &Settings) -> Result<(), String> {
+        within("min_period", settings.min_period, 2, 64)?;
+        within("max_period", settings.max_period, settings.min_period, 64)?;
+        within("laps", settings.laps, 2, 100)?;
+        within("halt_after", settings.halt_after, 0, 1000)
+    }
+
+    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
+        if step.is_finished() {
+            return None;
+        }
+        self.trail.push(step.summary.fingerprint, step, settings.max_period);
+        if step.gain.is_progress() || step.polls() {
+            self.trail.break_laps();
+            return None;
+        }
+        let needed = |period: u32| (period * (settings.laps - 1)).max(FEWEST_REPEATS);
+        let (period, repeats) = self.trail.periods().find(|&(period, repeats)| repeats >= needed(period))?;
+        // A shorter period explains the same steps better, and one of a single step is the `repeat` detector's.
+        if period < settings.min_period {
+            return None;
+        }
+        let warn = needed(period);
+        let halt = if settings.halt_after == 0 { 0 } else { warn + settings.halt_after };
+        let run = Run { count: repeats, since: (step.number + 1).saturating_sub(repeats + period) };
+        let laps = repeats / period + 1;
+        let reason = || format!("A cycle of {period} steps has run {laps} times with the same results.");
+        let finding = Thresholds { warn, halt }.finding(run, reason)?;
+        Some(Finding { tool: step.summary.tool.clone(), calls: self.trail.calls(period), ..finding })
+    }
+}

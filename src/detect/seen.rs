@@ -1,0 +1,51 @@
+//! A fixed-size memory of hashes that a turn has already shown.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Serialize};
+
+const SLOTS: usize = 8192;
+
+/// Sixteen-bit tags in pairs of slots. A full pair forgets its older tag, which makes old content look new: the safe error.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Seen {
+    /// Empty until the first insertion, since most turns have no calls.
+    tags: Vec<u16>,
+}
+
+impl Seen {
+    /// Remembers `hash`, and tells whether it was new.
+    pub fn insert(&mut self, hash: u64) -> bool {
+        if self.tags.is_empty() {
+            self.tags = vec![0; SLOTS];
+        }
+        let [a, b, .., c, d] = hash.to_le_bytes();
+        let (at, tag) = (usize::from(u16::from_le_bytes([a, b])) * 2 % SLOTS, u16::from_le_bytes([c, d]).max(1));
+        let (newer, older) = (self.tags[at], self.tags[at + 1]);
+        if newer != tag {
+            (self.tags[at], self.tags[at + 1]) = (tag, newer);
+        }
+        newer != tag && older != tag
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of_val(&self.tags[..])
+    }
+}
+
+impl From<Seen> for String {
+    fn from(seen: Seen) -> Self {
+        STANDARD.encode(seen.tags.iter().flat_map(|tag| tag.to_le_bytes()).collect::<Vec<_>>())
+    }
+}
+
+impl TryFrom<String> for Seen {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let bytes = STANDARD.decode(text).map_err(|_| "the table of seen lines is not base64")?;
+        let tags: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
+        if matches!(tags.len(), 0 | SLOTS) { Ok(Self { tags }) } else { Err("the table of seen lines has the wrong size") }
+    }
+}
