@@ -60,7 +60,8 @@ impl Action {
         }
         let command = effects(short, &tool, &arguments, knowledge);
         let name = Fingerprint::of(name);
-        let mut shape = Shape { knowledge, reads: command.kind == Kind::Read, words: WordSet::default(), left: READ_BYTES };
+        let mut shape =
+            Shape { knowledge, reads: command.kind == Kind::Read, words: WordSet::default(), left: READ_BYTES };
         Self {
             tool: short.to_owned(),
             id: Fingerprint::default(),
@@ -92,7 +93,8 @@ fn effects<'a>(name: &str, tool: &Tool, arguments: &'a Value, knowledge: &Knowle
     let carries_content = || lists.content.iter().any(|key| arguments.get(key).is_some());
     let kind = kind.unwrap_or_else(|| if carries_content() { Kind::Edit } else { Kind::Other });
     let file = tool.get(|profile| profile.target.as_ref()).into_iter().chain(&lists.file).find_map(text);
-    let named_to_advance = || name_words(operation.unwrap_or(bare_name(name))).any(|word| knowledge.advancing.has(word));
+    let named_to_advance =
+        || name_words(operation.unwrap_or(bare_name(name))).any(|word| knowledge.advancing.has(word));
     Command {
         kind,
         writes: kind == Kind::Edit,
@@ -164,8 +166,8 @@ impl Shape<'_> {
             let in_a_name = token.gap == u64::from(b'_')
                 || token.gap == u64::from(b'/')
                 || matches!(tokens.rest(), [b'.' | b'_' | b'/', ..]);
-            let is_cursor = token.class == Class::Number
-                && ((self.reads && !in_a_name) || self.knowledge.cursors.has(previous));
+            let is_cursor =
+                token.class == Class::Number && ((self.reads && !in_a_name) || self.knowledge.cursors.has(previous));
             if !is_cursor {
                 hash = mix(hash, token.hash.wrapping_add(token.gap));
             }

@@ -22,11 +22,12 @@ pub struct MessagePatterns {
 impl MessagePatterns {
     /// The built-in patterns and `own`.
     pub(super) fn with(&self, own: &Self) -> Result<Self, String> {
-        let join = |key: &str, built_in: &[String], own: &[String]| {
-            match own.iter().position(|pattern| pattern.trim_matches('*').is_empty()) {
-                Some(index) => Err(format!("messages.{key}[{index}]: this pattern would match every message")),
-                None => Ok([built_in, own].concat()),
-            }
+        let join = |key: &str, built_in: &[String], own: &[String]| match own
+            .iter()
+            .position(|pattern| pattern.trim_matches('*').is_empty())
+        {
+            Some(index) => Err(format!("messages.{key}[{index}]: this pattern would match every message")),
+            None => Ok([built_in, own].concat()),
         };
         Ok(Self {
             machine: join("machine", &self.machine, &own.machine)?,

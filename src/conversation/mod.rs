@@ -23,12 +23,12 @@ pub use knowledge::Knowledge;
 pub use messages::MessagePatterns;
 pub use noise::NoiseSettings;
 pub use outcome::{Outcome, ResultPhrases, Status};
+pub use part::{Call, Part, RawReply, Returned, ToolResult};
 pub use profile::{Kind, ToolProfile};
 pub use prose::Prose;
 pub use reply::Reply;
 pub use token::WordSet;
 pub use written::Markup;
-pub use part::{Call, Part, RawReply, Returned, ToolResult};
 
 /// Every note, notice and halt message begins with this.
 pub const MARKER: &str = "[loopfuse]";

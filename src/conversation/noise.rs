@@ -35,7 +35,9 @@ impl Noise {
             Regex::new(pattern).map_err(|error| format!("noise.patterns[{index}]: {error}"))
         };
         Ok(Self {
-            labels: Terms::new(built_in.labels.iter().chain(&own.labels).map(|label| label.replace(['_', '-', ':', '='], " "))),
+            labels: Terms::new(
+                built_in.labels.iter().chain(&own.labels).map(|label| label.replace(['_', '-', ':', '='], " ")),
+            ),
             units: Terms::new(built_in.units.iter().chain(&own.units)),
             patterns: own.patterns.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
         })

@@ -92,7 +92,7 @@ impl Shell {
                 if !among(&self.read) && !among(&self.neutral) {
                     command.kind = Kind::Shell;
                 } else if !piped && among(&self.show_file) {
-                    command.file = words.rfind(|text| text.contains(['.', '/']));
+                    command.file = words.filter(|text| text.contains(['.', '/'])).last();
                     files += 1;
                 }
             }

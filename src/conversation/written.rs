@@ -85,7 +85,8 @@ fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
         return None;
     };
     let lists = &knowledge.built_in.written;
-    let name = lists.name.iter().find_map(|key| Some(fields.get(key)?.as_str()?.to_owned())).filter(|name| is_name(name));
+    let name =
+        lists.name.iter().find_map(|key| Some(fields.get(key)?.as_str()?.to_owned())).filter(|name| is_name(name));
     let action = match (name, lists.arguments.iter().find_map(|key| fields.remove(key))) {
         (Some(name), Some(arguments)) => Action::of_value(&name, arguments, knowledge),
         _ => match lists.commands.iter().find_map(|key| fields.remove(key))? {

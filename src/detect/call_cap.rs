@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Run, Step};
 use super::thresholds::{Thresholds, gravest};
+use super::{Finding, Rung};
 use crate::conversation::Fingerprint;
 
 /// The most tools that are counted apart.

@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Run, Step};
 use super::thresholds::{Thresholds, within};
 use super::trail::Trail;
+use super::{Finding, Rung};
 use crate::conversation::Fingerprint;
 
 /// The settings of the `call_pattern` detector.
@@ -81,7 +81,8 @@ impl CallPattern {
         }
         let fits = |period| period >= settings.min_period && period * settings.laps <= settings.window;
         let mut periods = self.trail.periods();
-        let (period, repeats) = periods.find(|&(period, repeats)| fits(period) && repeats / period + 1 >= settings.laps)?;
+        let (period, repeats) =
+            periods.find(|&(period, repeats)| fits(period) && repeats / period + 1 >= settings.laps)?;
         Some((period, format!("A pattern of {period} calls has run {} times in a row.", repeats / period + 1)))
     }
 }

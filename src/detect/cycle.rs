@@ -4,10 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Run, Step};
 use super::thresholds::{Thresholds, within};
 use super::trail::Trail;
+use super::{Finding, Rung};
 
 /// Doing two things twice is common in healthy work.
 const FEWEST_REPEATS: u32 = 4;

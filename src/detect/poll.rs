@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Gain, Step};
 use super::thresholds::{Thresholds, gravest};
+use super::{Finding, Rung};
 
 /// The settings of the `poll` detector.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Act, Gain, Step};
 use super::thresholds::{Thresholds, gravest, within};
+use super::{Finding, Rung};
 
 /// The settings of the `repeat` detector.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Act, Gain, Run, Step};
 use super::thresholds::{Thresholds, gravest};
+use super::{Finding, Rung};
 use crate::conversation::{Fingerprint, Kind, StepNumber};
 
 /// The most files that are followed.

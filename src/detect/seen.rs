@@ -46,6 +46,10 @@ impl TryFrom<String> for Seen {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let bytes = STANDARD.decode(text).map_err(|_| "the table of seen lines is not base64")?;
         let tags: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
-        if matches!(tags.len(), 0 | SLOTS) { Ok(Self { tags }) } else { Err("the table of seen lines has the wrong size") }
+        if matches!(tags.len(), 0 | SLOTS) {
+            Ok(Self { tags })
+        } else {
+            Err("the table of seen lines has the wrong size")
+        }
     }
 }

@@ -4,9 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::{Finding, Rung};
 use super::step::{Gain, Run, Step, Turn};
 use super::thresholds::{Thresholds, within};
+use super::{Finding, Rung};
 use crate::conversation::{Prose, StepNumber};
 
 /// The settings of the `text` detector.
@@ -34,7 +34,16 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 3, halt: 8, window: 10, min_length: 20, similarity: 0.9, despite_progress: false }
+        Self {
+            enabled: true,
+            max_rung: Rung::Halt,
+            warn: 3,
+            halt: 8,
+            window: 10,
+            min_length: 20,
+            similarity: 0.9,
+            despite_progress: false,
+        }
     }
 }
 
@@ -65,7 +74,11 @@ impl Detector for Text {
     fn check(settings: &Settings) -> Result<(), String> {
         Thresholds { warn: settings.warn, halt: settings.halt }.check("")?;
         within("window", settings.window, settings.warn, 100)?;
-        if (0.75..=1.0).contains(&settings.similarity) { Ok(()) } else { Err("similarity: must be from 0.75 to 1".into()) }
+        if (0.75..=1.0).contains(&settings.similarity) {
+            Ok(())
+        } else {
+            Err("similarity: must be from 0.75 to 1".into())
+        }
     }
 
     fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
@@ -87,7 +100,8 @@ impl Text {
             self.progress_at = step.number;
         }
         remember(&mut self.narration, said.clone(), settings);
-        let same = |own: &Prose, other: &Prose| own.length >= settings.min_length && own.resembles(other, settings.similarity);
+        let same =
+            |own: &Prose, other: &Prose| own.length >= settings.min_length && own.resembles(other, settings.similarity);
         let run_from = |first: StepNumber| {
             let mut run = Run::default();
             let alike = |other: &&Said| same(&said.text, &other.text) || same(&said.reasoning, &other.reasoning);

@@ -1,9 +1,13 @@
 //! Everything that a policy can set, and the compiled form that requests are judged by.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile};
+use crate::detect;
 
 /// Whether verdicts are acted on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +47,16 @@ pub enum HaltForm {
 pub struct Settings {
     /// Whether verdicts are acted on.
     pub mode: Mode,
+    /// The detectors that read a conversation's history.
+    pub detectors: detect::Settings,
+    /// Tool profiles, by name or glob.
+    pub tools: BTreeMap<String, ToolProfile>,
+    /// More volatile parts of results to mask.
+    pub noise: NoiseSettings,
+    /// More phrases by which a result says that it failed, is still running or is a stub.
+    pub results: ResultPhrases,
+    /// More patterns of user-role text that no human wrote.
+    pub messages: MessagePatterns,
     /// What each rung does.
     pub ladder: LadderSettings,
     /// The text of notes, notices and halts.
@@ -170,11 +184,15 @@ pub struct Policy {
     pub name: String,
     /// What the policy was compiled from.
     pub settings: Settings,
+    /// Tool profiles, masks and message patterns: the built-in ones and the policy's own.
+    pub knowledge: Knowledge,
 }
 
 impl Policy {
     /// Compiles `settings`. An error begins with the key at fault.
     pub fn new(name: &str, settings: Settings) -> Result<Self, String> {
-        Ok(Self { name: name.to_owned(), settings })
+        settings.detectors.check()?;
+        let knowledge = Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages)?;
+        Ok(Self { name: name.to_owned(), settings, knowledge })
     }
 }
