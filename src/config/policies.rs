@@ -216,12 +216,11 @@ impl Policies {
         if let Some(policy) = cache().get(&matched) {
             return Arc::clone(policy);
         }
-        let entries = matched.iter().map(|index| &self.entries[*index]);
-        let name = entries.clone().map(|entry| entry.alone.name.as_str()).collect::<Vec<_>>().join("+");
-        let trees = std::iter::once(&self.base).chain(entries.map(|entry| &entry.overrides));
-        let policy = compile(&name, trees).unwrap_or_else(|problem| {
-            tracing::warn!(policies = name, %problem, "these policies contradict each other, so the last applies alone");
-            Arc::clone(&self.entries[last].alone)
+        let alone = &self.entries[last].alone;
+        let trees = std::iter::once(&self.base).chain(matched.iter().map(|index| &self.entries[*index].overrides));
+        let policy = compile(&alone.name, trees).unwrap_or_else(|problem| {
+            tracing::warn!(policy = alone.name, %problem, "a policy contradicts earlier matches, so it applies alone");
+            Arc::clone(alone)
         });
         cache().put(matched, Arc::clone(&policy));
         policy

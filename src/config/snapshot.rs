@@ -64,7 +64,7 @@ impl Snapshot {
         self.router.route(request)
     }
 
-    /// The policy for a request. Where several match, its name is theirs joined by `+`.
+    /// The policy for a request. Where several match, it bears the name of the last.
     pub fn policy(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
         self.policies.select(request)
     }

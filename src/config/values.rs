@@ -144,6 +144,7 @@ impl Serialize for Glob {
 /// One value, or a list of which any may match.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
+#[schemars(inline)]
 pub enum AnyOf<T> {
     One(T),
     Many(Vec<T>),
@@ -180,6 +181,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for AnyOf<T> {
 /// A number, or text that spells one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a whole number or text")]
+#[schemars(inline)]
 pub(super) enum Spelled {
     Number(u64),
     Text(String),

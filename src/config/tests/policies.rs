@@ -47,7 +47,7 @@ const LAYERED: &str = "
 #[test]
 fn matches_apply_in_order_key_by_key() {
     let long = policy(&load(LAYERED), "default", "long", &[]);
-    assert_eq!(long.name, "all+long");
+    assert_eq!(long.name, "long");
     assert_eq!(long.settings.mode, Mode::Observe);
     assert_eq!((long.settings.budget.steps, long.settings.budget.tokens), (Some(30), Some(100)));
 }
