@@ -14,6 +14,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/icon.svg", "image/svg+xml", include_str!("icon.svg")),
     ("/page/base.css", CSS, include_str!("base.css")),
+    ("/page/layout.css", CSS, include_str!("layout.css")),
     ("/page/incidents.css", CSS, include_str!("incidents.css")),
     ("/page/api.js", JS, include_str!("api.js")),
     ("/page/confirm.js", JS, include_str!("confirm.js")),
