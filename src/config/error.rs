@@ -32,8 +32,8 @@ impl Problem {
 
     /// A fault whose message begins with its dotted key, as `Policy::new` gives it.
     pub(super) fn keyed(text: &str) -> Self {
-        let (key, message) = text.split_once(' ').unwrap_or((text, "is not valid"));
-        Self::at(key.trim_end_matches(':'), message)
+        let (key, message) = text.split_once(": ").or_else(|| text.split_once(' ')).unwrap_or((text, "is not valid"));
+        Self::at(key, message)
     }
 
     /// The same fault, in entry `index` of the list `list`.

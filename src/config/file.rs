@@ -55,6 +55,10 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
             drop_blanks(&mut tree, Shape::root());
             Ok(Layer { place, tree })
         }
+        // Text copied from a web page brings these along, and no editor shows them.
+        Err(message) if String::from_utf8_lossy(bytes).contains('\u{a0}') => {
+            Err(ConfigError::new(place, format!("{message} (the file holds no-break spaces; make them plain ones)")))
+        }
         Err(message) => Err(ConfigError::new(place, message)),
     }
 }

@@ -46,7 +46,8 @@ pub(super) fn blame(layers: &[Layer], problem: &Problem) -> ConfigError {
 /// Merges `trees` key by key, the later winning, and reads the result. A list is replaced whole.
 pub(super) fn merge<'a, T: DeserializeOwned>(trees: impl IntoIterator<Item = &'a Tree>) -> Result<T, Problem> {
     let merged = trees.into_iter().fold(Figment::new(), |merged, tree| merged.merge(Serialized::defaults(tree)));
-    Ok(merged.extract()?)
+    // Templating tools quote everything, so "8" is taken for a number and "true" for a boolean.
+    Ok(merged.extract_lossy()?)
 }
 
 /// The keys and values of a struct.

@@ -137,7 +137,7 @@ struct Entry {
 
 impl Entry {
     fn new(rule: &PolicyRule, base: &Tree, routes: &[&str], earlier: &[Self]) -> Result<Self, Problem> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if !(1..=64).contains(&rule.name.len()) || !rule.name.chars().all(is_plain) {
             return Err(Problem::at("name", "expected 1 to 64 letters, digits, dots, hyphens or underscores"));
         }

@@ -111,7 +111,6 @@ impl Config {
             ("webhooks", self.webhooks != running.webhooks),
             ("server.tls", self.server.tls != running.server.tls),
             ("server.workers", self.server.workers != running.server.workers),
-            ("server.header_timeout", self.server.header_timeout != running.server.header_timeout),
             ("egress.ca_file", self.egress.ca_file != running.egress.ca_file),
             ("egress.connect_timeout", self.egress.connect_timeout != running.egress.connect_timeout),
             ("egress.pool_idle", self.egress.pool_idle != running.egress.pool_idle),

@@ -66,6 +66,17 @@ impl Source {
             .and_then(|tree| Snapshot::new(tree, &self.inherited))
             .map_err(|problem| layers::blame(&layers, &problem))
     }
+
+    /// The snapshot that follows `current`. A file that has been emptied is refused: that is what a failed export
+    /// leaves, and the defaults would send traffic to the public hosts.
+    pub fn reload(&self, content: &[u8], current: &Snapshot) -> Result<Snapshot, ConfigError> {
+        if let Some(path) = self.file.as_ref().filter(|_| content.trim_ascii().is_empty()) {
+            return Err(ConfigError::new(path.display().to_string(), "the file is empty"));
+        }
+        let mut next = self.load_content(content)?;
+        next.generation = current.generation + 1;
+        Ok(next)
+    }
 }
 
 impl Flags {

@@ -177,3 +177,16 @@ fn only_settings_read_at_start_up_need_a_restart() {
     let changed = load("listen = 1\nmode = 'observe'\nupstream = 'http://h'\nadmin.secret = 's'\nserver.drain = '1s'");
     assert_eq!(changed.settings.needing_restart(&load("").settings), ["listen", "admin"]);
 }
+
+#[test]
+fn quoted_numbers_and_booleans_are_read() {
+    assert_eq!(
+        load("budget.steps = '40'\ncheckpoints.enabled = 'true'").hash,
+        load("budget.steps = 40\ncheckpoints.enabled = true").hash
+    );
+}
+
+#[test]
+fn a_no_break_space_is_pointed_out() {
+    assert!(refusal("mode =\u{a0}'observe'").ends_with("(the file holds no-break spaces; make them plain ones)"));
+}

@@ -72,6 +72,7 @@ fn a_policy_that_cannot_work_is_refused_at_load() {
         ("name = 'b+c'", "name: expected 1 to 64 letters, digits, dots, hyphens or underscores"),
         ("name = 'b'\nfinl = true", "finl: unknown key; did you mean `final`?"),
         ("name = 'b'\nbudget.step = 1", "budget.step: unknown key; did you mean `steps`?"),
+        ("name = 'b'\ndetectors.repeat.warn = 1", "detectors.repeat.warn: must be 2 or more"),
         ("name = 'b'\nmatch.modle = 'm'", "match.modle: unknown key; did you mean `model`?"),
         ("name = 'b'\nmatch.route = 'lab'", "match.route: unknown route; expected one of `default`"),
         ("name = 'b'\nmatch.header.x-tier = 2", "match.header.x-tier: expected text in quotes, or a list of such"),
@@ -82,4 +83,12 @@ fn a_policy_that_cannot_work_is_refused_at_load() {
             format!("policies[1].{message}")
         );
     }
+}
+
+#[test]
+fn of_policies_that_contradict_each_other_the_last_applies_alone() {
+    let snapshot =
+        load("policies = [{ name = 'a', detectors.repeat.warn = 7 }, { name = 'b', detectors.repeat.halt = 5 }]");
+    let repeat = &snapshot.shown(&policy(&snapshot, "default", "m", &[]))["detectors"]["repeat"];
+    assert_eq!((&repeat["warn"], &repeat["halt"]), (&3.into(), &5.into()));
 }
