@@ -65,6 +65,8 @@ pub struct Settings {
     pub budget: Budget,
     /// Blocks one call made several times in quick succession, whatever its results.
     pub burst: Burst,
+    /// The guards that watch each reply as it is written.
+    pub guards: crate::detect::GuardSettings,
 }
 
 /// What each rung of the ladder does.
@@ -191,6 +193,7 @@ pub struct Policy {
 impl Policy {
     /// Compiles `settings`. An error begins with the key at fault.
     pub fn new(name: &str, settings: Settings) -> Result<Self, String> {
+        settings.guards.check()?;
         settings.detectors.check()?;
         let knowledge = Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages)?;
         Ok(Self { name: name.to_owned(), settings, knowledge })

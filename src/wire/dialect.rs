@@ -2,6 +2,7 @@
 
 use super::fields::Fields;
 use super::json::Json;
+use super::reply::Replies;
 use super::{Api, Edit, Envelope, Fault, Item, Request, Stamp, anthropic, chat, gemini, responses};
 use crate::conversation::Part;
 
@@ -38,6 +39,9 @@ pub struct Dialect {
     pub text_reply: fn(&Envelope, &str, Stamp) -> serde_json::Value,
     /// A final message as server-sent events.
     pub text_stream: fn(&Envelope, &str, Stamp) -> String,
+
+    /// The replies that pass through.
+    pub replies: Replies,
 }
 
 impl Api {

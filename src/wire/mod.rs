@@ -10,18 +10,24 @@ mod fields;
 mod gemini;
 pub mod json;
 mod recorded;
+mod reply;
 mod request;
 mod responses;
 #[cfg(test)]
 mod samples;
 mod splice;
+mod stream;
 mod synthetic;
 mod target;
+mod transcript;
 
 pub use api::{Api, Envelope, Usage};
 pub use edit::refuses_thinking;
 pub use recorded::{NotRecorded, Recorded};
+pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};
+pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader, stream_error};
 pub use synthetic::{Fault, Stamp, Synthetic};
 pub use target::target_with_model;
+pub use transcript::{Finish, ModelReply, Position, Transcript};

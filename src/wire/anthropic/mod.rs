@@ -1,7 +1,9 @@
 //! Anthropic Messages.
 
 mod edit;
+mod reply;
 mod request;
+mod stream;
 mod synthetic;
 
 use super::dialect::Dialect;
@@ -21,4 +23,5 @@ pub const DIALECT: Dialect = Dialect {
     error: synthetic::error,
     text_reply: synthetic::text_reply,
     text_stream: synthetic::text_stream,
+    replies: reply::REPLIES,
 };

@@ -72,7 +72,7 @@ fn client_part(block: Json<'_>) -> Part<'_> {
 }
 
 /// Tools that the provider ran, and their results, are passed over.
-fn model_part(block: Json<'_>) -> Option<Part<'_>> {
+pub fn model_part(block: Json<'_>) -> Option<Part<'_>> {
     let [kind, text, thinking, id, name, input] = block.pick(["type", "text", "thinking", "id", "name", "input"]);
     match &*content::text(kind) {
         "tool_use" => Some(Part::Call(Call {

@@ -23,18 +23,26 @@ pub fn text_reply(envelope: &Envelope, text: &str, stamp: Stamp) -> Value {
 }
 
 pub fn text_stream(envelope: &Envelope, text: &str, stamp: Stamp) -> String {
-    event_stream([
-        json!({"type": "message_start", "message": message(envelope, stamp, &[], None)}),
-        json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
-        json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
-        json!({"type": "content_block_stop", "index": 0}),
-        json!({
-            "type": "message_delta",
-            "delta": {"stop_reason": "end_turn", "stop_sequence": null},
-            "usage": {"output_tokens": 0},
-        }),
+    let start = json!({"type": "message_start", "message": message(envelope, stamp, &[], None)});
+    event_stream([start].into_iter().chain(text_block(0, text)).chain(message_end("end_turn", 0)))
+}
+
+/// The events of a text block: its start, its only delta and its stop.
+pub fn text_block(index: u64, text: &str) -> [Value; 3] {
+    [
+        json!({"type": "content_block_start", "index": index, "content_block": {"type": "text", "text": ""}}),
+        json!({"type": "content_block_delta", "index": index, "delta": {"type": "text_delta", "text": text}}),
+        json!({"type": "content_block_stop", "index": index}),
+    ]
+}
+
+/// The events after the last block.
+pub fn message_end(stop_reason: &str, output_tokens: u64) -> [Value; 2] {
+    let delta = json!({"stop_reason": stop_reason, "stop_sequence": null});
+    [
+        json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": output_tokens}}),
         json!({"type": "message_stop"}),
-    ])
+    ]
 }
 
 fn message(envelope: &Envelope, stamp: Stamp, content: &[Value], stop_reason: Option<&str>) -> Value {

@@ -1,7 +1,9 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
 mod edit;
+mod reply;
 mod request;
+mod stream;
 mod synthetic;
 
 use super::dialect::Dialect;
@@ -24,4 +26,5 @@ pub const DIALECT: Dialect = Dialect {
     error: synthetic::error,
     text_reply: synthetic::text_reply,
     text_stream: synthetic::text_stream,
+    replies: reply::REPLIES,
 };

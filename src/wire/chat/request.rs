@@ -120,12 +120,12 @@ fn read_block<'a>(block: Json<'a>, parts: &mut Vec<Part<'a>>) {
 }
 
 /// Some servers fill the kind that is not in use with an empty object.
-fn tool_call(entry: Json<'_>) -> Option<Call<'_>> {
+pub fn tool_call(entry: Json<'_>) -> Option<Call<'_>> {
     let [id, function, custom] = entry.pick(["id", "function", "custom"]);
     [function, custom].into_iter().flatten().find_map(|kind| call(id, kind))
 }
 
-fn call<'a>(id: Option<Json<'a>>, function: Json<'a>) -> Option<Call<'a>> {
+pub fn call<'a>(id: Option<Json<'a>>, function: Json<'a>) -> Option<Call<'a>> {
     let [name, arguments, input] = function.pick(["name", "arguments", "input"]);
     let name = name?.as_str().filter(|name| !name.is_empty())?;
     Some(Call { id: content::text(id), name, arguments: content::text_or_json(arguments.or(input)) })

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::wire::synthetic::event_stream;
-use crate::wire::{Envelope, Fault, Stamp};
+use crate::wire::{Envelope, Fault, Stamp, Usage};
+
+/// The last event of a stream.
+pub const DONE: &str = "data: [DONE]\n\n";
 
 /// Responses has the same errors.
 pub fn error(fault: &Fault<'_>) -> Value {
@@ -18,15 +21,15 @@ pub fn error(fault: &Fault<'_>) -> Value {
 
 pub fn text_reply(envelope: &Envelope, text: &str, stamp: Stamp) -> Value {
     let choice = json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
-    with_usage(completion("chat.completion", envelope, stamp, &[choice]))
+    with_usage(completion("chat.completion", envelope, stamp, &[choice]), Usage::default())
 }
 
 pub fn text_stream(envelope: &Envelope, text: &str, stamp: Stamp) -> String {
     let chunk = |choices: &[Value]| completion("chat.completion.chunk", envelope, stamp, choices);
     let said = chunk(&[json!({"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": null})]);
     let finished = chunk(&[json!({"index": 0, "delta": {}, "finish_reason": "stop"})]);
-    let usage = envelope.stream_usage.then(|| with_usage(chunk(&[])));
-    event_stream([said, finished].into_iter().chain(usage)) + "data: [DONE]\n\n"
+    let usage = envelope.stream_usage.then(|| with_usage(chunk(&[]), Usage::default()));
+    event_stream([said, finished].into_iter().chain(usage)) + DONE
 }
 
 fn completion(object: &str, envelope: &Envelope, stamp: Stamp, choices: &[Value]) -> Value {
@@ -39,7 +42,8 @@ fn completion(object: &str, envelope: &Envelope, stamp: Stamp, choices: &[Value]
     })
 }
 
-fn with_usage(mut completion: Value) -> Value {
-    completion["usage"] = json!({"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0});
+pub fn with_usage(mut completion: Value, Usage { input, output }: Usage) -> Value {
+    let total = input.saturating_add(output);
+    completion["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": total});
     completion
 }

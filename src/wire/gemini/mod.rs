@@ -1,7 +1,10 @@
 //! Gemini generateContent.
 
 mod edit;
+mod partial;
+mod reply;
 mod request;
+mod stream;
 mod synthetic;
 
 use super::dialect::Dialect;
@@ -21,4 +24,5 @@ pub const DIALECT: Dialect = Dialect {
     error: synthetic::error,
     text_reply: synthetic::text_reply,
     text_stream: synthetic::text_stream,
+    replies: reply::REPLIES,
 };

@@ -80,7 +80,7 @@ pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
     }
 }
 
-fn model_part(part: Json<'_>) -> Option<Part<'_>> {
+pub fn model_part(part: Json<'_>) -> Option<Part<'_>> {
     let [text, thought, camel, snake] = part.pick(["text", "thought", "functionCall", "function_call"]);
     if let Some(call) = camel.or(snake) {
         let [id, name, args] = call.pick(["id", "name", "args"]);

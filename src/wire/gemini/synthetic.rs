@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::wire::synthetic::event_stream;
-use crate::wire::{Envelope, Fault, Stamp};
+use crate::wire::{Envelope, Fault, Stamp, Usage};
 
 pub fn error(fault: &Fault<'_>) -> Value {
     let status = match fault.status {
@@ -21,11 +21,17 @@ pub fn error(fault: &Fault<'_>) -> Value {
 }
 
 pub fn text_reply(envelope: &Envelope, text: &str, stamp: Stamp) -> Value {
+    last_chunk(envelope, &format!("loopfuse{:016x}", stamp.id), text, Usage::default())
+}
+
+/// A whole reply, or the chunk that finishes a stream.
+pub fn last_chunk(envelope: &Envelope, id: &str, text: &str, Usage { input, output }: Usage) -> Value {
+    let total = input.saturating_add(output);
     let reply = json!({
         "candidates": [{"index": 0, "content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}],
-        "usageMetadata": {"promptTokenCount": 0, "candidatesTokenCount": 0, "totalTokenCount": 0},
+        "usageMetadata": {"promptTokenCount": input, "candidatesTokenCount": output, "totalTokenCount": total},
         "modelVersion": envelope.model,
-        "responseId": format!("loopfuse{:016x}", stamp.id),
+        "responseId": id,
     });
     if envelope.wrapped { json!({"response": reply}) } else { reply }
 }

@@ -14,7 +14,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use cursor::Cursor;
-pub use string::{quote, write_string};
+pub use string::{quote, unescape, write_string};
 
 /// The bytes are not JSON, not UTF-8, or nested more than [`scan::MAX_DEPTH`] deep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -82,6 +82,14 @@ impl<'a> Json<'a> {
     /// A string's text, borrowed unless it has escapes. A lone surrogate becomes U+FFFD.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         self.0.strip_prefix('"')?.strip_suffix('"').map(string::unescape)
+    }
+
+    /// Appends a string's text, or any other value as it was written.
+    pub fn append_to(self, text: &mut String) {
+        match self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+            Some(escaped) => string::unescape_into(escaped, text),
+            None => text.push_str(self.0),
+        }
     }
 
     pub fn as_bool(self) -> Option<bool> {

@@ -13,19 +13,24 @@ pub fn write_string(out: &mut Vec<u8>, text: &str) {
 }
 
 /// Decodes what stands between a string's quotes. The backslash of an escape that JSON lacks is kept as text.
-pub fn unescape(mut rest: &str) -> Cow<'_, str> {
-    let Some(mut at) = memchr::memchr(b'\\', rest.as_bytes()) else { return Cow::Borrowed(rest) };
-    let mut text = String::with_capacity(rest.len());
-    loop {
+pub fn unescape(escaped: &str) -> Cow<'_, str> {
+    if memchr::memchr(b'\\', escaped.as_bytes()).is_none() {
+        return Cow::Borrowed(escaped);
+    }
+    let mut text = String::with_capacity(escaped.len());
+    unescape_into(escaped, &mut text);
+    Cow::Owned(text)
+}
+
+/// [`unescape`], onto the end of `text`.
+pub fn unescape_into(mut rest: &str, text: &mut String) {
+    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
         let (character, length) = escape(&rest.as_bytes()[at..]).unwrap_or(('\\', 1));
         text.push_str(&rest[..at]);
         text.push(character);
         rest = &rest[at + length..];
-        match memchr::memchr(b'\\', rest.as_bytes()) {
-            Some(next) => at = next,
-            None => return Cow::Owned(text + rest),
-        }
     }
+    text.push_str(rest);
 }
 
 /// The character of the escape that `bytes` begin with, and the escape's length.

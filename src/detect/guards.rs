@@ -1,0 +1,68 @@
+//! The settings of the guards, which watch one reply as it is written.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Rung, flood, runaway, vacuous};
+
+/// The names of the guards that report findings.
+pub const GUARD_NAMES: &[&str] = &[runaway::NAME, flood::NAME];
+
+/// The guards.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct GuardSettings {
+    /// Asks again, once, when a finished reply says nothing.
+    pub vacuous: vacuous::VacuousSettings,
+    /// Cuts a stream whose text, reasoning or call arguments repeat without end.
+    pub runaway: runaway::RunawaySettings,
+    /// Cuts a reply that makes the same calls over and over.
+    pub flood: flood::FloodSettings,
+}
+
+impl GuardSettings {
+    /// Checks the ranges. An error begins with the key at fault.
+    pub fn check(&self) -> Result<(), String> {
+        let ranges = [
+            ("runaway.min_chars", self.runaway.min_chars, 200..=100_000),
+            ("runaway.max_period", self.runaway.max_period, 1..=20_000),
+            ("flood.call_copies", self.flood.call_copies, 2..=100_000),
+            ("flood.batch_copies", self.flood.batch_copies, 2..=100_000),
+        ];
+        match ranges.into_iter().find(|(_, value, range)| !range.contains(value)) {
+            Some((key, value, range)) => {
+                Err(format!("guards.{key}: {value} is not between {} and {}", range.start(), range.end()))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// A guard's finding. Its rung is the redirect: part of a reply is withheld, and the conversation goes on. A guard sees
+/// no history, so `since` is left at 0.
+pub(super) fn finding(guard: &str, tool: Option<&str>, reason: String) -> Finding {
+    Finding {
+        detector: guard.to_owned(),
+        rung: Rung::Redirect,
+        since: 0,
+        tool: tool.map(str::to_owned),
+        reason,
+        calls: Vec::new(),
+        steps_left: None,
+        patience: None,
+        across_turns: false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_out_of_range_is_refused_by_its_key() {
+        let mut settings = GuardSettings::default();
+        assert_eq!(settings.check(), Ok(()));
+        settings.flood.batch_copies = 1;
+        assert_eq!(settings.check().unwrap_err(), "guards.flood.batch_copies: 1 is not between 2 and 100000");
+    }
+}

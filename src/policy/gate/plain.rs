@@ -1,0 +1,84 @@
+//! The gate for a body that is not a stream.
+
+use bytes::{Bytes, BytesMut};
+
+use super::Passed;
+use super::flood_watch::FloodWatch;
+use super::rules::{Rules, cut_notice};
+use crate::wire::{self, Shape};
+
+pub struct PlainGate {
+    shape: Option<Shape>,
+    /// The body so far, up to the limit. `None` once it is known to be unreadable.
+    body: Option<BytesMut>,
+    holding: bool,
+}
+
+impl PlainGate {
+    pub fn new(rules: &Rules) -> Self {
+        Self { shape: None, body: Some(BytesMut::new()), holding: rules.alter }
+    }
+
+    pub fn shape(&self) -> Option<Shape> {
+        self.shape
+    }
+
+    pub fn holding(&self) -> bool {
+        self.holding
+    }
+
+    /// The body's shape, given the next chunk.
+    pub fn sniff(&mut self, chunk: &[u8]) -> Option<Shape> {
+        self.shape = self.shape.or_else(|| Shape::of(chunk));
+        self.shape
+    }
+
+    /// `chunk` after the white space that was held.
+    pub fn with_held(&mut self, chunk: Bytes) -> Bytes {
+        match self.release() {
+            held if held.is_empty() => chunk,
+            held => [held, chunk].concat().into(),
+        }
+    }
+
+    pub fn push(&mut self, chunk: Bytes, rules: &Rules) -> Bytes {
+        let Some(body) = &mut self.body else { return chunk };
+        if self.shape == Some(Shape::Unknown) || body.len() + chunk.len() > rules.limit {
+            let output = self.with_held(chunk);
+            self.body = None;
+            return output;
+        }
+        body.extend_from_slice(&chunk);
+        if self.holding { Bytes::new() } else { chunk }
+    }
+
+    /// The body is still read at the end, but can no longer be changed.
+    pub fn release(&mut self) -> Bytes {
+        let held = self.body.as_deref().filter(|_| self.holding).map(Bytes::copy_from_slice);
+        self.holding = false;
+        held.unwrap_or_default()
+    }
+
+    pub fn finish(self, rules: &Rules) -> Passed {
+        let body = self.body.unwrap_or_default().freeze();
+        let rest = if self.holding { body.clone() } else { Bytes::new() };
+        let Some(mut transcript) = wire::read_reply(rules.api, &body) else {
+            return Passed { rest, untouched: true, ..Passed::default() };
+        };
+        let mut watch = FloodWatch::default();
+        let finding = watch.update(&transcript, rules);
+        let keep = watch.excess().filter(|_| self.holding && rules.may_shorten());
+        let notice = match (&finding, keep) {
+            (Some(finding), Some(_)) if rules.may_write() => Some(cut_notice(finding)),
+            _ => rules.notice.clone().filter(|_| self.holding),
+        };
+        let revised = wire::revise_reply(&mut transcript, &body, keep, notice.as_deref(), rules.stamp);
+        Passed {
+            untouched: revised.is_none(),
+            rest: revised.map_or(rest, Bytes::from),
+            cut: keep.is_some(),
+            findings: finding.into_iter().collect(),
+            ..rules.summarise(Some(&transcript))
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! The gate for a stream. Only whole frames leave it, so that it can end the stream validly at any time.
+//!
+//! Every decision is made at the end of a frame, never of a chunk, which is why chunking changes nothing.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use super::flood_watch::FloodWatch;
+use super::outbox::{Outbox, SPARE_BYTES};
+use super::rules::{Rules, cut_notice};
+use super::{Hold, Passed};
+use crate::detect::{Channel, Finding, Runaway};
+use crate::wire::{Fault, Framer, Framing, Position, StreamReader, Transcript};
+
+/// The largest frame that is read, and the most that is kept of what one stream says.
+const MAX_READ_BYTES: usize = 16 << 20;
+
+pub struct StreamGate {
+    framer: Framer,
+    /// The start of a frame whose end has not arrived.
+    partial: Vec<u8>,
+    reader: StreamReader,
+    outbox: Outbox,
+    hold: Hold,
+    /// How much of the text is known to be without content.
+    blank: usize,
+    /// For each call, the frame that opened it.
+    openings: Vec<Opening>,
+    text: Runaway,
+    reasoning: Runaway,
+    arguments: Runaway,
+    floods: FloodWatch,
+    /// The first finding. The guards look no further.
+    finding: Option<Finding>,
+    altered: bool,
+    cut: bool,
+}
+
+#[derive(Clone)]
+struct Opening {
+    frame: Range<usize>,
+    before: Position,
+}
+
+impl StreamGate {
+    pub fn new(framing: Framing, rules: &Rules) -> Self {
+        Self {
+            framer: Framer::new(framing),
+            partial: Vec::new(),
+            reader: StreamReader::new(rules.api, framing, &rules.envelope, rules.notice.clone(), rules.stamp),
+            outbox: Outbox::default(),
+            hold: rules.hold,
+            blank: 0,
+            openings: Vec::new(),
+            text: Runaway::default(),
+            reasoning: Runaway::default(),
+            arguments: Runaway::default(),
+            floods: FloodWatch::default(),
+            finding: None,
+            altered: false,
+            cut: false,
+        }
+    }
+
+    pub fn transcript(&self) -> Option<&Transcript> {
+        self.reader.transcript()
+    }
+
+    pub fn holding(&self) -> bool {
+        self.hold != Hold::No
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.cut
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.transcript().is_some_and(Transcript::has_ended)
+    }
+
+    pub fn has_content(&self) -> bool {
+        self.transcript()
+            .is_none_or(|said| said.has_more_than_words() || said.has_reasoned() || !said.text().is_empty())
+    }
+
+    pub fn error_event(&self, fault: &Fault) -> Bytes {
+        self.reader.error_event(fault).into()
+    }
+
+    pub fn push(&mut self, chunk: Bytes, rules: &Rules) -> Bytes {
+        let nothing_waited = self.partial.is_empty() && self.outbox.is_empty();
+        let mut rest = &chunk[..];
+        while !rest.is_empty() && !self.cut {
+            // After a notice, frames are renumbered even when they are no longer read.
+            let framed = self.transcript().is_some() || self.altered;
+            let end = if framed { self.framer.frame_end(rest) } else { None };
+            let (piece, after) = rest.split_at(end.unwrap_or(rest.len()));
+            rest = after;
+            if !framed || self.partial.len() + piece.len() > rules.limit.min(MAX_READ_BYTES) {
+                self.relay(piece);
+            } else if end.is_some() && self.partial.is_empty() {
+                self.pass(piece, rules);
+            } else {
+                self.partial.extend_from_slice(piece);
+                if end.is_some() {
+                    self.pass_partial(rules);
+                }
+            }
+        }
+        if rules.alter {
+            return self.outbox.take((nothing_waited && !self.altered).then_some(chunk));
+        }
+        self.outbox.clear();
+        chunk
+    }
+
+    pub fn release(&mut self) -> Bytes {
+        if std::mem::replace(&mut self.hold, Hold::No) != Hold::No {
+            self.outbox.release_to(self.outbox.end());
+        }
+        self.outbox.take(None)
+    }
+
+    pub fn finish(mut self, rules: &Rules) -> Passed {
+        // A last event may lack its blank line. Half an event is passed on, but must not spoil the transcript.
+        if !self.cut && self.reader.is_whole(&self.partial) {
+            self.pass_partial(rules);
+        }
+        self.outbox.write(&self.partial);
+        self.outbox.release_to(self.outbox.end());
+        let summary = rules.summarise(self.reader.transcript());
+        Passed {
+            rest: if rules.alter { self.outbox.take(None) } else { Bytes::new() },
+            untouched: !self.altered,
+            cut: self.cut,
+            vacuous: summary.vacuous && !self.cut,
+            findings: self.finding.into_iter().collect(),
+            ..summary
+        }
+    }
+
+    /// Gives up reading, and lets `bytes` and all before them go.
+    fn relay(&mut self, bytes: &[u8]) {
+        self.reader.give_up();
+        self.hold = Hold::No;
+        self.outbox.write(&std::mem::take(&mut self.partial));
+        self.outbox.write(bytes);
+        self.outbox.release_to(self.outbox.end());
+    }
+
+    fn pass_partial(&mut self, rules: &Rules) {
+        let mut frame = std::mem::take(&mut self.partial);
+        self.pass(&frame, rules);
+        frame.clear();
+        frame.shrink_to(SPARE_BYTES);
+        self.partial = frame;
+    }
+
+    /// Takes one frame through its phases: read, guard, release.
+    fn pass(&mut self, frame: &[u8], rules: &Rules) {
+        let read = self.reader.read(frame);
+        self.altered |= !read.inserted.is_empty() || read.replaced.is_some();
+        self.outbox.write(&read.inserted);
+        let frame = self.outbox.write(read.replaced.as_deref().unwrap_or(frame));
+        let Some(transcript) = self.reader.transcript().filter(|said| said.weight() <= MAX_READ_BYTES) else {
+            return self.relay(&[]);
+        };
+        if transcript.call_count() > self.openings.len() {
+            self.openings.resize(transcript.call_count(), Opening { frame, before: read.before });
+            self.arguments = Runaway::default();
+        }
+        self.guard(rules);
+        self.release_what_may_go(rules);
+    }
+
+    fn guard(&mut self, rules: &Rules) {
+        if self.finding.is_none() {
+            if let Some((finding, in_call)) = self.find_runaway(rules) {
+                self.finding = Some(finding);
+                let call = self.first_held_call(self.openings.len().saturating_sub(1)).filter(|_| in_call);
+                return self.cut(call, rules.may_write(), rules);
+            }
+            self.finding = self.reader.transcript().and_then(|transcript| self.floods.update(transcript, rules));
+        }
+        // If the excess has left already, the cut falls before the next call.
+        if let Some(call) = self.floods.excess().and_then(|excess| self.first_held_call(excess)) {
+            self.cut(Some(call), rules.may_shorten(), rules);
+        }
+    }
+
+    /// The finding, and whether it concerns the last call.
+    fn find_runaway(&mut self, rules: &Rules) -> Option<(Finding, bool)> {
+        let settings = &rules.guards().runaway;
+        // Once the model has stopped, there is nothing left to save.
+        let said = self.reader.transcript().filter(|said| settings.enabled && said.finish().is_none())?;
+        let ran_away = |watch: &mut Runaway, text: &str| watch.check(text, &rules.request, settings);
+        if ran_away(&mut self.text, said.text()) {
+            return Some((Channel::Text.finding(), false));
+        }
+        if ran_away(&mut self.reasoning, said.reasoning()) {
+            return Some((Channel::Reasoning.finding(), false));
+        }
+        let call = said.open_call()?;
+        ran_away(&mut self.arguments, &call.arguments).then(|| (Channel::Arguments(&call.name).finding(), true))
+    }
+
+    /// The first call, from `first` on, of which the client has seen nothing.
+    fn first_held_call(&self, first: usize) -> Option<usize> {
+        let released = self.openings.partition_point(|opening| self.outbox.is_released(opening.frame.start));
+        Some(first.max(released)).filter(|&call| call < self.openings.len())
+    }
+
+    /// Takes back `from_call` and all after it, and ends the stream: validly if that is allowed and possible.
+    fn cut(&mut self, from_call: Option<usize>, validly: bool, rules: &Rules) {
+        let Some(finding) = self.finding.as_ref().filter(|_| rules.alter) else { return };
+        let message = cut_notice(finding);
+        let notice = rules.may_write().then_some(message.as_str());
+        if let Some(call) = from_call {
+            let Opening { frame, before } = &self.openings[call];
+            let retracted = self.outbox.retract(frame.start);
+            self.outbox.write(&self.reader.take_back(before, &retracted[..frame.len()], call, notice));
+        }
+        let ending = if validly { self.reader.end(notice) } else { None };
+        let fault = Fault { status: 403, code: "loop_detected", message: &message };
+        self.outbox.write(&ending.unwrap_or_else(|| self.reader.fail(&fault)));
+        self.altered = true;
+        self.cut = true;
+    }
+
+    fn release_what_may_go(&mut self, rules: &Rules) {
+        let overfull = self.outbox.held_bytes() > rules.limit;
+        if overfull || self.hold == Hold::UntilContent && !self.may_be_vacuous(rules) {
+            self.hold = Hold::No;
+        }
+        if self.hold == Hold::No {
+            let watched = self.reader.transcript().filter(|said| said.finish().is_none() && rules.alter && !overfull);
+            let suspect = watched.and_then(|transcript| self.floods.first_suspect(transcript, rules));
+            let opening = suspect.and_then(|call| self.openings.get(call));
+            self.outbox.release_to(opening.map_or(self.outbox.end(), |opening| opening.frame.start));
+        }
+    }
+
+    fn may_be_vacuous(&mut self, rules: &Rules) -> bool {
+        let Some(said) = self.reader.transcript().filter(|_| !self.cut) else { return false };
+        let added = &said.text()[std::mem::replace(&mut self.blank, said.text().len())..];
+        !said.has_more_than_words()
+            && !said.has_reasoned()
+            && rules.guards().vacuous.says_nothing_yet(said.text(), added)
+            && (!said.has_ended() || rules.is_vacuous(said))
+    }
+}

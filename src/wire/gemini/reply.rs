@@ -1,0 +1,84 @@
+//! Reads a Gemini reply. Each chunk of a stream has the same shape.
+
+use super::partial::PartialArguments;
+use super::{request, stream};
+use crate::conversation::Part;
+use crate::wire::json::{Json, quote};
+use crate::wire::reply::Replies;
+use crate::wire::transcript::{Open, Site};
+use crate::wire::{Edit, Finish, Stamp, Transcript, content};
+
+pub const REPLIES: Replies = Replies { read, notice, events: || Box::new(stream::Chunks::default()), stop_sequences };
+
+fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
+    let has_candidate = read_chunk(said, reply, body, &mut PartialArguments::default());
+    (has_candidate || said.finish() == Some(Finish::Stopped)).then_some(())
+}
+
+/// Returns whether the chunk has a candidate.
+pub fn read_chunk(said: &mut Transcript, chunk: Json<'_>, data: &[u8], partial: &mut PartialArguments) -> bool {
+    let keys = ["response", "candidates", "usageMetadata", "responseId", "modelVersion", "promptFeedback", "error"];
+    let mut fields = chunk.pick(keys);
+    if let [Some(wrapped), ..] = fields {
+        fields = wrapped.pick(keys);
+    }
+    let [_, candidates, usage, id, model, feedback, error] = fields;
+    said.identify(id, model);
+    if let Some(usage) = usage {
+        let [input, output @ ..] = usage.pick(["promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount"]);
+        said.count(&[input], &output);
+    }
+    if error.is_some() {
+        said.stop(Finish::Failed);
+    } else if feedback.is_some_and(|feedback| feedback.get("blockReason").is_some()) {
+        said.stop(Finish::Stopped);
+        said.end();
+    }
+    let Some(candidate) = content::blocks(candidates).next() else { return false };
+    let [index, message, finish] = candidate.pick(["index", "content", "finishReason"]);
+    if index.and_then(Json::as_u64).unwrap_or(0) > 0 {
+        return true;
+    }
+    if let Some(parts) = message.and_then(|message| message.get("parts")) {
+        parts.elements().for_each(|part| read_part(said, part, Site::of(part, parts, data), partial));
+    }
+    if let Some(reason) = finish.filter(|reason| !reason.is_empty() && !reason.is("FINISH_REASON_UNSPECIFIED")) {
+        partial.close(said);
+        said.stop(if reason.is("STOP") { Finish::Natural } else { Finish::Stopped });
+        said.end();
+    }
+    true
+}
+
+fn read_part(said: &mut Transcript, part: Json<'_>, site: Site, partial: &mut PartialArguments) {
+    let [text, thought, call] = part.pick(["text", "thought", "functionCall"]);
+    if let Some(call) = call {
+        said.progress.open = Open::Nothing;
+        if let Some(Part::Call(opened)) = call.get("name").and_then(|_| request::model_part(part)) {
+            partial.close(said);
+            said.begin_call(opened, None, site);
+        }
+        partial.read(said, call);
+    } else if text.is_none() {
+        said.progress.other_content |= part.members().any(|(key, _)| !key.starts_with("thought"));
+    } else if thought.is_some_and(Json::is_true) {
+        said.add_reasoning(text);
+        said.progress.open = Open::Reasoning;
+    } else if said.add_text(text) {
+        said.progress.open = Open::Text;
+    }
+}
+
+fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
+    said.before_calls(&text_part(&said.on_own_line(notice)))
+}
+
+/// Clients join adjacent text parts, so the part ends its line.
+pub fn text_part(line: &str) -> String {
+    format!(r#"{{"text":{}}}"#, quote(&format!("{line}\n")))
+}
+
+fn stop_sequences(body: Json<'_>) -> Option<Json<'_>> {
+    let config = request::either(body.get("request").unwrap_or(body), "generationConfig", "generation_config")?;
+    request::either(config, "stopSequences", "stop_sequences")
+}

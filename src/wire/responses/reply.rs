@@ -1,0 +1,76 @@
+//! Reads a Responses reply.
+
+use super::request::{self, NOTICE_ID};
+use super::stream;
+use super::synthetic::Message;
+use crate::conversation::Part;
+use crate::wire::json::Json;
+use crate::wire::reply::Replies;
+use crate::wire::transcript::{Open, Site};
+use crate::wire::{Edit, Finish, Stamp, Transcript, content};
+
+pub const REPLIES: Replies =
+    Replies { read, notice, events: || Box::new(stream::Items::default()), stop_sequences: |_| None };
+
+fn read(said: &mut Transcript, response: Json<'_>, body: &[u8]) -> Option<()> {
+    read_output(said, response.get("output")?, body);
+    read_summary(said, response);
+    said.stop(match &*content::text(response.get("status")) {
+        "completed" | "complete" | "" => Finish::Natural,
+        "failed" => Finish::Failed,
+        _ => Finish::Stopped,
+    });
+    Some(())
+}
+
+pub fn read_output(said: &mut Transcript, output: Json<'_>, data: &[u8]) {
+    for item in output.elements() {
+        let (_, parts) = read_item(said, item);
+        said.add_parts(parts, &Site::of(item, output, data));
+    }
+}
+
+/// Reads what a response object says besides its output and status.
+pub fn read_summary(said: &mut Transcript, response: Json<'_>) {
+    let [id, model, created, usage] = response.pick(["id", "model", "created_at", "usage"]);
+    said.identify(id, model);
+    said.created = created.and_then(Json::as_u64).unwrap_or(said.created);
+    if let Some([input, output]) = usage.map(|usage| usage.pick(["input_tokens", "output_tokens"])) {
+        said.count(&[input], &[output]);
+    }
+}
+
+/// An item's kind and parts. Content that is none of text, reasoning and calls is only noted.
+pub fn read_item<'a>(said: &mut Transcript, item: Json<'a>) -> (Open, Vec<Part<'a>>) {
+    let mut parts = Vec::new();
+    let [kind, blocks] = item.pick(["type", "content"]);
+    let kind = match &*content::text(kind) {
+        "message" => {
+            let texts = content::blocks(blocks).map(content::block_text);
+            for text in texts {
+                said.progress.other_content |= text.is_none();
+                parts.extend(text.map(Part::Text));
+            }
+            Open::Text
+        }
+        kind => {
+            request::read_item(item, &mut parts);
+            match parts.first() {
+                Some(Part::Call(_)) => Open::Call,
+                _ if kind == "reasoning" => Open::Reasoning,
+                _ => Open::Other,
+            }
+        }
+    };
+    said.progress.other_content |= kind == Open::Other;
+    (kind, parts)
+}
+
+/// The message item for a notice. Its id tells it apart when the client sends it back.
+pub fn notice_message(index: u64, stamp: Stamp) -> Message {
+    Message::new(&format!("{NOTICE_ID}{:016x}{index:x}", stamp.id), index)
+}
+
+fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, stamp: Stamp) -> Option<Edit> {
+    said.before_calls(&notice_message(0, stamp).finished(&[notice]).to_string())
+}

@@ -1,0 +1,65 @@
+//! Keeps a client waiting for a reply that is being held.
+
+use bytes::Bytes;
+
+use super::frame::{Frame, Framer, Framing};
+use super::{Context, Events};
+use crate::wire::json::Json;
+use crate::wire::{Api, Envelope, Fault, Stamp, Transcript, splice};
+
+/// The start of a body whose real content is not yet known.
+pub struct KeepAlive {
+    api: Api,
+    events: Box<dyn Events>,
+    context: Context,
+    beats: u64,
+}
+
+impl KeepAlive {
+    pub fn new(api: Api, envelope: &Envelope, stamp: Stamp) -> Self {
+        let context = Context { envelope: envelope.clone(), stamp };
+        Self { api, events: (api.dialect().replies.events)(), context, beats: 0 }
+    }
+
+    /// Bytes that reset the client's timer and say nothing. Before JSON, that is white space.
+    pub fn beat(&mut self) -> Bytes {
+        if !self.sends_events() {
+            return Bytes::from_static(b"\n");
+        }
+        self.beats += 1;
+        self.events.beat(self.beats - 1, &self.context).into()
+    }
+
+    /// Makes whole frames of a reply, real or synthetic, valid after the beats.
+    pub fn resume(&self, reply: Bytes) -> Bytes {
+        if self.beats == 0 {
+            return reply;
+        }
+        let mut resumed = Vec::with_capacity(reply.len());
+        for bytes in Framer::split(&reply) {
+            let frame = Frame::new(bytes, Framing::Events);
+            match Json::parse(&frame.data).map(|event| self.events.after_beats(event, &frame.data, self.beats)) {
+                Ok(None) => {}
+                Ok(Some(edits)) if !edits.is_empty() => resumed.extend(frame.with_data(&splice(&frame.data, &edits))),
+                _ => resumed.extend_from_slice(bytes),
+            }
+        }
+        resumed.into()
+    }
+
+    /// Ends the body with an error, when nothing but beats has been sent.
+    pub fn fail(&mut self, fault: &Fault<'_>) -> Bytes {
+        if !self.context.envelope.stream {
+            return self.api.error_body(fault).into();
+        }
+        let error = self.events.error(&Transcript::new(self.api), fault, &self.context);
+        if self.sends_events() {
+            return self.resume(error.into());
+        }
+        Framing::Array.last_frames(error, false).into()
+    }
+
+    fn sends_events(&self) -> bool {
+        self.context.envelope.stream && !self.context.envelope.array_stream
+    }
+}

@@ -1,0 +1,369 @@
+//! What a reply has said so far, in any API.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::json::Json;
+use super::{Api, Edit, Usage};
+use crate::conversation::{Call, Part, RawReply};
+
+/// What each call is taken to weigh besides its text.
+const CALL_WEIGHT: usize = 256;
+
+/// How many calls back a delta may reach when calls are interleaved.
+const CALLS_IN_REACH: usize = 256;
+
+/// What a reply or a stream said.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ModelReply {
+    /// The provider's id for the reply. May be empty.
+    pub id: String,
+    /// Text, reasoning and the calls that the client is to run.
+    pub raw: RawReply<'static>,
+    /// Token counts, where the provider gave them.
+    pub usage: Usage,
+}
+
+/// Why the model stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Finish {
+    /// It was done.
+    Natural,
+    /// It met a token limit, a stop sequence or a safety block, or is paused or queued.
+    Stopped,
+    /// The provider reported an error.
+    Failed,
+}
+
+/// What a stream is in the middle of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Open {
+    #[default]
+    Nothing,
+    Text,
+    Reasoning,
+    Call,
+    Other,
+}
+
+/// The state of a stream between two frames.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Progress {
+    pub open: Open,
+    /// The calls whose arguments are final.
+    pub closed_calls: usize,
+    /// The blocks or output items that have begun.
+    pub blocks: u64,
+    /// The number that the next event would carry.
+    pub sequence: u64,
+    pub role_sent: bool,
+    /// There is content besides text, reasoning and calls: an image, a refusal, a tool that the provider ran.
+    pub other_content: bool,
+    pub finish: Option<Finish>,
+    /// The API's last event has been read.
+    pub ended: bool,
+}
+
+/// A point between two frames, to which a transcript can be taken back.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    progress: Progress,
+    text: usize,
+    reasoning: usize,
+    items: usize,
+    last_arguments: usize,
+    pub(super) calls: usize,
+}
+
+/// A call, and where it was found.
+#[derive(Debug)]
+pub(super) struct SeenCall {
+    pub call: Call<'static>,
+    /// The index by which later deltas name it.
+    pub index: Option<u64>,
+    pub site: Site,
+}
+
+/// Where a call lies in the body or frame data that opened it.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Site {
+    pub element: Range<usize>,
+    /// The closing bracket of the array that holds the element.
+    pub list_end: usize,
+}
+
+impl Site {
+    pub fn of(element: Json, list: Json, data: &[u8]) -> Self {
+        Self { element: element.range_in(data), list_end: list.range_in(data).end - 1 }
+    }
+}
+
+/// A reply as far as it has been read. Whoever feeds it bounds its [`weight`](Self::weight).
+#[derive(Debug)]
+pub struct Transcript {
+    pub(super) api: Api,
+    pub(super) id: String,
+    pub(super) model: String,
+    pub(super) created: u64,
+    pub(super) text: String,
+    pub(super) reasoning: String,
+    pub(super) calls: Vec<SeenCall>,
+    pub(super) usage: Usage,
+    pub(super) progress: Progress,
+    /// Finished output items as they were sent, where the API's last event repeats them.
+    pub(super) items: Vec<String>,
+    /// The bytes kept besides text and reasoning.
+    pub(super) kept: usize,
+    /// The proxy's notice, which may be among the text.
+    pub(super) own_line: Option<String>,
+    interleaved: bool,
+}
+
+impl Transcript {
+    pub(super) fn new(api: Api) -> Self {
+        Self {
+            api,
+            id: String::new(),
+            model: String::new(),
+            created: 0,
+            text: String::new(),
+            reasoning: String::new(),
+            calls: Vec::new(),
+            usage: Usage::default(),
+            progress: Progress::default(),
+            items: Vec::new(),
+            kept: 0,
+            own_line: None,
+            interleaved: false,
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn reasoning(&self) -> &str {
+        &self.reasoning
+    }
+
+    /// The calls that have begun.
+    pub fn call_count(&self) -> usize {
+        self.calls.len()
+    }
+
+    pub fn call(&self, index: usize) -> Option<&Call<'static>> {
+        self.calls.get(index).map(|seen| &seen.call)
+    }
+
+    /// How many calls, from the first, have their final arguments.
+    pub fn closed_calls(&self) -> usize {
+        self.progress.closed_calls
+    }
+
+    /// The last call, if its arguments are still arriving.
+    pub fn open_call(&self) -> Option<&Call<'static>> {
+        self.calls[self.closed_calls()..].last().map(|seen| &seen.call)
+    }
+
+    /// A call began before the last one was whole, so the stream has no call boundary to be cut at.
+    pub fn is_interleaved(&self) -> bool {
+        self.interleaved
+    }
+
+    /// Whether the reply holds something for the client other than text and reasoning.
+    pub fn has_more_than_words(&self) -> bool {
+        !self.calls.is_empty() || self.progress.other_content
+    }
+
+    /// Whether the model has reasoned, visibly or not.
+    pub fn has_reasoned(&self) -> bool {
+        !self.reasoning.is_empty() || self.progress.open == Open::Reasoning
+    }
+
+    pub fn finish(&self) -> Option<Finish> {
+        self.progress.finish
+    }
+
+    /// Whether the API's last event has been read.
+    pub fn has_ended(&self) -> bool {
+        self.progress.ended
+    }
+
+    /// About how many bytes this holds.
+    pub fn weight(&self) -> usize {
+        self.text.len() + self.reasoning.len() + self.kept
+    }
+
+    pub fn to_reply(&self) -> ModelReply {
+        let calls = self.calls.iter().map(|seen| seen.call.clone()).collect();
+        let text = self
+            .own_line
+            .as_ref()
+            .map_or_else(|| self.text.clone(), |line| self.text.replace(&format!("{line}\n"), ""));
+        let raw = RawReply { text: text.into(), reasoning: self.reasoning.clone().into(), calls };
+        ModelReply { id: self.id.clone(), raw, usage: self.usage }
+    }
+
+    pub(super) fn position(&self) -> Position {
+        Position {
+            progress: self.progress,
+            text: self.text.len(),
+            reasoning: self.reasoning.len(),
+            items: self.items.len(),
+            last_arguments: self.calls.last().map_or(0, |seen| seen.call.arguments.len()),
+            calls: self.calls.len(),
+        }
+    }
+
+    pub(super) fn rewind(&mut self, to: &Position) {
+        let shorten = |text: &mut String, length| text.truncate(text.floor_char_boundary(length));
+        self.progress = to.progress;
+        shorten(&mut self.text, to.text);
+        shorten(&mut self.reasoning, to.reasoning);
+        self.items.truncate(to.items);
+        self.calls.truncate(to.calls);
+        if let Some(last) = self.calls.last_mut() {
+            shorten(last.call.arguments.to_mut(), to.last_arguments);
+        }
+    }
+
+    /// Keeps the first id and model that are not empty.
+    pub(super) fn identify(&mut self, id: Option<Json>, model: Option<Json>) {
+        for (known, given) in [(&mut self.id, id), (&mut self.model, model)] {
+            if known.is_empty() {
+                append(known, given);
+            }
+        }
+    }
+
+    /// Streamed counts are running totals, and an event may leave one out.
+    pub(super) fn count(&mut self, input: &[Option<Json>], output: &[Option<Json>]) {
+        let sum = |counts: &[Option<Json>]| {
+            counts.iter().flatten().filter_map(|count| count.as_u64()).fold(0, u64::saturating_add)
+        };
+        self.usage = Usage { input: self.usage.input.max(sum(input)), output: self.usage.output.max(sum(output)) };
+    }
+
+    /// Returns whether there was any text.
+    pub(super) fn add_text(&mut self, text: Option<Json>) -> bool {
+        append(&mut self.text, text.filter(|text| text.is_string())) > 0
+    }
+
+    /// Returns whether there was any reasoning.
+    pub(super) fn add_reasoning(&mut self, text: Option<Json>) -> bool {
+        append(&mut self.reasoning, text.filter(|text| text.is_string())) > 0
+    }
+
+    /// Adds parts that came whole.
+    pub(super) fn add_parts<'a>(&mut self, parts: impl IntoIterator<Item = Part<'a>>, site: &Site) {
+        for part in parts {
+            match part {
+                Part::Text(text) => self.text.push_str(&text),
+                Part::Reasoning(text) => self.reasoning.push_str(&text),
+                Part::Call(call) => self.add_call(call, site.clone()),
+                Part::Result(_) | Part::User(_) | Part::UserMedia(_) => {}
+            }
+        }
+    }
+
+    /// Adds a call that came whole.
+    pub(super) fn add_call(&mut self, call: Call, site: Site) {
+        self.begin_call(call, None, site);
+        self.close_calls();
+    }
+
+    pub(super) fn begin_call(&mut self, call: Call, index: Option<u64>, site: Site) {
+        self.interleaved |= self.open_call().is_some();
+        self.calls.push(SeenCall { call: Call::default(), index, site });
+        self.kept += CALL_WEIGHT;
+        self.set_call(self.calls.len() - 1, call);
+    }
+
+    pub(super) fn set_call(&mut self, number: usize, Call { id, name, arguments }: Call) {
+        let own = |text: Cow<str>| Cow::Owned(text.into_owned());
+        self.kept += id.len() + name.len() + arguments.len();
+        self.calls[number].call = Call { id: own(id), name: own(name), arguments: own(arguments) };
+    }
+
+    /// Keeps the first name that is not empty.
+    pub(super) fn name_call(&mut self, number: usize, name: &str) {
+        let known = &mut self.calls[number].call.name;
+        if known.is_empty() {
+            self.kept += name.len();
+            known.to_mut().push_str(name);
+        }
+    }
+
+    pub(super) fn set_arguments(&mut self, number: usize, arguments: String) {
+        self.kept += arguments.len();
+        self.calls[number].call.arguments = arguments.into();
+    }
+
+    /// The latest call that the stream knows by `index`; without an index, the latest of all.
+    pub(super) fn find_call(&self, index: Option<u64>) -> Option<usize> {
+        let mut recent = self.calls.iter().enumerate().rev().take(CALLS_IN_REACH);
+        recent.find(|(_, seen)| index.is_none() || seen.index == index).map(|(number, _)| number)
+    }
+
+    /// [`find_call`](Self::find_call), unless that call is known to be complete.
+    pub(super) fn find_open_call(&self, index: Option<u64>) -> Option<usize> {
+        self.find_call(index).filter(|&number| number >= self.closed_calls() || self.interleaved)
+    }
+
+    pub(super) fn add_arguments(&mut self, number: usize, fragment: Option<Json>) {
+        self.interleaved |= number + 1 < self.calls.len();
+        self.kept += append(self.calls[number].call.arguments.to_mut(), fragment);
+    }
+
+    pub(super) fn close_calls(&mut self) {
+        self.progress.closed_calls = self.calls.len();
+    }
+
+    /// Closes call `number` and those before it.
+    pub(super) fn close_calls_to(&mut self, number: usize) {
+        self.progress.closed_calls = self.closed_calls().max(number + 1);
+    }
+
+    /// Keeps the first `keep` calls, and gives the edit that removes what follows the last of them in its array.
+    pub(super) fn drop_calls(&mut self, keep: usize) -> Option<Edit> {
+        self.calls.truncate(keep);
+        self.close_calls();
+        let Site { element, list_end } = &self.calls.last()?.site;
+        Some(Edit { range: element.end..*list_end, bytes: Vec::new() })
+    }
+
+    /// The edit that puts `json` before the first call, in its array.
+    pub(super) fn before_calls(&self, json: &str) -> Option<Edit> {
+        Some(Edit::insert(self.calls.first()?.site.element.start, format!("{json},")))
+    }
+
+    /// Records the API's last event.
+    pub(super) fn end(&mut self) {
+        self.close_calls();
+        self.stop(Finish::Natural);
+        self.progress.ended = true;
+    }
+
+    /// Records the first reason given; an error outweighs it.
+    pub(super) fn stop(&mut self, finish: Finish) {
+        if self.progress.finish.is_none() || finish == Finish::Failed {
+            self.progress.finish = Some(finish);
+        }
+        self.progress.ended |= finish == Finish::Failed;
+    }
+
+    /// `notice` as a line of its own after the text so far.
+    pub(super) fn on_own_line(&self, notice: &str) -> String {
+        let lead = if self.text.is_empty() || self.text.ends_with('\n') { "" } else { "\n" };
+        format!("{lead}{notice}")
+    }
+}
+
+/// Gives the length of what was appended.
+fn append(text: &mut String, addition: Option<Json>) -> usize {
+    let before = text.len();
+    if let Some(addition) = addition {
+        addition.append_to(text);
+    }
+    text.len() - before
+}
