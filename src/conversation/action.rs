@@ -31,8 +31,10 @@ pub struct Action {
     pub waits: bool,
     /// The same call is meant to give a new result each time.
     pub advances: bool,
-    /// The file that is read or edited.
-    pub file: Option<Fingerprint>,
+    /// The path that is read, searched or edited.
+    pub target: Option<Fingerprint>,
+    /// The target is searched or listed, and not shown.
+    pub searches: bool,
     /// The words of the call, which are no news when its result repeats them.
     pub words: WordSet,
 }
@@ -71,7 +73,8 @@ impl Action {
             writes: command.writes,
             waits: command.waits,
             advances: command.advances,
-            file: command.file.map(file_fingerprint),
+            target: command.target.map(file_fingerprint),
+            searches: command.searches,
             words: shape.words,
         }
     }
@@ -86,21 +89,25 @@ fn effects<'a>(name: &str, tool: &Tool, arguments: &'a Value, knowledge: &Knowle
         .or_else(|| tool.get(|profile| profile.kind));
     let script = || arguments.as_str().or_else(|| lists.command.iter().find_map(text));
     let advances = tool.get(|profile| profile.advances);
+    let hints = |text: &str| text.len() <= NAME_BYTES && name_words(text).any(|word| knowledge.advancing.has(word));
     if let (Some(Kind::Shell) | None, Some(script)) = (kind, script()) {
         let command = knowledge.shell.read(script);
-        return Command { advances: advances.unwrap_or(command.advances), ..command };
+        return Command {
+            advances: advances.unwrap_or_else(|| command.advances || (!command.writes && hints(script))),
+            ..command
+        };
     }
     let carries_content = || lists.content.iter().any(|key| arguments.get(key).is_some());
     let kind = kind.unwrap_or_else(|| if carries_content() { Kind::Edit } else { Kind::Other });
     let file = tool.get(|profile| profile.target.as_ref()).into_iter().chain(&lists.file).find_map(text);
-    let named_to_advance =
-        || name_words(operation.unwrap_or(bare_name(name))).any(|word| knowledge.advancing.has(word));
+    let hinted = || hints(operation.unwrap_or(bare_name(name))) || (kind != Kind::Edit && file.is_some_and(hints));
     Command {
         kind,
         writes: kind == Kind::Edit,
         waits: kind == Kind::Wait,
-        advances: advances.unwrap_or_else(|| named_to_advance() || file.is_some_and(|file| file.contains(".log"))),
-        file: file.filter(|_| !lists.search.iter().any(|key| arguments.get(key).is_some())),
+        advances: advances.unwrap_or_else(hinted),
+        target: file,
+        searches: lists.search.iter().any(|key| arguments.get(key).is_some()),
     }
 }
 
@@ -159,8 +166,14 @@ impl Shape<'_> {
     fn of_text(&mut self, text: &[u8]) -> u64 {
         let (read, unread) = text.split_at(text.len().min(self.left));
         self.left -= read.len();
-        let (mut hash, mut previous) = (Fingerprint::of(unread).0, 0);
-        let mut tokens = Tokens::new(read);
+        // A new comment does not make a new command.
+        let lines = read.split(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"# "));
+        lines.fold(Fingerprint::of(unread).0, |hash, line| self.of_line(hash, line))
+    }
+
+    fn of_line(&mut self, mut hash: u64, line: &[u8]) -> u64 {
+        let mut previous = 0;
+        let mut tokens = Tokens::new(line);
         while let Some(token) = tokens.next() {
             self.words.insert(token.hash);
             let in_a_name = token.gap == u64::from(b'_')

@@ -6,12 +6,19 @@ use super::Fingerprint;
 use super::noise::Noise;
 use super::token::{Class, Token, Tokens, WordSet, ends, mix};
 
-/// So much of each end of a long result is read word by word.
+/// So much of each end of a long result is read line by line.
 const SAMPLE_BYTES: usize = 8 * 1024;
 /// With more ids than this, the ids are the content: a listing, not a stamp.
 const MOST_STAMPS: u32 = 4;
 /// A longer line is split at punctuation, so that one-line JSON has many lines.
 const LONG_LINE: u32 = 16;
+/// The longest result that is read word by word throughout, and the most figures in one that is mostly words.
+const SHORT_BYTES: usize = 1024;
+const MOST_FIGURES: u32 = 12;
+/// The longest line that is hashed whole.
+const PLAIN_BYTES: usize = 240;
+/// An image, or the middle of a long result, counts for this many tokens.
+const OPAQUE_SIZE: u32 = 64;
 
 /// What is kept of a result to compare the next one with.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,7 +29,7 @@ pub struct Sketch {
     pub wording: u64,
     /// The figures that measure progress: `40%`, `3/10`, `3 of 10`.
     pub gauges: u64,
-    /// The number of tokens that were not masked.
+    /// About the number of tokens that were not masked.
     pub size: u32,
     /// Token hashes summed into buckets: one changed token changes at most two.
     buckets: [u8; 32],
@@ -48,26 +55,28 @@ pub struct Line {
 pub struct Content {
     pub sketch: Sketch,
     pub lines: Vec<Line>,
-    /// The words, without figures.
-    pub words: WordSet,
-    /// The number of tokens with digits.
-    pub figures: u32,
+    /// The words of a short result that is mostly words, without its figures.
+    pub words: Option<WordSet>,
 }
 
 impl Content {
     pub(super) fn new(text: &str, media: Option<Fingerprint>, noise: &Noise) -> Self {
         let text = noise.strip(text);
         let [head, middle, tail] = ends(text.as_bytes(), SAMPLE_BYTES);
-        let mut reader = Reader::default();
-        reader.content.lines.reserve((head.len() + tail.len()) / 32 + 1);
-        reader.read(head, noise);
-        if !middle.is_empty() {
-            reader.read(from_next_line(tail), noise);
-            reader.add_opaque(letter_sum(&text.as_bytes()[head.len()..]));
+        let mut reader = Reader { is_short: text.len() <= SHORT_BYTES, ..Reader::default() };
+        reader.lines.reserve((head.len() + tail.len()) / 32 + 1);
+        if middle.is_empty() {
+            lines(head).for_each(|line| reader.read(line, noise));
+        } else {
+            // Noise shifts the cuts, so they move to the nearest line breaks.
+            let head = memchr::memrchr(b'\n', head).map_or(head, |end| &head[..end]);
+            let tail = memchr::memchr(b'\n', tail).map_or(tail, |start| &tail[start..]);
+            lines(head).chain(lines(tail)).for_each(|line| reader.read(line, noise));
+            reader.add_whole(letter_sum(text.as_bytes()), OPAQUE_SIZE);
         }
         if let Some(media) = media {
-            reader.add_opaque(media.0);
-            reader.content.sketch.gauges ^= media.0;
+            reader.add_whole(media.0, OPAQUE_SIZE);
+            reader.sketch.gauges ^= media.0;
         }
         reader.finish()
     }
@@ -75,98 +84,122 @@ impl Content {
 
 #[derive(Default)]
 struct Reader {
-    content: Content,
-    line: Line,
-    line_wording: u64,
+    is_short: bool,
+    sketch: Sketch,
+    lines: Vec<Line>,
+    words: WordSet,
     masked: u64,
+    figures: u32,
     ids: u64,
     id_count: u32,
 }
 
 impl Reader {
-    fn read(&mut self, text: &[u8], noise: &Noise) {
-        let mut tokens = Tokens::new(text);
-        let mut before = [0; 2];
-        while let Some(token) = tokens.next() {
-            if token.starts_line || (self.line.size >= LONG_LINE && token.gap > 0xff) {
-                self.end_line();
-            }
-            if token.class == Class::Word {
-                let spelled = token.hash.wrapping_add(token.gap);
-                self.masked = mix(self.masked, spelled);
-                self.line_wording = self.line_wording.rotate_left(7) ^ spelled;
-                self.content.words.insert(token.hash);
-                self.add(token.hash);
-            } else if !noise.masks(&token, before, &mut tokens) {
-                self.add_figure(&token, tokens.rest());
-            }
-            before = [before[1], token.hash];
+    fn read(&mut self, line: &[u8], noise: &Noise) {
+        // A line stays the same line when its number shifts.
+        let (number, line) = split_number(line.trim_ascii());
+        self.masked = number.iter().fold(self.masked, |hash, &digit| hash.rotate_left(5) ^ u64::from(digit));
+        if line.is_empty() {
+            return;
         }
-        self.end_line();
-        // Punctuation alone can be the content, as in a row of dots that grows.
-        let closing = text.iter().rev().take_while(|byte| !byte.is_ascii_alphanumeric());
-        let closing = closing.filter(|byte| byte.is_ascii_punctuation()).fold(0, |hash, &byte| mix(hash, byte.into()));
-        self.masked = mix(self.masked, closing);
-        self.content.sketch.wording ^= closing;
+        // Most lines have no digit, so nothing in them can be volatile, and they are hashed whole.
+        let is_plain = line.len() <= PLAIN_BYTES && !line.iter().fold(false, |any, byte| any | byte.is_ascii_digit());
+        let whole = is_plain.then(|| Fingerprint::of(line).0);
+        match whole {
+            Some(hash) if !self.is_short => self.add_whole(hash, u32::try_from(line.len() / 7 + 1).unwrap_or(1)),
+            _ => self.read_tokens(line, whole, noise),
+        }
+    }
+
+    fn read_tokens(&mut self, text: &[u8], whole: Option<u64>, noise: &Noise) {
+        let mut tokens = Tokens::new(text);
+        let (mut line, mut wording, mut before, mut rest) = (Line::default(), 0_u64, [0; 2], text);
+        while let Some(token) = tokens.next() {
+            if whole.is_none() && line.size >= LONG_LINE && token.gap > 0xff {
+                self.end_line(std::mem::take(&mut line), std::mem::take(&mut wording));
+            }
+            let is_word = token.class == Class::Word;
+            if is_word || !noise.masks(&token, before, &mut tokens) {
+                if is_word {
+                    wording = wording.rotate_left(7) ^ token.hash.wrapping_add(token.gap);
+                    self.words.insert(token.hash);
+                } else {
+                    self.add_figure(&token, tokens.rest());
+                }
+                line = Line { hash: line.hash.rotate_left(7).wrapping_add(token.hash), size: line.size + 1 };
+                self.count(token.hash);
+            }
+            (before, rest) = ([before[1], token.hash], tokens.rest());
+        }
+        // Punctuation alone can be the content, as in a board or a row of dots that grows.
+        let wording = rest.iter().fold(wording, |hash, &byte| hash.rotate_left(5) ^ u64::from(byte));
+        self.end_line(Line { hash: whole.unwrap_or(line.hash), size: line.size.max(1) }, wording);
     }
 
     fn add_figure(&mut self, token: &Token, after: &[u8]) {
-        self.content.figures += 1;
+        self.figures += 1;
         if token.class == Class::Id {
             self.ids = mix(self.ids, token.hash);
             self.id_count += 1;
         } else {
             self.masked = mix(self.masked, token.hash.wrapping_add(token.gap));
         }
-        if token.class == Class::Number {
-            if is_gauge(token.bytes, after) {
-                self.content.sketch.gauges = mix(self.content.sketch.gauges, token.hash);
-            }
-            if token.starts_line && matches!(after, [b'\t' | b':' | b'|', ..] | [b' ', b'|', ..] | [b'\\', b't', ..]) {
-                // A line stays the same line when its number shifts.
-                self.count(token.hash);
-                return;
-            }
+        if token.class == Class::Number && is_gauge(token.bytes, after) {
+            self.sketch.gauges = mix(self.sketch.gauges, token.hash);
         }
-        self.add(token.hash);
     }
 
-    /// Adds what cannot be read, such as an image, as a line of its own.
-    fn add_opaque(&mut self, hash: u64) {
-        self.masked = mix(self.masked, hash);
-        self.content.sketch.wording ^= hash;
-        self.content.lines.push(Line { hash: mix(0, hash), size: 4 * LONG_LINE });
-        self.content.sketch.buckets.iter_mut().zip(hash.to_le_bytes().repeat(4)).for_each(|(sum, byte)| *sum ^= byte);
-    }
-
-    #[inline]
-    fn add(&mut self, hash: u64) {
-        self.line.hash = self.line.hash.rotate_left(7).wrapping_add(hash);
-        self.line.size += 1;
+    /// Adds a line or an image that is not read word by word. A change in it must not pass for one changed word.
+    fn add_whole(&mut self, hash: u64, size: u32) {
         self.count(hash);
+        self.count(hash >> 16);
+        self.sketch.size += size.saturating_sub(2);
+        self.end_line(Line { hash, size }, hash);
     }
 
     #[inline]
     fn count(&mut self, hash: u64) {
         let [low, high, ..] = hash.to_le_bytes();
-        let bucket = &mut self.content.sketch.buckets[usize::from(low % 32)];
+        let bucket = &mut self.sketch.buckets[usize::from(low % 32)];
         *bucket = bucket.wrapping_add(high | 1);
-        self.content.sketch.size += 1;
+        self.sketch.size += 1;
     }
 
-    fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.line);
-        if line.size > 0 {
-            self.content.lines.push(Line { hash: mix(0, line.hash), ..line });
-            let wording = &mut self.content.sketch.wording;
-            *wording = wording.wrapping_add(mix(0, std::mem::take(&mut self.line_wording)));
+    fn end_line(&mut self, line: Line, wording: u64) {
+        self.lines.push(Line { hash: mix(0, line.hash), ..line });
+        self.masked = mix(self.masked, wording);
+        self.sketch.wording = self.sketch.wording.wrapping_add(mix(0, wording));
+    }
+
+    fn finish(self) -> Content {
+        let ids_are_content = self.id_count > MOST_STAMPS || 2 * self.id_count > self.sketch.size;
+        let masked = Fingerprint(mix(self.masked, if ids_are_content { self.ids } else { 0 }));
+        let words = (self.is_short && self.figures <= MOST_FIGURES).then_some(self.words);
+        Content { sketch: Sketch { masked, ..self.sketch }, lines: self.lines, words }
+    }
+}
+
+/// The lines of `text`. Escaped line breaks count too, since results are often JSON.
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let breaks = memchr::memchr2_iter(b'\n', b'\\', text).filter_map(|at| match text[at..] {
+        [b'\n', ..] => Some((at, at + 1)),
+        [_, b'n', ..] => Some((at, at + 2)),
+        _ => None,
+    });
+    let mut start = 0;
+    breaks.chain([(text.len(), text.len())]).map(move |(end, next)| &text[std::mem::replace(&mut start, next)..end])
+}
+
+/// A line's number, as `cat -n`, `grep -n` and editors print it, and the rest.
+fn split_number(line: &[u8]) -> (&[u8], &[u8]) {
+    let (number, rest) = line.split_at(line.iter().take_while(|byte| byte.is_ascii_digit()).count());
+    match rest {
+        _ if number.is_empty() => (number, line),
+        [b':', b'0'..=b'9', ..] => (&[], line),
+        [b'\t' | b':' | b'|', rest @ ..] | [b' ', b'|', rest @ ..] | [b'\\', b't', rest @ ..] => {
+            (number, rest.trim_ascii_start())
         }
-    }
-
-    fn finish(mut self) -> Content {
-        let ids_are_content = self.id_count > MOST_STAMPS || 2 * self.id_count > self.content.sketch.size;
-        self.content.sketch.masked = Fingerprint(mix(self.masked, if ids_are_content { self.ids } else { 0 }));
-        self.content
+        _ => rest.strip_prefix("\u{2192}".as_bytes()).map_or((&[], line), |rest| (number, rest.trim_ascii_start())),
     }
 }
 
@@ -174,10 +207,6 @@ fn is_gauge(number: &[u8], after: &[u8]) -> bool {
     number.contains(&b'/')
         || matches!(after, [b'%', ..] | [b' ', b'%', ..] | [b' ', b'/', b' ', b'0'..=b'9', ..])
         || matches!(after, [b' ', b'o', b'f', b' ', b'0'..=b'9', ..])
-}
-
-fn from_next_line(text: &[u8]) -> &[u8] {
-    memchr::memchr(b'\n', text).map_or(text, |at| &text[at..])
 }
 
 /// A checksum that no number or hex id can change, and that the compiler turns into vector code.

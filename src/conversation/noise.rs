@@ -55,7 +55,7 @@ impl Noise {
     pub fn masks(&self, token: &Token, before: [u64; 2], after: &mut Tokens) -> bool {
         token.class == Class::Volatile
             || (token.class != Class::Label && self.take_unit(token, after))
-            || (!token.starts_line && self.labels.ends(before))
+            || self.labels.ends(before)
     }
 
     fn take_unit(&self, token: &Token, after: &mut Tokens) -> bool {

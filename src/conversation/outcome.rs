@@ -10,7 +10,7 @@ use super::{Action, Kind, Knowledge, ToolResult};
 
 /// Verdicts stand at the start or the end of a result; what lies between is content.
 const EDGE_BYTES: usize = 200;
-/// The first tokens of a result. An edit's result goes on to quote the file, which may say anything.
+/// The first tokens of a result. A read or an edit goes on to quote the file, which may say anything.
 const OPENING: usize = 14;
 /// The most tokens in a stub, or in a status that one word settles.
 const BRIEF: u32 = 48;
@@ -19,8 +19,12 @@ const BRIEF: u32 = 48;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResultPhrases {
-    /// The call failed or found nothing.
+    /// The call failed.
     pub failed: Vec<String>,
+    /// A command ended with a status other than 0. From a search, that means only that it found nothing.
+    pub exited: Vec<String>,
+    /// The call found nothing.
+    pub empty: Vec<String>,
     /// Phrases that only look like failures, such as "0 errors".
     pub harmless: Vec<String>,
     /// The work is still going on.
@@ -40,6 +44,10 @@ pub enum Status {
     Plain,
     /// A word such as "pending", which may be mere content.
     MaybeRunning,
+    /// A command's status, which may or may not mean a failure.
+    Exited,
+    /// Nothing was found.
+    Empty,
     Failed,
     Running,
     /// A stub for a result that equals an earlier one.
@@ -53,6 +61,8 @@ impl ResultPhrases {
         Phrases::new(all.into_iter().flat_map(|lists| {
             [
                 (&lists.harmless, Status::Plain),
+                (&lists.exited, Status::Exited),
+                (&lists.empty, Status::Empty),
                 (&lists.failed, Status::Failed),
                 (&lists.running, Status::Running),
                 (&lists.maybe_running, Status::MaybeRunning),
@@ -67,7 +77,7 @@ impl ResultPhrases {
 #[derive(Debug)]
 pub struct Outcome {
     pub content: Content,
-    /// Never [`Status::MaybeRunning`], which is settled here.
+    /// Never [`Status::MaybeRunning`] or [`Status::Exited`], which are settled here.
     pub status: Status,
 }
 
@@ -87,13 +97,16 @@ fn status(action: &Action, result: &ToolResult, size: u32, knowledge: &Knowledge
     let mut status = if result.failed { Status::Failed } else { Status::Plain };
     let [head, _, tail] = ends(result.text.as_bytes(), EDGE_BYTES);
     let is_edit = action.kind == Kind::Edit;
-    for edge in [head, if is_edit { &[] } else { tail }] {
+    let quotes_a_file = is_edit || (action.kind == Kind::Read && size > BRIEF);
+    for edge in [head, if quotes_a_file { &[] } else { tail }] {
         knowledge.results.find(edge, |said, place| {
             let counts = match said {
                 Status::Unchanged | Status::Unknown => size <= BRIEF && result.media.is_none(),
                 Status::MaybeRunning => !is_edit && (action.advances || size <= BRIEF / 4),
                 Status::Running => !is_edit,
-                Status::Failed => !is_edit || place < OPENING,
+                Status::Exited => action.kind != Kind::Read,
+                Status::Empty => size <= 2 * BRIEF && place < OPENING,
+                Status::Failed => !quotes_a_file || place < OPENING,
                 Status::Plain => false,
             };
             if counts {
@@ -105,6 +118,12 @@ fn status(action: &Action, result: &ToolResult, size: u32, knowledge: &Knowledge
     match status {
         Status::Plain if knowledge.tools.find(&action.tool).is_recoverable(head) => Status::Failed,
         Status::MaybeRunning => Status::Running,
+        Status::Exited => Status::Failed,
+        Status::Plain if size <= BRIEF && is_empty_list(head) => Status::Empty,
         status => status,
     }
+}
+
+fn is_empty_list(text: &str) -> bool {
+    text.split_once('[').is_some_and(|(_, rest)| rest.starts_with(']') && !rest.contains('['))
 }

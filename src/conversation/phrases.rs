@@ -33,7 +33,12 @@ impl<T: Copy> Phrases<T> {
         let mut tokens = Tokens::new(text);
         let mut place = 0;
         while let Some(token) = tokens.next() {
-            if let Some((meaning, after)) = self.longest(general(&token), &tokens) {
+            let start = text.len() - tokens.rest().len() - token.bytes.len();
+            let names_an_error = token.bytes.ends_with(b"Error") && tokens.rest().starts_with(b":");
+            let first = if names_an_error { word("error") } else { general(&token) };
+            if let Some((meaning, after)) = self.longest(first, &tokens)
+                && !in_a_name(&text[..start], after.rest())
+            {
                 found(meaning, place);
                 tokens = after;
             }
@@ -52,6 +57,12 @@ impl<T: Copy> Phrases<T> {
             matches.then_some((*meaning, after))
         })
     }
+}
+
+/// Whether what stands between `before` and `after` is part of a path or an identifier, such as `on_error.py`.
+fn in_a_name(before: &[u8], after: &[u8]) -> bool {
+    matches!(before, [.., b'_' | b'/' | b'-'] | [.., b'a'..=b'z', b'.'])
+        || matches!(after, [b'_' | b'/' | b'(' | b'-', ..] | [b'.', b'a'..=b'z', ..])
 }
 
 fn general(token: &Token) -> u64 {

@@ -6,7 +6,7 @@ use super::Fingerprint;
 use super::token::{Tokens, WordSet, ends, mix};
 
 /// So much of each end of a long text is read word by word.
-const SAMPLE_BYTES: usize = 512;
+const SAMPLE_BYTES: usize = 400;
 const LOW_BITS: u64 = 0x0101_0101_0101_0101;
 
 /// The digest of a reply's text or reasoning.
@@ -16,18 +16,20 @@ pub struct Prose {
     exact: u64,
     /// The SimHash of the distinct words.
     simhash: u64,
-    /// The number of characters, whitespace aside, plus one for each gap between words.
+    /// The number of characters, with each run of whitespace as one.
     pub length: u32,
 }
 
 impl Prose {
     pub fn new(text: &str) -> Self {
-        let (mut exact, mut length) = (0, 0_usize);
-        for word in text.split_ascii_whitespace() {
-            exact = mix(exact, Fingerprint::of(word).0);
-            length += 1 + if word.is_ascii() { word.len() } else { word.chars().count() };
+        let (mut exact, mut length, mut in_gap) = (0_u64, 0_u32, false);
+        for &byte in text.trim_ascii().as_bytes() {
+            let is_gap = byte <= b' ';
+            let counts = !(is_gap && in_gap);
+            exact = if counts { exact.wrapping_mul(257).wrapping_add(byte.max(b' ').into()) } else { exact };
+            length = length.wrapping_add((counts && byte & 0xc0 != 0x80).into());
+            in_gap = is_gap;
         }
-        let length = u32::try_from(length.saturating_sub(1)).unwrap_or(u32::MAX);
         Self { exact, simhash: if length == 0 { 0 } else { simhash(text.as_bytes()) }, length }
     }
 

@@ -1,14 +1,14 @@
 //! Guesses what a shell command does from the programs that it runs.
 
-use memchr::memmem::Finder;
+use memchr::memmem::{self, Finder};
 use serde::Deserialize;
 
 use super::Kind;
 use super::phrases::Terms;
 use super::token::{mix, word};
 
-/// So much of a command is searched.
-const SEARCHED_BYTES: usize = 4096;
+/// So many simple commands of a script are looked at.
+const MOST_COMMANDS: usize = 64;
 
 /// Programs, each alone or with its first argument, by what they do.
 #[derive(Debug, Deserialize)]
@@ -44,13 +44,15 @@ pub struct Shell {
 /// What a command was found to do.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Command<'a> {
-    /// [`Kind::Shell`] unless the command only reads, or is an editor's.
+    /// [`Kind::Shell`] unless the command only reads or only edits.
     pub kind: Kind,
     pub writes: bool,
     pub waits: bool,
     pub advances: bool,
-    /// The file that it shows, if it shows just one.
-    pub file: Option<&'a str>,
+    /// The path that it reads, if there is just one.
+    pub target: Option<&'a str>,
+    /// The target is searched or listed, and not shown.
+    pub searches: bool,
 }
 
 impl Shell {
@@ -71,11 +73,13 @@ impl Shell {
     }
 
     pub fn read<'a>(&self, script: &'a str) -> Command<'a> {
-        let script = &script[..script.floor_char_boundary(SEARCHED_BYTES)];
         let holds = |finders: &[Finder]| finders.iter().any(|finder| finder.find(script.as_bytes()).is_some());
         let mut command = Command { kind: Kind::Read, ..Command::default() };
-        let (mut rest, mut piped, mut files) = (script, false, 0);
-        while !rest.is_empty() {
+        let (mut rest, mut piped, mut files, mut only_edits) = (script, false, 0, true);
+        for _ in 0..MOST_COMMANDS {
+            if rest.is_empty() {
+                break;
+            }
             let (simple, redirects, after) = split(rest);
             command.writes |= redirects;
             let mut words = simple.split_ascii_whitespace().skip_while(|text| self.is_prefix(text));
@@ -86,27 +90,34 @@ impl Shell {
                 if among(&self.editor) {
                     return Command { kind: Kind::Edit, writes: true, ..Command::default() };
                 }
-                command.writes |= among(&self.edit);
+                let edits = among(&self.edit);
+                command.writes |= edits;
+                only_edits &= !simple.contains("<<") || !simple.contains(['&', ';', '|']);
+                only_edits &= edits || among(&self.neutral) || (redirects && among(&self.show_file));
                 command.waits |= among(&self.wait);
-                command.advances |= !piped && (among(&self.advance) || simple.contains(".log"));
+                command.advances |= !piped && among(&self.advance);
                 if !among(&self.read) && !among(&self.neutral) {
                     command.kind = Kind::Shell;
-                } else if !piped && among(&self.show_file) {
-                    command.file = words.filter(|text| text.contains(['.', '/'])).last();
+                } else if !piped && among(&self.read) {
+                    command.searches = !among(&self.show_file);
+                    command.target = words.filter(|text| text.contains(['.', '/'])).last();
                     files += 1;
                 }
             }
             piped = rest[simple.len()..].starts_with('|');
             rest = after;
         }
+        if !rest.is_empty() {
+            (command.kind, only_edits) = (Kind::Shell, false);
+        }
         if command.kind == Kind::Shell {
             command.writes = command.writes || holds(&self.edit_code);
             command.waits = command.waits || (!command.writes && holds(&self.wait_code));
         }
         if command.writes {
-            command.kind = Kind::Shell;
+            command.kind = if only_edits { Kind::Edit } else { Kind::Shell };
         }
-        command.file = command.file.filter(|_| files == 1 && command.kind == Kind::Read);
+        command.target = command.target.filter(|_| files == 1 && command.kind == Kind::Read);
         command
     }
 
@@ -115,10 +126,10 @@ impl Shell {
     }
 }
 
-/// The first simple command, whether it writes to a file, and the rest. A here-document ends the script.
+/// The first simple command, whether it writes to a file, and the rest. Comments and here-documents are passed over.
 fn split(script: &str) -> (&str, bool, &str) {
     let bytes = script.as_bytes();
-    let (mut quote, mut redirects, mut document, mut at) = (None, false, false, 0);
+    let (mut quote, mut redirects, mut document, mut at) = (None, false, None, 0);
     if script.trim_start_matches(' ').starts_with('#') {
         return ("", false, script.split_once('\n').map_or("", |(_, rest)| rest));
     }
@@ -129,17 +140,28 @@ fn split(script: &str) -> (&str, bool, &str) {
             (Some(open), _) if open == byte => quote = None,
             (Some(_), _) => {}
             (None, b'"' | b'\'' | b'`') => quote = Some(byte),
-            (None, b'<') => document |= previous == Some(b'<'),
+            (None, b'<') if previous == Some(b'<') => document = document.or(Some(at + 1)),
             (None, b'>') if !matches!(previous, Some(b'=' | b'-' | b'2' | b'>')) => {
                 let target = script[at..].trim_start_matches(['>', ' ']);
                 redirects |= !target.starts_with(['&', '=']) && !target.starts_with("/dev/");
             }
             (None, b'&') if previous == Some(b'>') => {}
-            (None, b'\n') if document => return (&script[..at], redirects, ""),
-            (None, b';' | b'|' | b'&' | b'\n') if !document => return (&script[..at], redirects, &script[at + 1..]),
+            (None, b'\n') if let Some(start) = document => {
+                return (&script[..at], redirects, after_document(&script[start..]));
+            }
+            (None, b';' | b'|' | b'&' | b'\n') if document.is_none() => {
+                return (&script[..at], redirects, &script[at + 1..]);
+            }
             (None, _) => {}
         }
         at += 1;
     }
     (script, redirects, "")
+}
+
+/// What follows the here-document whose delimiter opens `text`.
+fn after_document(text: &str) -> &str {
+    let mut names = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    let end = format!("\n{}\n", names.find(|name| !name.is_empty()).unwrap_or_default());
+    memmem::find(text.as_bytes(), end.as_bytes()).map_or("", |at| &text[at + end.len()..])
 }

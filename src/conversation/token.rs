@@ -26,10 +26,9 @@ pub struct Token<'a> {
     pub class: Class,
     /// The hash of the punctuation since the previous token; 0 if there was none.
     pub gap: u64,
-    pub starts_line: bool,
 }
 
-/// The tokens of a text. Escaped line breaks count as real ones, since results are often JSON; colour codes are skipped.
+/// The tokens of a text. Escaped whitespace and colour codes are passed over.
 #[derive(Clone)]
 pub struct Tokens<'a> {
     text: &'a [u8],
@@ -49,8 +48,8 @@ static BYTE_CLASSES: [u8; 256] = {
         table[byte as usize] = match byte {
             b'a'..=b'z' | b'A'..=b'Z' | 0x80.. => LETTER,
             b'0'..=b'9' => DIGIT,
-            b' ' | b'\t' | b'\r' => SPACE,
-            b'\n' | b'\\' | ESCAPE => SPECIAL,
+            b' ' | b'\t' | b'\r' | b'\n' => SPACE,
+            b'\\' | ESCAPE => SPECIAL,
             _ => 0,
         };
         byte -= 1;
@@ -86,19 +85,15 @@ impl<'a> Tokens<'a> {
         &self.text[self.at..]
     }
 
-    /// Passes over a line break, an escape or a colour code, and tells whether it ended a line.
-    fn skip_special(&mut self) -> bool {
-        let (length, ends_line) = match self.rest() {
-            [b'\n', ..] => (1, true),
-            [b'\\', b'n', ..] => (2, true),
-            [b'\\', b't' | b'r' | b'\\', ..] => (2, false),
+    /// Passes over an escape or a colour code.
+    fn skip_special(&mut self) {
+        self.at += match self.rest() {
+            [b'\\', b'n' | b't' | b'r' | b'\\', ..] => 2,
             [ESCAPE, b'[', code @ ..] => {
-                (code.iter().take(24).position(u8::is_ascii_alphabetic).map_or(2, |end| end + 3), false)
+                code.iter().take(24).position(u8::is_ascii_alphabetic).map_or(2, |end| end + 3)
             }
-            _ => (1, false),
+            _ => 1,
         };
-        self.at += length;
-        ends_line
     }
 
     /// Extends a token that holds a digit over the rest of its UUID, decimal, date or time.
@@ -129,12 +124,12 @@ impl<'a> Iterator for Tokens<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Token<'a>> {
-        let (mut gap, mut starts_line) = (0_u64, self.at == 0);
+        let mut gap = 0_u64;
         loop {
             let byte = *self.text.get(self.at)?;
             match BYTE_CLASSES[usize::from(byte)] {
                 LETTER | DIGIT => break,
-                SPECIAL => starts_line |= self.skip_special(),
+                SPECIAL => self.skip_special(),
                 class => {
                     gap = if class == SPACE { gap } else { gap.wrapping_mul(257).wrapping_add(u64::from(byte)) };
                     self.at += 1;
@@ -154,7 +149,7 @@ impl<'a> Iterator for Tokens<'a> {
         let end = self.at;
         let class = if seen == LETTER { Class::Word } else { self.finish_figure(start) };
         let hash = self.text[end..self.at].iter().fold(hash, |hash, &byte| absorb(hash, byte));
-        Some(Token { bytes: &self.text[start..self.at], hash: mix(0, hash), class, gap, starts_line })
+        Some(Token { bytes: &self.text[start..self.at], hash: mix(0, hash), class, gap })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds the action in the reply of an agent that writes its calls as text.
 
+use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -36,9 +37,18 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
 
 /// What the last block holds, and what follows it.
 fn last_block<'a>(text: &'a str, open: &str, close: &str) -> Option<(&'a str, &'a str)> {
-    let end = text.rfind(close)?;
-    let start = text[..end].rfind(open)?;
+    let end = find_last(text, close)?;
+    let start = find_last(&text[..end], open)?;
     Some((&text[start + open.len()..end], &text[end + close.len()..]))
+}
+
+fn find(text: &str, mark: &str) -> Option<usize> {
+    memmem::find(text.as_bytes(), mark.as_bytes())
+}
+
+/// Searching forwards is the faster way, even for the last match.
+fn find_last(text: &str, mark: &str) -> Option<usize> {
+    memmem::find_iter(text.as_bytes(), mark).last()
 }
 
 /// Only what looks like a tool's name may be kept and shown as one.
@@ -48,7 +58,7 @@ fn is_name(text: &str) -> bool {
 
 /// `Calling tools:` and a Python list of calls, each with a fresh id.
 fn python_repr(text: &str, knowledge: &Knowledge) -> Option<Action> {
-    let start = text.find("Calling tools:\n[")?;
+    let start = find(text, "Calling tools:\n[")?;
     let calls = text[start..].split("{'id': ").filter_map(|call| call.split_once("'function': {'name': '"));
     let calls: Vec<_> = calls.map(|(_, call)| call).collect();
     let (name, _) = calls.first()?.split_once('\'').filter(|(name, _)| is_name(name))?;
@@ -57,7 +67,7 @@ fn python_repr(text: &str, knowledge: &Knowledge) -> Option<Action> {
 
 /// `<function=name><parameter=key>value</parameter>`, or the same with `<invoke name="…">`.
 fn function_tag(text: &str, knowledge: &Knowledge) -> Option<Action> {
-    let (start, open) = ["<function=", "<invoke name="].iter().find_map(|open| Some((text.find(open)?, open)))?;
+    let (start, open) = ["<function=", "<invoke name="].iter().find_map(|open| Some((find(text, open)?, open)))?;
     let (name, body) = text[start + open.len()..].split_once('>')?;
     let name = Some(name.trim_matches('"')).filter(|name| is_name(name))?;
     let mut fields = Map::new();
@@ -78,8 +88,8 @@ fn function_tag(text: &str, knowledge: &Knowledge) -> Option<Action> {
 
 /// A JSON object that names a tool or lists commands: the whole reply, in `<tool_call>` tags, or in a code block.
 fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
-    let tagged = || text.find("<tool_call>").and_then(|start| text.get(start + text[start..].find('{')?..));
-    let fenced = || last_block(text, "```json", "```").map(|(block, _)| block);
+    let tagged = || find(text, "<tool_call>").and_then(|start| text.get(start + text[start..].find('{')?..));
+    let fenced = || last_block(text, "```", "```").and_then(|(block, _)| block.strip_prefix("json"));
     let json = text.starts_with('{').then_some(text).or_else(tagged).or_else(fenced)?;
     let Value::Object(mut fields) = serde_json::Deserializer::from_str(json).into_iter().next()?.ok()? else {
         return None;
@@ -110,7 +120,7 @@ fn script(commands: &[Value], knowledge: &Knowledge) -> Value {
 
 /// A line `Action: name`, then `Action Input: …`; or `Action: name[input]`.
 fn labelled(text: &str, knowledge: &Knowledge) -> Option<Action> {
-    let start = text.rfind("\nAction:").map(|at| at + 1).or_else(|| text.starts_with("Action:").then_some(0))?;
+    let start = find_last(text, "\nAction:").map(|at| at + 1).or_else(|| text.starts_with("Action:").then_some(0))?;
     let rest = text[start + "Action:".len()..].trim_start();
     if let Some(action) = json_call(rest, knowledge) {
         return Some(action);

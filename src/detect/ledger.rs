@@ -10,10 +10,11 @@ use crate::conversation::{Action, Fingerprint, Kind, Outcome, Sketch, Status, St
 const MOST_CALLS: usize = 96;
 /// The most tokens in a status message; a longer result is content.
 const MESSAGE: u32 = 48;
-/// The most tokens in an error message that is compared word by word.
-const ERROR_MESSAGE: u32 = 160;
+
 /// The most figures that may change in a result that is still the same one.
 const DRIFT: usize = 4;
+/// A read is stale if no more than one token in this many is new.
+const OVERLAP: u32 = 16;
 
 /// What a turn has shown so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -37,6 +38,7 @@ pub struct Ledger {
 struct Record {
     call: Fingerprint,
     result: Sketch,
+    failed: bool,
     step: StepNumber,
     run: Run,
     loose_run: Run,
@@ -58,6 +60,7 @@ impl Ledger {
             gain: Gain::Unclear,
             result: outcome.content.sketch.masked,
             news: 0,
+            retraced: false,
             failed: outcome.status == Status::Failed,
             polls: action.waits || outcome.status == Status::Running || follows_wait,
             run: Run::starting(number),
@@ -72,12 +75,14 @@ impl Ledger {
         let call = if action.waits && !action.writes { action.shape } else { action.call };
         let known = self.recent.iter().position(|record| record.call == call);
         match known {
-            Some(index) if is_same(&self.recent[index].result, &act, outcome) => self.repeat(index, number, &mut act),
+            Some(index) if is_same(&self.recent[index], &act, outcome) => self.repeat(index, number, &mut act),
             _ => {
-                act.gain = self.gain(number, &act, outcome);
+                let went_through = action.writes && !act.failed && known.is_some_and(|index| self.recent[index].failed);
+                act.gain = if went_through { Gain::Change } else { self.gain(number, &act, outcome) };
                 self.record(known, call, number, outcome);
             }
         }
+        act.retraced = !self.seen.insert(call.then(act.result).and(self.effect_at.to_le_bytes()).0);
         act
     }
 
@@ -135,45 +140,56 @@ impl Ledger {
         let (action, size) = (act.action, outcome.content.sketch.size);
         let new_call = self.seen.insert(action.call.0);
         let new_shape = self.seen.insert(!action.shape.0);
-        if outcome.status == Status::Unchanged {
-            return Gain::Stale;
-        }
-        if act.failed && action.kind == Kind::Edit {
-            self.failed_edit_at = if new_call { Some(number) } else { self.failed_edit_at };
-            return Gain::Wall;
-        }
-        if action.writes && new_call {
-            return Gain::Change;
-        }
-        if act.failed && self.is_known_failure(act, outcome) {
-            return Gain::Wall;
-        }
-        if act.news > 0 || (!new_call && (action.advances || act.polls) && size > MESSAGE) {
-            return Gain::News;
-        }
-        match action.kind {
-            _ if !new_shape || size > MESSAGE => Gain::Stale,
-            Kind::Read | Kind::Wait => Gain::Unclear,
+        let new_result = self.seen.insert(action.call.then(act.result).0);
+        let new_target = action.target.map(|target| self.seen.insert(target.0));
+        let reads = action.kind == Kind::Read;
+        // Reading again is how a failed edit is mended.
+        let mends = reads && self.failed_edit_at.is_some_and(|at| number.saturating_sub(at) <= 2);
+        let stale = if mends { Gain::Unclear } else { Gain::Stale };
+        // Another slice of what was read before has a few new lines at its edges.
+        let edges = if reads && new_call { size / OVERLAP } else { 0 };
+        match outcome.status {
+            Status::Unchanged => stale,
+            Status::Failed if action.kind == Kind::Edit => {
+                self.failed_edit_at = if new_call { Some(number) } else { self.failed_edit_at };
+                // A long refusal quotes the edit, which makes it look new.
+                if self.says_nothing_new(act, outcome) || size > MESSAGE { Gain::Wall } else { Gain::News }
+            }
+            _ if action.writes && new_call => Gain::Change,
+            Status::Failed if self.says_nothing_new(act, outcome) => Gain::Wall,
+            Status::Empty if (reads || !new_shape) && self.says_nothing_new(act, outcome) => {
+                if new_target == Some(true) { Gain::Unclear } else { stale }
+            }
+            _ if act.news > edges || (!new_call && new_result && (action.advances || act.polls)) => Gain::News,
+            _ if !new_shape => stale,
+            _ if reads && new_target == Some(false) && !action.searches => stale,
+            _ if size > MESSAGE && new_target != Some(true) => stale,
+            _ if reads || action.kind == Kind::Wait => Gain::Unclear,
             _ => Gain::Change,
         }
     }
 
-    /// Whether a failure has no words but those of earlier failures and of its own call.
-    fn is_known_failure(&mut self, act: &Act, outcome: &Outcome) -> bool {
-        let content = &outcome.content;
-        if content.sketch.size > ERROR_MESSAGE || content.figures > 12 {
-            return act.news == 0;
-        }
+    /// Whether a failed or empty result has no words but those of earlier ones and of its own call.
+    fn says_nothing_new(&mut self, act: &Act, outcome: &Outcome) -> bool {
+        let Some(words) = &outcome.content.words else { return act.news == 0 };
         let mut known = self.failure_words.clone();
         known.extend(&act.action.words);
-        self.failure_words.extend(&content.words);
-        act.news == 0 || content.words.count_outside(&known) == 0
+        self.failure_words.extend(words);
+        act.news == 0 || words.count_outside(&known) == 0
     }
 
     fn record(&mut self, known: Option<usize>, call: Fingerprint, number: StepNumber, outcome: &Outcome) {
         let run = Run::starting(number);
         let result = outcome.content.sketch.clone();
-        let fresh = Record { call, result, step: number, run, loose_run: run, forgave: false };
+        let fresh = Record {
+            call,
+            result,
+            failed: outcome.status == Status::Failed,
+            step: number,
+            run,
+            loose_run: run,
+            forgave: false,
+        };
         if let Some(record) = known.map(|index| &mut self.recent[index]) {
             let forgives = record.run.count > 1 && !record.forgave && self.news_at <= record.step;
             *record = if forgives { Record { step: number, forgave: true, ..record.clone() } } else { fresh };
@@ -187,13 +203,13 @@ impl Ledger {
     }
 }
 
-/// Whether a call's result is its `usual` one again, noise aside.
-fn is_same(usual: &Sketch, act: &Act, outcome: &Outcome) -> bool {
-    let (action, now) = (act.action, &outcome.content.sketch);
+/// Whether a call's result is the one on `record` again, noise aside.
+fn is_same(record: &Record, act: &Act, outcome: &Outcome) -> bool {
+    let (action, usual, now) = (act.action, &record.result, &outcome.content.sketch);
     if now.masked == usual.masked || outcome.status == Status::Unchanged {
         return true;
     }
-    if now.gauges != usual.gauges || act.polls || (action.advances && !act.failed) {
+    if now.gauges != usual.gauges || (record.failed && !act.failed) || act.polls || (action.advances && !act.failed) {
         return false;
     }
     // The same edit again shows a changed file, and the same message sent again gets a new receipt.

@@ -61,6 +61,7 @@ fn judge(act: &Act, settings: &Settings) -> Option<Finding> {
     };
     // With reads of new things between the repeats, there is a hint but no proof.
     let hint = || Thresholds { halt: 0, ..thresholds }.finding(act.loose_run, || reason(act.loose_run.count));
-    let finding = thresholds.finding(act.run, || reason(act.run.count)).or_else(hint)?;
+    let finding =
+        thresholds.finding(act.run, || reason(act.run.count)).or_else(|| hint().filter(|_| !act.action.advances))?;
     Some(Finding { tool: act.tool(), ..finding })
 }

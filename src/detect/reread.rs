@@ -60,14 +60,14 @@ impl Detector for Reread {
         }
         let mut findings = Vec::new();
         for act in &step.acts {
-            match act.action.file {
+            match act.action.target.filter(|_| !act.action.searches) {
                 Some(path) if act.action.kind == Kind::Read => {
                     let reads = self.read(path, act, step.number);
                     findings.extend(self.judge(reads, act, step, settings));
                 }
                 Some(path) if act.action.writes => self.files.retain(|file| file.path != path),
                 // A command may have changed any file.
-                None if act.gain == Gain::Change => self.files.clear(),
+                None if act.action.writes || act.gain == Gain::Change => self.files.clear(),
                 _ => {}
             }
         }

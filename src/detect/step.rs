@@ -91,6 +91,8 @@ pub struct Act<'a> {
     /// How many tokens of the result are new.
     pub news: u32,
     pub failed: bool,
+    /// This very call and result came before, and nothing since can have changed anything.
+    pub retraced: bool,
     /// The call waits, follows a wait, or was told that the work is still running.
     pub polls: bool,
     /// The repeats of this call with no progress between.

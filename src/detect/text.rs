@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::step::{Gain, Run, Step, Turn};
+use super::step::{Gain, Run, Step};
 use super::thresholds::{Thresholds, within};
 use super::{Finding, Rung};
 use crate::conversation::{Prose, StepNumber};
@@ -58,6 +58,8 @@ pub struct Text {
     /// The calls and results of this turn, summed.
     work: u64,
     progress_at: StepNumber,
+    /// Text that stood beside progress twice running, and so says nothing about a loop.
+    habit: Prose,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -88,7 +90,6 @@ impl Detector for Text {
 
     fn end_turn(&mut self) {
         self.narration.clear();
-        self.work = 0;
     }
 }
 
@@ -97,6 +98,9 @@ impl Text {
         self.work = self.work.wrapping_add(step.summary.fingerprint.0);
         let healthy = step.gain.is_progress() || step.gain == Gain::Unclear || step.polls();
         if healthy {
+            if self.narration.last().is_some_and(|last| last.step == self.progress_at && last.text == said.text) {
+                self.habit = said.text;
+            }
             self.progress_at = step.number;
         }
         remember(&mut self.narration, said.clone(), settings);
@@ -113,7 +117,12 @@ impl Text {
             Thresholds { warn: settings.warn, halt }.finding(run, reason)
         };
         let idle = run_from(self.progress_at);
-        let proof = if idle.since < step.same_since { judge(idle, settings.halt) } else { None };
+        let proof =
+            if idle.since < step.same_since && (said.text != self.habit || said.text.length < settings.min_length) {
+                judge(idle, settings.halt)
+            } else {
+                None
+            };
         let finding = proof.or_else(|| if settings.despite_progress { judge(run_from(0), 0) } else { None })?;
         let calls = if healthy { Vec::new() } else { step.summary.calls.clone() };
         Some(Finding { tool: step.summary.tool.clone(), calls, ..finding })
@@ -124,6 +133,7 @@ impl Text {
         let repeats = |other: &&Said| {
             other.work == said.work && (said.work != 0 || said.text.resembles(&other.text, settings.similarity))
         };
+        self.work = 0;
         match self.endings.iter().rfind(repeats) {
             None => self.echo = Run::default(),
             Some(first) if self.echo.count == 0 => self.echo = Run { count: 2, since: first.step },
@@ -131,9 +141,7 @@ impl Text {
         }
         let what = if said.work == 0 { "given the same reply" } else { "made the same calls with the same results" };
         remember(&mut self.endings, said, settings);
-        if step.summary.turn == Turn::None {
-            return None;
-        }
+
         let reason = || format!("The model has {what} in {} turns, with no new input between.", self.echo.count);
         let finding = Thresholds { warn: settings.warn, halt: settings.halt }.finding(self.echo, reason)?;
         Some(Finding { across_turns: true, ..finding })
