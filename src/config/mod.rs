@@ -1,5 +1,6 @@
 //! Files, environment and flags into one validated, immutable snapshot.
 
+mod clients;
 mod credential;
 mod environment;
 mod error;
@@ -17,6 +18,7 @@ mod values;
 #[cfg(test)]
 mod tests;
 
+pub use clients::Clients;
 pub use credential::credential;
 pub use error::ConfigError;
 pub use policies::PolicyQuery;

@@ -150,13 +150,13 @@ impl Entry {
         }
         rule.conditions.check(routes)?;
         let overrides = layers::merge([&preset::tree(rule.preset)?, &rule.overrides])?;
-        let alone = compile(&rule.name, [base, &overrides])?;
+        let alone = Arc::new(compile(&rule.name, [base, &overrides])?);
         Ok(Self { conditions: rule.conditions.clone(), is_final: rule.is_final, overrides, alone })
     }
 }
 
-fn compile<'a>(name: &str, trees: impl IntoIterator<Item = &'a Tree>) -> Result<Arc<Policy>, Problem> {
-    Policy::new(name, layers::merge(trees)?).map(Arc::new).map_err(|text| Problem::keyed(&text))
+fn compile<'a>(name: &str, trees: impl IntoIterator<Item = &'a Tree>) -> Result<Policy, Problem> {
+    Policy::new(name, layers::merge(trees)?).map_err(|text| Problem::keyed(&text))
 }
 
 /// Every policy, compiled.
@@ -174,7 +174,7 @@ impl Policies {
     /// Compiles the policies of `config` over `top_level`, the policy settings at the top of the file.
     pub(super) fn new(config: &Config, top_level: &Tree, routes: &[&str]) -> Result<Self, Problem> {
         let base = layers::merge([&layers::tree_of(&Settings::default()), &preset::tree(config.preset)?, top_level])?;
-        let default = compile(DEFAULT, [&base])?;
+        let default = Arc::new(compile(DEFAULT, [&base])?);
         let mut entries = Vec::new();
         for (index, rule) in config.policies.iter().enumerate() {
             let entry = Entry::new(rule, &base, routes, &entries);
@@ -218,10 +218,14 @@ impl Policies {
         }
         let alone = &self.entries[last].alone;
         let trees = std::iter::once(&self.base).chain(matched.iter().map(|index| &self.entries[*index].overrides));
-        let policy = compile(&alone.name, trees).unwrap_or_else(|problem| {
-            tracing::warn!(policy = alone.name, %problem, "a policy contradicts earlier matches, so it applies alone");
-            Arc::clone(alone)
-        });
+        let members = matched.iter().map(|index| self.entries[*index].alone.name.clone()).collect();
+        let policy = compile(&alone.name, trees).map_or_else(
+            |problem| {
+                tracing::warn!(policy = alone.name, %problem, "a policy contradicts earlier matches, so it applies alone");
+                Arc::clone(alone)
+            },
+            |policy| Arc::new(Policy { members, ..policy }),
+        );
         cache().put(matched, Arc::clone(&policy));
         policy
     }

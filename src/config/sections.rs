@@ -8,6 +8,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::clients::Clients;
 use super::error::Problem;
 use super::policies::PolicyRule;
 use super::preset::Preset;
@@ -35,6 +36,8 @@ pub struct Config {
     pub policies: Vec<PolicyRule>,
     /// Where incidents are announced.
     pub webhooks: Vec<Webhook>,
+    /// How clients are told apart.
+    pub clients: Clients,
     /// The side that faces agents.
     pub server: Server,
     /// The side that faces upstreams.
@@ -61,6 +64,7 @@ impl Default for Config {
             routes: Vec::new(),
             policies: Vec::new(),
             webhooks: Vec::new(),
+            clients: Clients::default(),
             server: Server::default(),
             egress: Egress::default(),
             limits: Limits::default(),
@@ -142,7 +146,7 @@ pub struct Server {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub header_timeout: Duration,
-    /// How long a client may stall while it sends a body.
+    /// How long a client may stall while it sends a body or reads a reply.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub body_timeout: Duration,

@@ -55,3 +55,11 @@ pub struct Finding {
     /// The repetition spans finished turns, so it is no loop if idle time lies between them.
     pub across_turns: bool,
 }
+
+impl Finding {
+    /// A finding that blocks no call and leads to no later halt.
+    pub fn new(detector: &str, rung: Rung, since: StepNumber, reason: String) -> Self {
+        let detector = detector.to_owned();
+        Self { detector, rung, since, tool: None, reason, calls: Vec::new(), steps_left: None, patience: None, across_turns: false }
+    }
+}

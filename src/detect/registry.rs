@@ -25,7 +25,7 @@ pub trait Detector: Default {
 macro_rules! detectors {
     ($(#[doc = $doc:literal] $name:ident: $state:ident,)*) => {
         /// The names of the history detectors.
-        pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+        pub const NAMES: &[&str] = &[$(stringify!($name),)* super::recurrence::NAME];
 
         /// The settings of the detectors that read a conversation's history.
         #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +33,8 @@ macro_rules! detectors {
         #[schemars(rename = "DetectorSettings")]
         pub struct Settings {
             $(#[doc = $doc] pub $name: super::$name::Settings,)*
+            /// The same steps again after the history was compacted or restarted.
+            pub recurrence: super::recurrence::RecurrenceSettings,
         }
 
         impl Settings {

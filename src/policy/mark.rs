@@ -27,6 +27,8 @@ pub enum MarkKind {
     Scheduled,
     /// The provider refused earlier thinking blocks, so they are left out from here on.
     DropThinking,
-    /// The provider refused the conversation with its notes, so it goes on without them.
+    /// The provider refused the note after this step, so it is left out from here on.
+    DropNote,
+    /// The provider refused the conversation with its notes so far, so it goes on without them.
     DropNotes,
 }

@@ -6,8 +6,12 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::wording::Wording;
 use crate::conversation::{Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile};
 use crate::detect;
+
+/// The most replies that one rule may withhold from one request.
+const MAX_ATTEMPTS: u32 = 10;
 
 /// Whether verdicts are acted on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -69,6 +73,24 @@ pub struct Settings {
     pub guards: crate::detect::GuardSettings,
 }
 
+impl Settings {
+    /// Refuses values of the ladder, the budgets and the burst rule that cannot work.
+    fn check(&self) -> Result<(), String> {
+        let (ladder, budget, burst) = (&self.ladder, &self.budget, &self.burst);
+        let faults = [
+            (ladder.blocked_attempts > MAX_ATTEMPTS, "ladder.blocked_attempts: must be 10 at most"),
+            (!(0.0..=2.0).contains(&ladder.temperature_step), "ladder.temperature_step: must be between 0 and 2"),
+            (ladder.fallback_model.as_deref() == Some(""), "ladder.fallback_model: is empty; leave it out for none"),
+            (budget.steps == Some(0), "budget.steps: must be more than zero; leave it out for no limit"),
+            (budget.tokens == Some(0), "budget.tokens: must be more than zero; leave it out for no limit"),
+            (budget.time == Some(Duration::ZERO), "budget.time: must be more than zero; leave it out for no limit"),
+            (!(2..=64).contains(&burst.calls), "burst.calls: must be between 2 and 64"),
+            (!(1..=MAX_ATTEMPTS).contains(&burst.halt_after), "burst.halt_after: must be between 1 and 10"),
+        ];
+        faults.iter().find(|(faulty, _)| *faulty).map_or_else(|| self.wording.validate(), |(_, why)| Err((*why).into()))
+    }
+}
+
 /// What each rung of the ladder does.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -104,41 +126,6 @@ impl Default for LadderSettings {
             max_releases: 3,
             idle_gap: Duration::from_secs(20),
             prevention_hint: false,
-        }
-    }
-}
-
-/// Templates, each sent after `[loopfuse] `. They may use `{reason}`, `{calls}`, `{suggestion}` and `{task}`.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Wording {
-    /// The note to the model at the warn rung.
-    pub warn: String,
-    /// The note to the model at the redirect rung.
-    pub redirect: String,
-    /// The line for the human, added to a warned reply.
-    pub notice: String,
-    /// The final message of a halted conversation.
-    pub halt: String,
-    /// The prevention hint. It takes no placeholders, since the system prompt must never change.
-    pub hint: String,
-}
-
-impl Default for Wording {
-    fn default() -> Self {
-        Self {
-            warn: "Note from a loop-detecting proxy: {reason} {calls} {suggestion}".into(),
-            redirect: "Second note from a loop-detecting proxy: {reason} {calls} Repeating this is now blocked, and \
-                       the run will be halted if it goes on. {task} Take a different approach, or stop and report \
-                       what is in the way."
-                .into(),
-            notice: "Possible loop: {reason} The model has been told.".into(),
-            halt: "Halted, because this run is in a loop. {reason} To go on, fix the cause or suggest another \
-                   approach in a new message, or start a new conversation."
-                .into(),
-            hint: "If an action gives the same result twice, do not repeat it: change your approach, or report what \
-                   is in the way."
-                .into(),
         }
     }
 }
@@ -184,6 +171,8 @@ impl Default for Burst {
 pub struct Policy {
     /// The name in metrics and incidents.
     pub name: String,
+    /// The name of every policy that matched. A stop on any of them holds.
+    pub members: Vec<String>,
     /// What the policy was compiled from.
     pub settings: Settings,
     /// Tool profiles, masks and message patterns: the built-in ones and the policy's own.
@@ -194,8 +183,9 @@ impl Policy {
     /// Compiles `settings`. An error begins with the key at fault.
     pub fn new(name: &str, settings: Settings) -> Result<Self, String> {
         settings.guards.check()?;
+        settings.check()?;
         settings.detectors.check()?;
         let knowledge = Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages)?;
-        Ok(Self { name: name.to_owned(), settings, knowledge })
+        Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge })
     }
 }

@@ -1,1 +1,34 @@
 //! One exchange in named phases: admit, read, judge, forward, watch, record.
+
+mod allowance;
+mod ask;
+mod attempt;
+mod body;
+mod case;
+mod coding;
+mod exchange;
+mod failure;
+mod flow;
+mod forward;
+mod guard;
+mod headers;
+mod history;
+mod identity;
+mod judge;
+mod late;
+mod link;
+mod pace;
+mod read;
+mod record;
+mod relay;
+mod respond;
+mod server;
+mod socket;
+mod steer;
+mod tunnel;
+mod watch;
+mod watchdog;
+mod worker;
+
+pub use server::{Server, StartError};
+pub use worker::Context;

@@ -8,12 +8,14 @@ mod folder;
 mod handle;
 mod incidents;
 mod link;
+mod memo;
 mod redis;
 mod scope;
 mod state;
 mod stop;
 #[cfg(test)]
 mod tests;
+mod table;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -23,7 +25,9 @@ pub use conversations::Stored;
 pub use folder::{lasting_secret, random_secret};
 pub use handle::{OpenError, Store};
 pub use incidents::IncidentFilter;
+pub use memo::{Hashed, Known, Memo};
 pub use stop::Stops;
+pub use table::Table;
 
 /// Locks `mutex` even if a panic poisoned it, so that one request's panic costs the others nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -100,9 +100,10 @@ fn the_temperature_rises_only_where_it_may() {
 
 #[test]
 fn only_a_refusal_of_earlier_thinking_is_taken_for_one() {
-    assert!(refuses_thinking(b"messages.1.content.0: this block is bound to a different conversation"));
-    assert!(refuses_thinking(b"Invalid `signature` in `thinking` block"));
-    assert!(!refuses_thinking(b"`temperature` may only be 1 when thinking is enabled"));
+    assert!(refuses_thinking(b"messages.1.content.0: this block is bound to a different conversation", false));
+    assert!(refuses_thinking(b"Invalid `signature` in `thinking` block", true));
+    assert!(!refuses_thinking(b"Invalid `signature` in `thinking` block", false));
+    assert!(!refuses_thinking(b"`temperature` may only be 1 when thinking is enabled", true));
 }
 
 #[test]

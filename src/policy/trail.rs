@@ -1,0 +1,52 @@
+//! The latest steps of a conversation, for probation and for an incident's timeline.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Fingerprint, StepNumber};
+use crate::detect::Rung;
+
+/// How many steps are kept.
+const LENGTH: usize = 50;
+
+/// The latest steps, oldest first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Trail(VecDeque<TrailStep>);
+
+/// What is kept of one step.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TrailStep {
+    /// The step's place in its conversation.
+    pub number: StepNumber,
+    /// Equal for steps with equal calls and results.
+    pub fingerprint: Fingerprint,
+    /// The first tool called.
+    pub tool: Option<Arc<str>>,
+    /// The rung reached after the step.
+    pub rung: Option<Rung>,
+}
+
+impl Trail {
+    /// Adds a step, and forgets the oldest beyond the trail's length.
+    pub fn push(&mut self, step: TrailStep) {
+        if self.0.len() == LENGTH {
+            self.0.pop_front();
+        }
+        self.0.push_back(step);
+    }
+
+    /// The steps, oldest first.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &TrailStep> {
+        self.0.iter()
+    }
+
+    /// The fingerprints, from step `since` on, that occur more than once.
+    pub fn repeated_since(&self, since: StepNumber) -> Vec<Fingerprint> {
+        let mut all: Vec<_> = self.steps().filter(|step| step.number >= since).map(|step| step.fingerprint).collect();
+        all.sort_unstable();
+        all.chunk_by(|a, b| a == b).filter(|equal| equal.len() > 1).map(|equal| equal[0]).collect()
+    }
+}

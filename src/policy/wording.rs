@@ -1,0 +1,202 @@
+//! The text of notes, notices and halts.
+
+use std::fmt::Write as _;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Call, MARKER};
+use crate::detect::Rung;
+
+/// How every halt message begins, so that it is known when it comes back in a history.
+pub const HALT_PREFIX: &str = "[loopfuse] Halted";
+
+/// Characters quoted from a call's arguments.
+const CALL_EXCERPT: usize = 160;
+/// Characters quoted from the task.
+const TASK_EXCERPT: usize = 300;
+/// Characters kept of a tool's name.
+const TOOL_NAME: usize = 64;
+/// Calls quoted from one step.
+const CALLS_QUOTED: usize = 3;
+
+/// Templates. Each is sent after `[loopfuse]`, and may use `{reason}`; notes also `{calls}`, `{suggestion}`, `{task}`.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Wording {
+    /// The note to the model at the warn rung.
+    pub warn: String,
+    /// The note to the model at the redirect rung.
+    pub redirect: String,
+    /// The line for the human, added to a warned reply.
+    pub notice: String,
+    /// A halt that a human's turn releases. It follows `[loopfuse] Halted:`.
+    pub halt: String,
+    /// A halt that only an operator releases. It follows `[loopfuse] Halted:`.
+    pub final_halt: String,
+    /// The prevention hint. It takes no placeholders, since the system prompt must never change.
+    pub hint: String,
+}
+
+impl Default for Wording {
+    fn default() -> Self {
+        Self {
+            warn: "Note from a loop-detecting proxy: {reason} {calls} {suggestion}".into(),
+            redirect: "Second note from a loop-detecting proxy: {reason} {calls} Repeating this is now blocked, and \
+                       the run will be halted if it goes on. {task} Take a different approach, or stop and report \
+                       what is in the way."
+                .into(),
+            notice: "Possible loop: {reason} The model has been told.".into(),
+            halt: "{reason} To go on, fix the cause or suggest another approach in a new message.".into(),
+            final_halt: "{reason} To go on, start a new conversation, or ask the operator to release this one.".into(),
+            hint: "If an action gives the same result twice, do not repeat it: change your approach, or report what \
+                   is in the way."
+                .into(),
+        }
+    }
+}
+
+/// What a template may mention.
+#[derive(Clone, Copy, Default)]
+pub struct Facts<'a> {
+    /// The finding's sentence.
+    pub reason: &'a str,
+    /// The latest calls, from [`quote_calls`].
+    pub calls: &'a str,
+    /// The tool profile's advice.
+    pub suggestion: &'a str,
+    /// The start of the task, from [`quote_task`].
+    pub task: &'a str,
+}
+
+impl Wording {
+    /// The note to the model for `rung`.
+    pub fn note(&self, rung: Rung, facts: Facts<'_>) -> String {
+        fill(MARKER, if rung == Rung::Warn { &self.warn } else { &self.redirect }, facts)
+    }
+
+    /// The line for the human.
+    pub fn notice(&self, reason: &str) -> String {
+        fill(MARKER, &self.notice, Facts { reason, ..Facts::default() })
+    }
+
+    /// The final message.
+    pub fn halt(&self, reason: &str, releasable: bool) -> String {
+        let template = if releasable { &self.halt } else { &self.final_halt };
+        fill(&format!("{HALT_PREFIX}:"), template, Facts { reason, ..Facts::default() })
+    }
+
+    /// The line for the system prompt.
+    pub fn hint(&self) -> String {
+        fill(MARKER, &self.hint, Facts::default())
+    }
+
+    /// Checks that every placeholder is one that its template can be given.
+    pub fn validate(&self) -> Result<(), String> {
+        const NOTE: &[&str] = &["reason", "calls", "suggestion", "task"];
+        let templates: [(&str, &str, &[&str]); 6] = [
+            ("warn", &self.warn, NOTE),
+            ("redirect", &self.redirect, NOTE),
+            ("notice", &self.notice, &NOTE[..1]),
+            ("halt", &self.halt, &NOTE[..1]),
+            ("final_halt", &self.final_halt, &NOTE[..1]),
+            ("hint", &self.hint, &[]),
+        ];
+        for (key, template, allowed) in templates {
+            if let Some((name, _)) = template.split('{').skip(1).filter_map(placeholder).find(|(name, _)| !allowed.contains(name)) {
+                return Err(format!("wording.{key}: {{{name}}} is not one of its placeholders {allowed:?}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The name and the text after it, where `after_brace` continues a `{name}`.
+fn placeholder(after_brace: &str) -> Option<(&str, &str)> {
+    after_brace.split_once('}').filter(|(name, _)| !name.is_empty() && name.bytes().all(|b| b.is_ascii_lowercase()))
+}
+
+/// Fills `template` in one pass, so that a quoted brace stays text, and folds the result onto one line.
+fn fill(prefix: &str, template: &str, facts: Facts<'_>) -> String {
+    let mut pieces = template.split('{');
+    let mut text = format!("{prefix} {}", pieces.next().unwrap_or_default());
+    for piece in pieces {
+        let _ = match placeholder(piece) {
+            Some(("reason", rest)) => write!(text, "{}{rest}", facts.reason),
+            Some(("suggestion", rest)) => write!(text, "{}{rest}", facts.suggestion),
+            Some(("calls", rest)) if !facts.calls.is_empty() => write!(text, "Last tried: {}.{rest}", facts.calls),
+            Some(("task", rest)) if !facts.task.is_empty() => write!(text, "The task was: \"{}\".{rest}", facts.task),
+            Some((_, rest)) => write!(text, "{rest}"),
+            None => write!(text, "{{{piece}"),
+        };
+    }
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A step's calls, shortened. Arguments are put in one form, since clients may write them anew on each request and a
+/// note must keep its bytes.
+pub fn quote_calls(calls: &[Call<'_>]) -> String {
+    let quote = |call: &Call<'_>| {
+        let parsed = serde_json::from_str::<serde_json::Value>(&call.arguments).map(|mut value| {
+            value.sort_all_objects();
+            value.to_string()
+        });
+        let arguments = parsed.as_deref().unwrap_or(&call.arguments);
+        format!("{}({})", tool_name(&call.name), excerpt(arguments, CALL_EXCERPT))
+    };
+    let mut quoted: Vec<_> = calls.iter().take(CALLS_QUOTED).map(quote).collect();
+    if calls.len() > CALLS_QUOTED {
+        quoted.push(format!("and {} more", calls.len() - CALLS_QUOTED));
+    }
+    quoted.join(", ")
+}
+
+/// The start of a task.
+pub fn quote_task(task: &str) -> String {
+    excerpt(task.trim(), TASK_EXCERPT)
+}
+
+/// A tool's name at a length fit for a sentence.
+pub fn tool_name(name: &str) -> String {
+    excerpt(name, TOOL_NAME)
+}
+
+/// At most `limit` characters of `text`, with an ellipsis where it goes on.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    text.char_indices().nth(limit).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn call(arguments: &str) -> Call<'_> {
+        Call { name: "bash".into(), arguments: arguments.into(), ..Call::default() }
+    }
+
+    #[test]
+    fn quoted_text_is_never_read_as_a_placeholder() {
+        let wording = Wording { warn: "{calls} {\"a\": 1} {task}".into(), ..Wording::default() };
+        let note = wording.note(Rung::Warn, Facts { calls: "f({reason})", reason: "no", ..Facts::default() });
+        assert_eq!(note, "[loopfuse] Last tried: f({reason}). {\"a\": 1}");
+    }
+
+    #[test]
+    fn calls_are_quoted_alike_however_the_client_writes_them() {
+        assert_eq!(quote_calls(&[call("{\"b\": 1, \"a\": \"\\u0078\"}")]), r#"bash({"a":"x","b":1})"#);
+        assert_eq!(quote_calls(&vec![call("ls"); 5]), "bash(ls), bash(ls), bash(ls), and 2 more");
+    }
+
+    #[test]
+    fn misspelt_placeholder_is_named() {
+        let wording = Wording { halt: "{reasons}".into(), ..Wording::default() };
+        assert_eq!(wording.validate().unwrap_err(), "wording.halt: {reasons} is not one of its placeholders [\"reason\"]");
+        assert_eq!(Wording::default().validate(), Ok(()));
+    }
+
+    #[test]
+    fn excerpt_ends_on_a_character() {
+        assert_eq!(excerpt("äöü", 2), "äö…");
+        assert_eq!(excerpt("äö", 2), "äö");
+    }
+}

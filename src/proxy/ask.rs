@@ -1,0 +1,144 @@
+//! Asks the model, with the proxy's changes, and takes back a change that the provider refuses.
+
+use bytes::Bytes;
+use http::header::CONTENT_LENGTH;
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+
+use super::case::Case;
+use super::coding::Decoder;
+use super::failure::Failure;
+use super::forward::{self, Outgoing};
+use super::relay::Unwatched;
+use super::watchdog::Watchdog;
+use super::{body, headers};
+use crate::policy::{Changes, MarkKind, Notes, Rewritten};
+use crate::telemetry::Reask;
+use crate::wire::{self, Head};
+
+/// The most that is read of an error, to learn what was refused.
+const ERROR_BYTES: usize = 64 << 10;
+
+/// The upstream's answer.
+pub enum Asked {
+    /// A success, whose body is still to come.
+    Accepted(Response<Incoming>),
+    /// Anything else, which is the client's to see.
+    Refused(Unwatched),
+}
+
+/// Makes the attempts of one exchange.
+pub struct Asker {
+    changes: Changes,
+    /// The provider refused another temperature or model.
+    odds_refused: bool,
+    /// The latest attempt had another temperature or model.
+    odds_changed: bool,
+}
+
+impl Asker {
+    pub fn new(case: &Case) -> Self {
+        let notes = if case.enforces() { Notes::All } else { Notes::None };
+        let changes = Changes { notes, odds: 0, drop_thinking: case.drop_thinking };
+        Self { changes, odds_refused: false, odds_changed: false }
+    }
+
+    /// Gives the next attempt one more temperature step and the fallback model, where they can change.
+    pub fn raise_odds(&mut self) {
+        self.changes.odds += u32::from(!self.odds_refused);
+    }
+
+    /// Whether the latest attempt had another temperature or model than the client asked for.
+    pub fn odds_changed(&self) -> bool {
+        self.odds_changed
+    }
+
+    /// One attempt, and one more without the latest change if the provider refuses that.
+    pub async fn ask(&mut self, case: &Case, watchdog: &mut Watchdog) -> Result<Asked, Failure> {
+        let (reply, changed) = self.send(case, watchdog).await?;
+        if reply.status().is_success() {
+            return Ok(Asked::Accepted(reply));
+        }
+        Box::pin(self.recover(case, watchdog, reply.into(), changed)).await
+    }
+
+    async fn recover(&mut self, case: &Case, watchdog: &mut Watchdog, mut refusal: Unwatched, changed: bool) -> Result<Asked, Failure> {
+        let status = refusal.reply.status();
+        // In observe mode only a conversation that once had notes is rescued; all other bytes stay as they are.
+        let may_have_lost_notes = case.enforces() || !case.fold.notes.is_empty();
+        let thinking = status == StatusCode::BAD_REQUEST
+            && may_have_lost_notes
+            && !self.changes.drop_thinking
+            && wire::refuses_thinking(&read_error(&mut refusal, watchdog).await?, !case.fold.notes.is_empty());
+        let mark = if thinking {
+            self.changes.drop_thinking = true;
+            Some(MarkKind::DropThinking)
+        } else if self.odds_changed {
+            // Any error will do: a fallback model may be unknown, forbidden or overloaded.
+            (self.changes.odds, self.odds_refused) = (0, true);
+            None
+        } else if changed && self.changes.notes != Notes::None && matches!(status.as_u16(), 400 | 413 | 422 | 500) {
+            let fresh = self.changes.notes == Notes::All && case.fold.has_fresh_note();
+            self.changes.notes = if fresh { Notes::Earlier } else { Notes::None };
+            Some(if fresh { MarkKind::DropNote } else { MarkKind::DropNotes })
+        } else {
+            return Ok(Asked::Refused(refusal));
+        };
+        drop(refusal);
+        case.shared().metrics.reask(Reask::Refused);
+        tracing::warn!(conversation = %case.conversation, status = status.as_u16(), thinking, "the provider refused a request; sending it once more without the change");
+        let (reply, _) = self.send(case, watchdog).await?;
+        if !reply.status().is_success() {
+            return Ok(Asked::Refused(reply.into()));
+        }
+        // What the provider has now seen is what it must see on every later request.
+        if let Some(mark) = mark {
+            case.mark(mark);
+        }
+        Ok(Asked::Accepted(reply))
+    }
+
+    /// Sends one attempt, and says whether it differed from the client's request.
+    async fn send(&mut self, case: &Case, watchdog: &mut Watchdog) -> Result<(Response<Incoming>, bool), Failure> {
+        let Rewritten { body, target, odds_changed } = self.rewrite(case).unwrap_or_default();
+        self.odds_changed = odds_changed;
+        let changed = body.is_some();
+        let mut outgoing = Outgoing::new(&case.exchange, body::full(case.body.sent.clone()));
+        if let Some(body) = body {
+            headers::forget_bytes(&mut outgoing.headers);
+            outgoing.headers.insert(CONTENT_LENGTH, body.len().into());
+            outgoing.body = body::full(body);
+        }
+        headers::accept_only_known_encodings(&mut outgoing.headers);
+        outgoing.target = target.as_deref();
+        Ok((forward::send(&case.exchange, watchdog, outgoing).await?, changed))
+    }
+
+    fn rewrite(&self, case: &Case) -> Option<Rewritten> {
+        if self.changes.is_empty(&case.fold, &case.policy) {
+            return None;
+        }
+        let target = case.exchange.target();
+        super::guard::unless_panic(case, || {
+            let request = Head::read(case.api, target, &case.body.plain).ok()?.finish(case.fold.read_to).ok()?;
+            Some(self.changes.apply(&request, target, &case.fold, &case.policy))
+        })?
+    }
+}
+
+/// The start of an error's body, decoded. The client still gets every byte.
+async fn read_error(refusal: &mut Unwatched, watchdog: &mut Watchdog) -> Result<Bytes, Failure> {
+    let mut length = 0;
+    while length < ERROR_BYTES
+        && let Some(frame) = watchdog.frame(refusal.reply.body_mut()).await?
+    {
+        let piece = frame.into_data().unwrap_or_default();
+        length += piece.len();
+        refusal.seen.push(piece);
+    }
+    let bytes = Bytes::from(refusal.seen.concat());
+    Ok(match Decoder::of(refusal.reply.headers(), ERROR_BYTES) {
+        Ok(Some(mut decoder)) => decoder.decode(&bytes).unwrap_or_default(),
+        _ => bytes,
+    })
+}

@@ -1,0 +1,202 @@
+//! One successful upstream reply on its way through the gate.
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
+use http::response::Parts;
+use http::{Response, Version};
+use hyper::body::{Body as _, Incoming};
+
+use super::allowance::Share;
+use super::case::Case;
+use super::coding::Decoder;
+use super::failure::Failure;
+use super::guard::unless_panic;
+use super::headers;
+use super::watchdog::Watchdog;
+use crate::policy::{Gate, GatePlan, Hold, Passed};
+
+/// A reply that is being read. Dropping it closes the upstream.
+pub struct Attempt {
+    body: Incoming,
+    decoder: Option<Decoder>,
+    /// Absent once the reply has ended, or cannot be inspected any further.
+    gate: Option<Gate>,
+    /// The upstream's own bytes, kept while nothing has left, to be sent if the gate changes nothing or fails.
+    kept: Option<Vec<Bytes>>,
+    share: Share,
+    /// The client gets the upstream's own bytes, whatever the gate makes of them.
+    verbatim: bool,
+    /// Only the connection's close ends the body, so a truncated one looks like a whole one.
+    unframed: bool,
+    has_content: bool,
+    over: bool,
+}
+
+/// What reading on gives.
+pub enum Progress {
+    /// Bytes for the client, which may be none yet.
+    More(Bytes),
+    /// The reply is over. [`Attempt::read`] may still give trailing bytes.
+    Ended(Box<Passed>),
+    /// So is the body.
+    Closed,
+}
+
+impl Attempt {
+    /// Starts on `reply`, and gives its head as the client would get it.
+    pub fn new(case: &Case, reply: Response<Incoming>, hold: Hold) -> (Parts, Self) {
+        let (mut head, body) = reply.into_parts();
+        let limit = case.exchange.snapshot.settings.limits.inspect_bytes;
+        let decoder = Decoder::of(&head.headers, limit);
+        let gate = decoder.is_ok().then(|| {
+            Gate::new(GatePlan {
+                api: case.api,
+                envelope: &case.envelope,
+                policy: case.policy.clone(),
+                request: case.body.plain.clone(),
+                notice: case.verdict.as_ref().and_then(|v| v.notice(&case.fold, &case.envelope, &case.policy)),
+                alter: case.alters_reply(),
+                stamp: case.shared().stamp(),
+                hold,
+                limit,
+            })
+        });
+        let verbatim = gate.is_none() || !case.alters_reply();
+        if gate.is_none() {
+            case.shared().metrics.uninspected("encoding");
+        }
+        let framed = [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| head.headers.contains_key(name));
+        let attempt = Self {
+            body,
+            decoder: decoder.ok().flatten(),
+            gate,
+            kept: (!verbatim).then(Vec::new),
+            share: case.shared().allowance.share(),
+            verbatim,
+            unframed: head.version < Version::HTTP_2 && !framed,
+            has_content: false,
+            over: false,
+        };
+        head.headers = headers::for_client(&head.headers);
+        head.version = case.exchange.head.version;
+        (head, attempt)
+    }
+
+    /// Whether the client gets the upstream's own bytes, so that the headers that describe them hold.
+    pub fn is_verbatim(&self) -> bool {
+        self.verbatim
+    }
+
+    /// The client has been told that it gets decoded bytes, so the upstream's own are of no more use.
+    pub fn commit(&mut self) {
+        if self.decoder.is_some() {
+            self.kept = None;
+        }
+    }
+
+    /// Whether the stream's last event has been read but is still held.
+    pub fn has_ended(&self) -> bool {
+        self.gate.as_ref().is_some_and(Gate::has_ended)
+    }
+
+    /// Whether an error event can follow the bytes that have left.
+    pub fn error_event(&self, fault: &crate::wire::Fault<'_>) -> Option<Bytes> {
+        let gate = self.gate.as_ref().filter(|gate| gate.is_stream() != Some(false))?;
+        (!self.verbatim || self.decoder.is_none()).then(|| gate.error_event(fault))
+    }
+
+    /// Reads one more piece.
+    pub async fn read(&mut self, case: &Case, watchdog: &mut Watchdog) -> Result<Progress, Failure> {
+        let frame = if self.over { None } else { watchdog.frame(&mut self.body).await? };
+        self.over = frame.is_none() || self.body.is_end_stream();
+        let out = match frame.and_then(|frame| frame.into_data().ok()) {
+            Some(piece) => self.take_in(case, piece)?,
+            None if self.over && self.gate.is_none() => return Ok(Progress::Closed),
+            None => Bytes::new(),
+        };
+        let Some(gate) = &self.gate else { return Ok(Progress::More(out)) };
+        if !self.has_content && gate.has_content() {
+            self.has_content = true;
+            case.shared().metrics.first_token(case.api, case.shared().now().saturating_sub(case.exchange.began));
+        }
+        self.over |= gate.is_cut() && !self.verbatim;
+        if self.over || (gate.has_ended() && !gate.holding()) { self.finish(case, out) } else { Ok(Progress::More(out)) }
+    }
+
+    /// Stops waiting: a reply that has ended is finished, and any other is no longer held.
+    pub fn give_up_holding(&mut self, case: &Case) -> Result<Progress, Failure> {
+        if self.has_ended() {
+            return self.finish(case, Bytes::new());
+        }
+        let out = self.gate.as_mut().map(Gate::release).unwrap_or_default();
+        Ok(Progress::More(self.leaving(case, out)))
+    }
+
+    fn take_in(&mut self, case: &Case, piece: Bytes) -> Result<Bytes, Failure> {
+        let room = self.kept.as_mut().is_none_or(|kept| {
+            kept.push(piece.clone());
+            self.share.grow(piece.len())
+        });
+        let plain = match self.decoder.as_mut().map(|decoder| decoder.decode(&piece)) {
+            None => piece.clone(),
+            Some(Ok(plain)) => plain,
+            Some(Err(error)) => {
+                case.shared().metrics.uninspected("encoding");
+                return self.go_blind(piece).ok_or_else(|| Failure::Broken(error.to_string()));
+            }
+        };
+        let Some(gate) = &mut self.gate else { return Ok(if self.verbatim { piece } else { plain }) };
+        let pushed = unless_panic(case, || if room { gate.push(plain.clone()) } else { join(gate.push(plain.clone()), gate.release()) });
+        Ok(match pushed {
+            Some(_) if self.verbatim => piece,
+            Some(out) => self.leaving(case, out),
+            None => self.go_blind(piece).unwrap_or(plain),
+        })
+    }
+
+    /// Once bytes leave, the upstream's own can no longer be sent in their place.
+    fn leaving(&mut self, case: &Case, out: Bytes) -> Bytes {
+        if !out.is_empty() && self.kept.take().is_some() {
+            self.share = case.shared().allowance.share();
+        }
+        out
+    }
+
+    /// Gives up inspecting. Returns the upstream's own bytes so far, unless the client has had decoded ones.
+    fn go_blind(&mut self, piece: Bytes) -> Option<Bytes> {
+        self.gate = None;
+        let own = if self.verbatim { piece } else { self.kept.take()?.concat().into() };
+        (self.verbatim, self.decoder) = (true, None);
+        Some(own)
+    }
+
+    fn finish(&mut self, case: &Case, out: Bytes) -> Result<Progress, Failure> {
+        let finished = self.gate.take().and_then(|gate| unless_panic(case, || gate.finish()));
+        let mut passed = finished.unwrap_or_else(|| Passed { untouched: true, ..Passed::default() });
+        if self.over && self.unframed && passed.reply.is_some() && !passed.complete && !passed.ended {
+            return Err(Failure::Broken("the connection closed before the reply's end".to_owned()));
+        }
+        passed.rest = match self.kept.take() {
+            _ if self.verbatim => out,
+            Some(kept) if passed.untouched && (self.over || self.decoder.is_none()) => {
+                self.verbatim = true;
+                if let [only] = &kept[..] { only.clone() } else { kept.concat().into() }
+            }
+            _ => join(out, passed.rest),
+        };
+        Ok(Progress::Ended(Box::new(passed)))
+    }
+
+    /// Whether the body has been read to its end, or cut.
+    pub fn is_over(&self) -> bool {
+        self.over
+    }
+}
+
+fn join(first: Bytes, second: Bytes) -> Bytes {
+    match (first.is_empty(), second.is_empty()) {
+        (true, _) => second,
+        (_, true) => first,
+        _ => [first, second].concat().into(),
+    }
+}

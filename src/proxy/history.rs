@@ -1,0 +1,63 @@
+//! Reads and folds a request's history through the memo.
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use super::worker::Shared;
+use crate::conversation::Fingerprint;
+use crate::policy::{Fold, Folded, Mark, Policy, Rules};
+use crate::store::{Hashed, Known};
+use crate::wire::{Head, Request, Unreadable};
+
+/// A history shorter than this is folded faster than it is filed.
+const WORTH_KEEPING: usize = 2048;
+
+/// A request, with the prefixes of its history that were seen before.
+pub struct History<'a> {
+    pub request: Request<'a>,
+    shared: &'a Shared,
+    hashed: Option<Hashed<'a>>,
+    known: Vec<Known>,
+}
+
+impl<'a> History<'a> {
+    /// Finishes reading `body`. The memo comes first, since the model, and so the policy, may follow the history.
+    pub fn read(shared: &'a Shared, scope: Fingerprint, head: Head<'a>, body: &'a [u8]) -> Result<Self, Unreadable> {
+        let bytes = &body[head.history_start()..];
+        let hashed = (bytes.len() >= WORTH_KEEPING).then(|| Hashed::new(scope, bytes));
+        let known = hashed.as_ref().map(|hashed| shared.memo.find(hashed, None)).unwrap_or_default();
+        let request = head.finish(known.first().map_or(0, |known| known.boundary.offset))?;
+        Ok(Self { request, shared, hashed, known })
+    }
+
+    /// The state after the whole history, which goes on from `held` where the provider holds its start.
+    pub fn fold(&self, held: Option<&Fold>, generation: u64, policy: &Policy, marks: &[Mark]) -> Arc<Fold> {
+        let rules = Rules { policy, marks };
+        let (Some(hashed), None) = (&self.hashed, held) else {
+            return Folded::onto(held.cloned().unwrap_or_default(), &self.request, rules).fold;
+        };
+        let (memo, variant) = (&self.shared.memo, variant((generation, &policy.members, marks)));
+        let searched;
+        let known = if self.known.iter().all(|known| known.is_for(variant)) {
+            &self.known
+        } else {
+            searched = memo.find(hashed, Some(variant));
+            &searched
+        };
+        let resumed = known.iter().find_map(|known| Some((known, Folded::resume(&known.boundary, &self.request, rules)?)));
+        let (from, folded) = match resumed {
+            Some((known, folded)) => (Some(known), folded),
+            None => (None, Folded::onto(Fold::default(), &self.request, rules)),
+        };
+        if marks.is_empty() && folded.fold.steps > 0 {
+            self.shared.metrics.memo(from.is_some());
+        }
+        memo.keep(hashed, variant, from, folded.boundaries);
+        folded.fold
+    }
+}
+
+/// Stands for everything besides the history that a fold depends on. It never leaves this process.
+fn variant(inputs: impl Hash) -> Fingerprint {
+    Fingerprint(ahash::RandomState::with_seeds(1, 2, 3, 4).hash_one(inputs))
+}

@@ -1,0 +1,154 @@
+//! The judge phase: reads a request, folds its history and reaches a verdict. Whatever goes wrong, it fails open.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::allowance::Share;
+use super::case::{Case, RequestBody};
+use super::coding::{Decoder, Undecodable};
+use super::exchange::Exchange;
+use super::history::History;
+use super::identity::Identity;
+use super::{link, pace};
+use crate::conversation::Fingerprint;
+use crate::policy::{Bursting, Fold, MarkKind, Policy, Verdict};
+use crate::wire::{Api, Envelope, Head, Unreadable};
+
+/// A body that may be larger than this is read on a thread of its own, so that other clients' streams go on.
+const INLINE_BYTES: usize = 1 << 20;
+
+/// What the judge phase ends with.
+pub enum Judged {
+    Case(Box<Case>),
+    /// The body could not be inspected, for this reason.
+    Blind(Box<Exchange>, Bytes, &'static str),
+}
+
+/// A request on its way to a verdict.
+struct Hearing {
+    exchange: Exchange,
+    api: Api,
+    body: RequestBody,
+    /// The history that the provider holds, once it has been looked up. An unknown one is empty.
+    held: Option<Fold>,
+    read_at: Duration,
+}
+
+/// What reading a request gives.
+enum Reading {
+    Done(Box<Findings>),
+    /// The history goes on from the one that the provider holds under this id.
+    Continues(Fingerprint, String),
+}
+
+struct Findings {
+    envelope: Envelope,
+    policy: Arc<Policy>,
+    identity: Identity,
+    conversation: Fingerprint,
+    fold: Arc<Fold>,
+    drop_thinking: bool,
+    held_by_operator: bool,
+}
+
+/// Judges the request of `exchange`, whose body is `sent`.
+pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> Judged {
+    let body = RequestBody { plain: sent.clone(), sent, share };
+    let mut hearing = Box::new(Hearing { read_at: exchange.shared().now(), exchange, api, body, held: None });
+    let heavy = hearing.body.sent.len() > INLINE_BYTES || hearing.exchange.head.headers.contains_key("content-encoding");
+    loop {
+        let reading;
+        (hearing, reading) = if heavy { off_thread(hearing).await } else { hearing.read_guarded() };
+        match reading {
+            Ok(Reading::Done(findings)) => return Judged::Case(hearing.into_case(*findings)),
+            Ok(Reading::Continues(scope, id)) => {
+                let link = hearing.exchange.shared().store.link(scope, &id).await;
+                hearing.held = Some(link.and_then(|link| link::fold_of(&link)).unwrap_or_default());
+            }
+            Err(reason) => return Judged::Blind(Box::new(hearing.exchange), hearing.body.sent, reason),
+        }
+    }
+}
+
+async fn off_thread(hearing: Box<Hearing>) -> (Box<Hearing>, Result<Reading, &'static str>) {
+    match tokio::task::spawn_blocking(move || hearing.read_guarded()).await {
+        Ok(done) => done,
+        // Panics are caught inside, so the runtime is shutting down and will drop this exchange.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+impl Hearing {
+    fn read_guarded(mut self: Box<Self>) -> (Box<Self>, Result<Reading, &'static str>) {
+        let reading = catch_unwind(AssertUnwindSafe(|| {
+            self.decode()?;
+            self.read().map_err(Unreadable::label)
+        }));
+        (self, reading.unwrap_or(Err("panic")))
+    }
+
+    fn decode(&mut self) -> Result<(), &'static str> {
+        if self.held.is_some() {
+            return Ok(());
+        }
+        let label = |error| if error == Undecodable::TooLarge { "too_large" } else { "encoding" };
+        let limit = self.exchange.snapshot.settings.limits.inspect_bytes;
+        let Some(mut decoder) = Decoder::of(&self.exchange.head.headers, limit).map_err(label)? else { return Ok(()) };
+        self.body.plain = decoder.decode(&self.body.sent).map_err(label)?;
+        self.body.share.grow(self.body.plain.len()).then_some(()).ok_or("memory")
+    }
+
+    fn read(&mut self) -> Result<Reading, Unreadable> {
+        let (worker, snapshot) = (Arc::clone(&self.exchange.worker), Arc::clone(&self.exchange.snapshot));
+        let (shared, uri) = (&*worker.shared, self.exchange.head.uri.clone());
+        let (label, target) = super::identity::split_target(&uri);
+        let scope = shared.store.scope(self.exchange.credential());
+
+        let head = Head::read(self.api, target, &self.body.plain)?;
+        let history = History::read(shared, scope.and(self.api.as_str()), head, &self.body.plain)?;
+        let envelope = history.request.envelope.clone();
+        self.exchange.model = Some(envelope.model.clone());
+        if let (Some(id), None) = (&envelope.previous, &self.held) {
+            return Ok(Reading::Continues(scope, id.clone()));
+        }
+        let policy = self.exchange.policy();
+        let headers = &self.exchange.head.headers;
+        let identity = Identity::new(scope, headers, label, envelope.session.as_deref(), &snapshot.settings.clients);
+
+        // The conversation's id comes from the fold, so its marks can only be taken in by a second one.
+        let refold = |marks| history.fold(self.held.as_ref(), snapshot.generation, &policy, marks);
+        let mut fold = refold(&[]);
+        let conversation = identity.conversation(fold.opening);
+        pace::mark_if_scheduled(shared, conversation, &fold, &policy);
+        let stored = shared.store.conversation(conversation);
+        let marks = stored.as_ref().map_or(&[][..], |stored| &stored.marks);
+        if !marks.is_empty() {
+            fold = refold(marks);
+        }
+        let drop_thinking = marks.iter().any(|mark| mark.kind == MarkKind::DropThinking);
+        let held_by_operator = stored.as_ref().is_some_and(|stored| stored.held)
+            || identity.session.as_ref().is_some_and(|session| shared.store.is_session_held(session));
+        let findings = Findings { envelope, policy, identity, conversation, fold, drop_thinking, held_by_operator };
+        Ok(Reading::Done(Box::new(findings)))
+    }
+
+    fn into_case(self: Box<Self>, findings: Findings) -> Box<Case> {
+        let Self { exchange, api, body, read_at, .. } = *self;
+        let Findings { envelope, policy, identity, conversation, fold, drop_thinking, held_by_operator } = findings;
+        let side_call = fold.side_call || exchange.snapshot.settings.clients.is_side_call(&exchange.head.headers);
+        let verdict = Verdict::of(&fold, &policy).filter(|_| !side_call);
+        let bursting = Bursting::default();
+        let mut case = Box::new(Case {
+            exchange, api, body, envelope, policy, identity, conversation, fold, verdict, bursting, side_call, drop_thinking, read_at, acted: None,
+        });
+        if held_by_operator {
+            case.verdict = Some(Verdict::by_operator(&case.fold));
+        } else if !side_call && case.fold.steps > 0 {
+            pace::weigh(&mut case);
+        }
+        case
+    }
+}

@@ -1,0 +1,89 @@
+//! The body of a stream whose head left before its answer was settled.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream;
+use hyper::body::Frame;
+use tokio::time::timeout;
+
+use super::body::{self, Body};
+use super::case::Case;
+use super::failure::Failure;
+use super::flow::Flow;
+use super::steer::{Answer, Begun, Steering};
+use super::watch::Settling;
+use super::{record, relay, respond};
+use crate::telemetry::Open;
+use crate::wire::KeepAlive;
+
+/// Keeps a client waiting, then gives it whatever was settled on as events.
+pub struct Late {
+    keep_alive: KeepAlive,
+    /// The time between keep-alives, where there are any.
+    interval: Option<Duration>,
+    stage: Stage,
+    _open: Open,
+}
+
+enum Stage {
+    /// The next keep-alive is due after this long.
+    Settling(Settling, Option<Duration>),
+    Flowing(Flow),
+    Done,
+}
+
+impl Late {
+    pub fn new(case: &Case, interval: Option<Duration>) -> Self {
+        let keep_alive = KeepAlive::new(case.api, &case.envelope, case.shared().stamp());
+        Self { keep_alive, interval, stage: Stage::Done, _open: case.shared().metrics.open_stream() }
+    }
+
+    pub fn body(mut self, settling: Settling) -> Body {
+        self.stage = Stage::Settling(settling, self.interval.map(|_| Duration::ZERO));
+        body::streamed(stream::try_unfold(Box::new(self), |mut late| async move {
+            Ok(late.next().await?.map(|bytes| (Frame::data(bytes), late)))
+        }))
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        let (steering, answer) = match &mut self.stage {
+            Stage::Flowing(flow) => return flow.next().await,
+            Stage::Done => return Ok(None),
+            Stage::Settling(settling, None) => settling.await,
+            Stage::Settling(settling, Some(wait)) => match Box::pin(timeout(*wait, settling)).await {
+                Ok(settled) => settled,
+                Err(_) => {
+                    *wait = self.interval.unwrap_or_default();
+                    return Ok(Some(self.keep_alive.beat()));
+                }
+            },
+        };
+        self.stage = Stage::Done;
+        Box::pin(self.begin(steering, answer)).await
+    }
+
+    async fn begin(&mut self, Steering { mut case, watchdog, .. }: Steering, answer: Answer) -> Result<Option<Bytes>, Failure> {
+        let failure = match answer {
+            Answer::Reply(begun) => {
+                let Begun { attempt, first, .. } = *begun;
+                let mut flow = Flow::new(case, watchdog, attempt, first);
+                let bytes = flow.next().await?;
+                self.stage = Stage::Flowing(flow);
+                return Ok(bytes.map(|bytes| self.keep_alive.resume(bytes)));
+            }
+            Answer::Halt(halt) => {
+                record::halt(&mut case, &halt);
+                return Ok(Some(respond::halt_events(&case, &halt, &mut self.keep_alive)));
+            }
+            Answer::Refused(refusal) => Failure::Refused(refusal.reply.status()),
+            // Without the proxy this client would have seen the connection break, and may know to retry that.
+            Answer::Failed(failure) if self.interval.is_none() && !matches!(failure, Failure::Stopped) => {
+                return Err(relay::abort(&mut case.exchange, failure).await);
+            }
+            Answer::Failed(failure) => failure,
+        };
+        case.exchange.fail(&failure);
+        Ok(Some(respond::with_fault(&failure, |fault| self.keep_alive.fail(fault))))
+    }
+}

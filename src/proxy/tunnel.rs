@@ -1,0 +1,61 @@
+//! Protocol upgrades, which are tunnelled unread.
+
+use bytes::Bytes;
+use http::header::{CONNECTION, UPGRADE};
+use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+
+use super::body::{self, Body};
+use super::exchange::Exchange;
+use super::failure::Failure;
+use super::forward::{self, Outgoing};
+use super::{headers, relay, respond, watchdog};
+use crate::telemetry::Outcome;
+use crate::wire::Api;
+
+/// Whether the client asks for another protocol. An offer of HTTP/2 is declined by serving the request as it is.
+pub fn is_requested(headers: &HeaderMap) -> bool {
+    headers.get(UPGRADE).is_some_and(|protocol| protocol != "h2c")
+        && headers::list(headers, &CONNECTION).any(|option| option.eq_ignore_ascii_case("upgrade"))
+}
+
+/// Offers the upgrade to the upstream, and joins the two connections if it is accepted.
+pub async fn open(mut exchange: Exchange) -> Response<Body> {
+    // A tunnel would hide a whole conversation, and on this status its clients fall back to HTTP at once.
+    if exchange.api == Some(Api::Responses) && !exchange.is_stopped() {
+        return respond::failure(&mut exchange, &Failure::WebSocket);
+    }
+    let mut outgoing = Outgoing::new(&exchange, body::full(Bytes::new()));
+    repeat_upgrade(&exchange.head.headers, &mut outgoing.headers);
+    let mut watchdog = exchange.watchdog();
+    let mut reply = match forward::send(&exchange, &mut watchdog, outgoing).await {
+        Ok(reply) if reply.status() == StatusCode::SWITCHING_PROTOCOLS => reply,
+        Ok(reply) => return relay::pass(exchange, watchdog, reply.into()),
+        Err(failure) => return respond::failure(&mut exchange, &failure),
+    };
+    let mut response = Response::new(body::full(Bytes::new()));
+    (*response.status_mut(), *response.headers_mut()) = (reply.status(), headers::for_client(reply.headers()));
+    repeat_upgrade(reply.headers(), response.headers_mut());
+    exchange.shared().metrics.uninspected("upgrade");
+    let tasks = exchange.shared().tasks.clone();
+    tasks.spawn(join(exchange, hyper::upgrade::on(&mut reply)));
+    response
+}
+
+fn repeat_upgrade(from: &HeaderMap, to: &mut HeaderMap) {
+    to.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    to.extend(from.get_all(UPGRADE).iter().map(|protocol| (UPGRADE, protocol.clone())));
+}
+
+async fn join(mut exchange: Exchange, upstream: OnUpgrade) {
+    let Some(client) = exchange.head.extensions.remove::<OnUpgrade>() else { return };
+    let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
+    let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
+    let _open = exchange.shared().metrics.open_stream();
+    let stopped = watchdog::stopped(exchange.shared().store.stops(), exchange.policy());
+    exchange.count(tokio::select! {
+        _ = tokio::io::copy_bidirectional(&mut client, &mut upstream) => Outcome::Ok,
+        () = stopped => Outcome::Stopped,
+    });
+}

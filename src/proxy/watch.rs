@@ -1,0 +1,119 @@
+//! The watch phase: gets a judged request its answer, and decides when that answer's head may leave.
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream;
+use http::Response;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::response::Parts;
+use hyper::body::Frame;
+use tokio::time::timeout;
+
+use super::attempt::Progress;
+use super::body::{self, Body};
+use super::case::Case;
+use super::failure::Failure;
+use super::flow::Flow;
+use super::late::Late;
+use super::steer::{Answer, Begun, Steering};
+use super::{headers, record, relay, respond};
+use crate::detect::Rung;
+
+/// Steering that is under way.
+pub type Settling = BoxFuture<'static, (Steering, Answer)>;
+
+/// Answers a judged request.
+pub async fn answer(mut case: Box<Case>) -> Response<Body> {
+    if case.exchange.is_stopped() {
+        return respond::failure(&mut case.exchange, &Failure::Stopped);
+    }
+    record::verdict(&case);
+    case.shared().metrics.overhead(case.shared().now().saturating_sub(case.read_at));
+    if let Some(halt) = case.verdict.clone().filter(|verdict| verdict.finding.rung == Rung::Halt && case.halts()) {
+        record::halt(&mut case, &halt);
+        return respond::halt(&case, &halt);
+    }
+    let mut steering = Steering::new(case);
+    if steering.holds_whole() && steering.case.envelope.stream {
+        return held_stream(steering).await;
+    }
+    let (head, attempt) = match steering.ask().await {
+        Ok(reply) => steering.start(reply, true),
+        Err(answer) => return deliver(steering, answer).await,
+    };
+    if steering.case.envelope.stream && is_open_stream(&head) && !attempt.is_verbatim() {
+        return open_stream(steering, head, attempt);
+    }
+    let answer = steering.settle((head, attempt), false).await;
+    deliver(steering, answer).await
+}
+
+/// Whether a reply's head promises events over time, and not a body that is all there.
+fn is_open_stream(head: &Parts) -> bool {
+    let json = head.headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    !json && !head.headers.contains_key(CONTENT_LENGTH)
+}
+
+/// A healthy stream's head leaves at once, though its first events may wait for content.
+fn open_stream(mut steering: Steering, head: Parts, attempt: super::attempt::Attempt) -> Response<Body> {
+    let mut sent = head.clone();
+    headers::forget_bytes(&mut sent.headers);
+    steering.case.announce(&mut sent.headers);
+    let late = Late::new(&steering.case, None);
+    Response::from_parts(sent, late.body(Box::pin(async move {
+        let answer = steering.settle((head, attempt), true).await;
+        (steering, answer)
+    })))
+}
+
+/// A held stream's head waits for a while, so that a halt can still be an error. After that, keep-alives flow.
+async fn held_stream(mut steering: Steering) -> Response<Body> {
+    let case = &steering.case;
+    let server = &case.exchange.snapshot.settings.server;
+    let (patience, late) = (server.hold_headers, Late::new(case, Some(server.keep_alive)));
+    let mut head = respond::stream_head(case);
+    case.announce(&mut head.headers);
+    let mut settling: Settling = Box::pin(async move {
+        let answer = match steering.ask().await {
+            Ok(reply) => steering.settle(steering.start(reply, true), true).await,
+            Err(answer) => answer,
+        };
+        (steering, answer)
+    });
+    match timeout(patience, &mut settling).await {
+        Ok((steering, answer)) => deliver(steering, answer).await,
+        Err(_) => Response::from_parts(head, late.body(settling)),
+    }
+}
+
+/// The response for an answer that was settled before any head left.
+async fn deliver(Steering { mut case, watchdog, .. }: Steering, answer: Answer) -> Response<Body> {
+    let Begun { mut head, attempt, first } = match answer {
+        Answer::Reply(begun) => *begun,
+        Answer::Refused(refusal) => return relay::pass(case.exchange, watchdog, refusal),
+        Answer::Failed(failure) => return respond::failure(&mut case.exchange, &failure),
+        Answer::Halt(halt) => {
+            record::halt(&mut case, &halt);
+            return respond::halt(&case, &halt);
+        }
+    };
+    if !attempt.is_verbatim() {
+        headers::forget_bytes(&mut head.headers);
+    }
+    if let Progress::Ended(passed) = &first
+        && let Some(finding) = passed.findings.first().filter(|_| passed.cut)
+    {
+        case.acted = Some(finding.clone());
+    }
+    case.announce(&mut head.headers);
+    let whole = attempt.is_over();
+    let mut flow = Flow::new(case, watchdog, attempt, first);
+    if whole {
+        return Response::from_parts(head, body::full(flow.next().await.ok().flatten().unwrap_or_else(Bytes::new)));
+    }
+    let open = flow.case.shared().metrics.open_stream();
+    let frames = stream::try_unfold(Box::new((flow, open)), |mut state| async move {
+        Ok(state.0.next().await?.map(|bytes| (Frame::data(bytes), state)))
+    });
+    Response::from_parts(head, body::streamed(frames))
+}

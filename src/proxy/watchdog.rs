@@ -1,0 +1,68 @@
+//! Ends any wait when the emergency stop comes on or the upstream stays silent too long.
+
+use std::future::{Future, poll_fn};
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http_body_util::BodyExt;
+use hyper::body::{Frame, Incoming};
+use tokio::sync::watch;
+use tokio::time::{Instant, Sleep};
+
+use super::failure::{Failure, causes};
+use crate::policy::Policy;
+use crate::store::Stops;
+
+/// Watches over one exchange. Its timer and its subscription last, so that a stream's events do not pay for them.
+pub struct Watchdog {
+    stop: Option<BoxFuture<'static, ()>>,
+    idle: Pin<Box<Sleep>>,
+    idle_limit: Duration,
+}
+
+/// Whether an emergency stop applies to a request under `policy`, or under one of those that it combines.
+pub fn is_stopped(stops: &Stops, policy: &Policy) -> bool {
+    policy.members.iter().any(|name| stops.covers(Some(name)))
+}
+
+/// Completes when an emergency stop applies to `policy`.
+pub async fn stopped(mut stops: watch::Receiver<Stops>, policy: Arc<Policy>) {
+    if stops.wait_for(|stops| is_stopped(stops, &policy)).await.is_err() {
+        std::future::pending::<()>().await;
+    }
+}
+
+impl Watchdog {
+    pub fn new(stops: watch::Receiver<Stops>, policy: Arc<Policy>, idle_limit: Duration) -> Self {
+        Self { stop: Some(Box::pin(stopped(stops, policy))), idle: Box::pin(tokio::time::sleep(idle_limit)), idle_limit }
+    }
+
+    /// Waits for `work`. The stop is looked at first, so that a fast stream cannot outrun it.
+    pub async fn wait<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Failure> {
+        let mut work = pin!(work);
+        let mut timing = false;
+        poll_fn(|context| {
+            if self.stop.as_mut().is_none_or(|stop| stop.as_mut().poll(context).is_ready()) {
+                self.stop = None;
+                return Poll::Ready(Err(Failure::Stopped));
+            }
+            if let Poll::Ready(done) = work.as_mut().poll(context) {
+                return Poll::Ready(Ok(done));
+            }
+            if !std::mem::replace(&mut timing, true) {
+                self.idle.as_mut().reset(Instant::now() + self.idle_limit);
+            }
+            self.idle.as_mut().poll(context).map(|()| Err(Failure::Silent(self.idle_limit)))
+        })
+        .await
+    }
+
+    /// The next frame of an upstream's reply.
+    pub async fn frame(&mut self, body: &mut Incoming) -> Result<Option<Frame<Bytes>>, Failure> {
+        self.wait(body.frame()).await?.transpose().map_err(|error| Failure::Broken(causes(&error)))
+    }
+}
