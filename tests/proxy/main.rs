@@ -1,0 +1,7 @@
+//! Black-box tests: each starts the real binary on port 0, between a scripted agent and a scripted upstream.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test's helpers fail it by panicking")]
+
+mod kit;
+
+mod ladder;
