@@ -48,7 +48,11 @@ impl Default for Clients {
                 "helicone-session-id",
             ]),
             agent_headers: names(&["x-claude-code-agent-id", "thread-id"]),
-            halt_with_400: vec![sign("user-agent", "codex"), sign("originator", "codex"), sign("x-codex-turn-metadata", "")],
+            halt_with_400: vec![
+                sign("user-agent", "codex"),
+                sign("originator", "codex"),
+                sign("x-codex-turn-metadata", ""),
+            ],
             side_calls: vec![sign("x-codex-turn-metadata", "\"compaction\"")],
             retry_headers: names(&["x-stainless-retry-count"]),
         }

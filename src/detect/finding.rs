@@ -60,6 +60,16 @@ impl Finding {
     /// A finding that blocks no call and leads to no later halt.
     pub fn new(detector: &str, rung: Rung, since: StepNumber, reason: String) -> Self {
         let detector = detector.to_owned();
-        Self { detector, rung, since, tool: None, reason, calls: Vec::new(), steps_left: None, patience: None, across_turns: false }
+        Self {
+            detector,
+            rung,
+            since,
+            tool: None,
+            reason,
+            calls: Vec::new(),
+            steps_left: None,
+            patience: None,
+            across_turns: false,
+        }
     }
 }

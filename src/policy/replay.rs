@@ -62,7 +62,14 @@ pub fn replay(request: &Request<'_>, policy: &Policy) -> Replayed {
         replayed.halt = (rung == Rung::Halt).then_some(step);
         if replayed.events.last().is_none_or(|last| last.since != since || last.rung < rung) {
             let calls = wording::quote_calls(&calls.unwrap_or_default());
-            replayed.events.push(Event { step, detector: finding.detector, rung, reason: finding.reason, since, calls });
+            replayed.events.push(Event {
+                step,
+                detector: finding.detector,
+                rung,
+                reason: finding.reason,
+                since,
+                calls,
+            });
         }
     }
     replayed

@@ -47,7 +47,12 @@ impl Folded {
         }
     }
 
-    fn run<'a>(mut fold: Fold, mut next: Option<super::steps::RawStep<'a>>, mut steps: Steps<'_, 'a>, rules: Rules<'_>) -> Self {
+    fn run<'a>(
+        mut fold: Fold,
+        mut next: Option<super::steps::RawStep<'a>>,
+        mut steps: Steps<'_, 'a>,
+        rules: Rules<'_>,
+    ) -> Self {
         let mut boundaries = Vec::new();
         let mut end = None;
         while let Some(step) = next {

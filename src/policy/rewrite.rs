@@ -40,7 +40,8 @@ pub struct Rewritten {
 impl Changes {
     /// Whether the request goes out exactly as the client sent it, which is known without reading it again.
     pub fn is_empty(self, fold: &Fold, policy: &Policy) -> bool {
-        let nothing_to_add = fold.notes.is_empty() && fold.own_items.is_empty() && !policy.settings.ladder.prevention_hint;
+        let nothing_to_add =
+            fold.notes.is_empty() && fold.own_items.is_empty() && !policy.settings.ladder.prevention_hint;
         self.odds == 0 && !self.drop_thinking && (self.notes == Notes::None || nothing_to_add)
     }
 

@@ -103,7 +103,9 @@ impl Wording {
             ("hint", &self.hint, &[]),
         ];
         for (key, template, allowed) in templates {
-            if let Some((name, _)) = template.split('{').skip(1).filter_map(placeholder).find(|(name, _)| !allowed.contains(name)) {
+            if let Some((name, _)) =
+                template.split('{').skip(1).filter_map(placeholder).find(|(name, _)| !allowed.contains(name))
+            {
                 return Err(format!("wording.{key}: {{{name}}} is not one of its placeholders {allowed:?}"));
             }
         }
@@ -190,7 +192,10 @@ mod tests {
     #[test]
     fn misspelt_placeholder_is_named() {
         let wording = Wording { halt: "{reasons}".into(), ..Wording::default() };
-        assert_eq!(wording.validate().unwrap_err(), "wording.halt: {reasons} is not one of its placeholders [\"reason\"]");
+        assert_eq!(
+            wording.validate().unwrap_err(),
+            "wording.halt: {reasons} is not one of its placeholders [\"reason\"]"
+        );
         assert_eq!(Wording::default().validate(), Ok(()));
     }
 

@@ -62,7 +62,13 @@ impl Asker {
         Box::pin(self.recover(case, watchdog, reply.into(), changed)).await
     }
 
-    async fn recover(&mut self, case: &Case, watchdog: &mut Watchdog, mut refusal: Unwatched, changed: bool) -> Result<Asked, Failure> {
+    async fn recover(
+        &mut self,
+        case: &Case,
+        watchdog: &mut Watchdog,
+        mut refusal: Unwatched,
+        changed: bool,
+    ) -> Result<Asked, Failure> {
         let status = refusal.reply.status();
         // In observe mode only a conversation that once had notes is rescued; all other bytes stay as they are.
         let may_have_lost_notes = case.enforces() || !case.fold.notes.is_empty();

@@ -120,7 +120,11 @@ impl Attempt {
             case.shared().metrics.first_token(case.api, case.shared().now().saturating_sub(case.exchange.began));
         }
         self.over |= gate.is_cut() && !self.verbatim;
-        if self.over || (gate.has_ended() && !gate.holding()) { self.finish(case, out) } else { Ok(Progress::More(out)) }
+        if self.over || (gate.has_ended() && !gate.holding()) {
+            self.finish(case, out)
+        } else {
+            Ok(Progress::More(out))
+        }
     }
 
     /// Stops waiting: a reply that has ended is finished, and any other is no longer held.
@@ -146,7 +150,9 @@ impl Attempt {
             }
         };
         let Some(gate) = &mut self.gate else { return Ok(if self.verbatim { piece } else { plain }) };
-        let pushed = unless_panic(case, || if room { gate.push(plain.clone()) } else { join(gate.push(plain.clone()), gate.release()) });
+        let pushed = unless_panic(case, || {
+            if room { gate.push(plain.clone()) } else { join(gate.push(plain.clone()), gate.release()) }
+        });
         Ok(match pushed {
             Some(_) if self.verbatim => piece,
             Some(out) => self.leaving(case, out),

@@ -13,8 +13,8 @@ use super::identity::Identity;
 use super::worker::Shared;
 use crate::conversation::Fingerprint;
 use crate::detect::{Finding, Rung};
-use crate::telemetry::Outcome;
 use crate::policy::{Bursting, Fold, Mark, MarkKind, Mode, Policy, Verdict};
+use crate::telemetry::Outcome;
 use crate::wire::{Api, Envelope};
 
 /// An exchange whose request was read and judged.

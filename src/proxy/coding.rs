@@ -102,7 +102,11 @@ mod tests {
         let mut deflate = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
         gzip.write_all(text).unwrap();
         deflate.write_all(text).unwrap();
-        [("GZIP", gzip.finish().unwrap()), ("deflate", deflate.finish().unwrap()), ("zstd", zstd::encode_all(text, 1).unwrap())]
+        [
+            ("GZIP", gzip.finish().unwrap()),
+            ("deflate", deflate.finish().unwrap()),
+            ("zstd", zstd::encode_all(text, 1).unwrap()),
+        ]
     }
 
     #[test]

@@ -122,7 +122,12 @@ impl Exchange {
         let policy = self.policy.take().unwrap_or_else(|| {
             let model = self.model.as_deref();
             let route = self.route(self.target()).map_or("default", |routed| routed.name);
-            self.snapshot.policy(&PolicyQuery { route, model, headers: &self.head.headers, credential: self.credential() })
+            self.snapshot.policy(&PolicyQuery {
+                route,
+                model,
+                headers: &self.head.headers,
+                credential: self.credential(),
+            })
         });
         Arc::clone(self.policy.insert(policy))
     }

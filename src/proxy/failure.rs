@@ -43,8 +43,9 @@ impl Failure {
         if !error.is_connect() {
             return Self::Broken(causes(root));
         }
-        let timed_out = std::iter::successors(Some(root), |error| (*error).source())
-            .any(|error| error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut));
+        let timed_out = std::iter::successors(Some(root), |error| (*error).source()).any(|error| {
+            error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut)
+        });
         Self::Unreachable { upstream: upstream.to_owned(), cause: causes(root), timed_out }
     }
 

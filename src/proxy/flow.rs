@@ -89,7 +89,9 @@ fn observe(case: &Case, passed: &Passed) {
     if passed.vacuous && case.policy.settings.guards.vacuous.enabled {
         record::announce(case, &policy::vacuous_finding(&case.fold));
     }
-    if let Some(burst) = passed.reply.as_ref().and_then(|reply| case.bursting.finding(&reply.raw, &case.fold, &case.policy)) {
+    if let Some(burst) =
+        passed.reply.as_ref().and_then(|reply| case.bursting.finding(&reply.raw, &case.fold, &case.policy))
+    {
         case.shared().activity.with(case.conversation, |seen| seen.blocked(&case.fold));
         let rung = if case.bursting.blocks_left <= 1 { Rung::Halt } else { Rung::Redirect };
         record::finding(case, &crate::detect::Finding { rung, ..burst.clone() }, burst.since);

@@ -26,7 +26,11 @@ impl Outgoing<'_> {
 }
 
 /// Sends `outgoing`, and waits for the reply's head. Dropping the future or the reply cancels the upstream call.
-pub async fn send(exchange: &Exchange, watchdog: &mut Watchdog, outgoing: Outgoing<'_>) -> Result<Response<Incoming>, Failure> {
+pub async fn send(
+    exchange: &Exchange,
+    watchdog: &mut Watchdog,
+    outgoing: Outgoing<'_>,
+) -> Result<Response<Incoming>, Failure> {
     let Outgoing { target, mut headers, body } = outgoing;
     let (worker, head) = (&exchange.worker, &exchange.head);
     let routed = exchange.route(target.unwrap_or(exchange.target()));

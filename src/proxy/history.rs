@@ -44,7 +44,8 @@ impl<'a> History<'a> {
             searched = memo.find(hashed, Some(variant));
             &searched
         };
-        let resumed = known.iter().find_map(|known| Some((known, Folded::resume(&known.boundary, &self.request, rules)?)));
+        let resumed =
+            known.iter().find_map(|known| Some((known, Folded::resume(&known.boundary, &self.request, rules)?)));
         let (from, folded) = match resumed {
             Some((known, folded)) => (Some(known), folded),
             None => (None, Folded::onto(Fold::default(), &self.request, rules)),

@@ -36,7 +36,13 @@ pub fn split_label(target: &str) -> (Option<&str>, &str) {
 
 impl Identity {
     /// Reads the names in `headers`, then the `label` of the base URL, then the session `in_body`.
-    pub fn new(scope: Fingerprint, headers: &HeaderMap, label: Option<&str>, in_body: Option<&str>, clients: &Clients) -> Self {
+    pub fn new(
+        scope: Fingerprint,
+        headers: &HeaderMap,
+        label: Option<&str>,
+        in_body: Option<&str>,
+        clients: &Clients,
+    ) -> Self {
         let value = |name: &String| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
         let mut sessions = clients.session_headers.iter().filter_map(value).chain(label).chain(in_body).peekable();
         let session = sessions.peek().map(|name| excerpt(name, SESSION_NAME));

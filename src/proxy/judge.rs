@@ -58,7 +58,8 @@ struct Findings {
 pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> Judged {
     let body = RequestBody { plain: sent.clone(), sent, share };
     let mut hearing = Box::new(Hearing { read_at: exchange.shared().now(), exchange, api, body, held: None });
-    let heavy = hearing.body.sent.len() > INLINE_BYTES || hearing.exchange.head.headers.contains_key("content-encoding");
+    let heavy =
+        hearing.body.sent.len() > INLINE_BYTES || hearing.exchange.head.headers.contains_key("content-encoding");
     loop {
         let reading;
         (hearing, reading) = if heavy { off_thread(hearing).await } else { hearing.read_guarded() };
@@ -142,7 +143,20 @@ impl Hearing {
         let verdict = Verdict::of(&fold, &policy).filter(|_| !side_call);
         let bursting = Bursting::default();
         let mut case = Box::new(Case {
-            exchange, api, body, envelope, policy, identity, conversation, fold, verdict, bursting, side_call, drop_thinking, read_at, acted: None,
+            exchange,
+            api,
+            body,
+            envelope,
+            policy,
+            identity,
+            conversation,
+            fold,
+            verdict,
+            bursting,
+            side_call,
+            drop_thinking,
+            read_at,
+            acted: None,
         });
         if held_by_operator {
             case.verdict = Some(Verdict::by_operator(&case.fold));

@@ -63,7 +63,11 @@ impl Late {
         Box::pin(self.begin(steering, answer)).await
     }
 
-    async fn begin(&mut self, Steering { mut case, watchdog, .. }: Steering, answer: Answer) -> Result<Option<Bytes>, Failure> {
+    async fn begin(
+        &mut self,
+        Steering { mut case, watchdog, .. }: Steering,
+        answer: Answer,
+    ) -> Result<Option<Bytes>, Failure> {
         let failure = match answer {
             Answer::Reply(begun) => {
                 let Begun { attempt, first, .. } = *begun;

@@ -35,7 +35,8 @@ pub fn weigh(case: &mut Case) {
     }
     if let Some((finding, first)) = recurrence(case).filter(|(finding, _)| Some(finding.rung) > rung(&case.verdict)) {
         if first && finding.rung == Rung::Warn {
-            let facts = Facts { reason: &finding.reason, suggestion: case.policy.knowledge.suggestion(""), ..Facts::default() };
+            let facts =
+                Facts { reason: &finding.reason, suggestion: case.policy.knowledge.suggestion(""), ..Facts::default() };
             case.add_note(case.policy.settings.wording.note(Rung::Warn, facts));
         }
         case.verdict = Some(Verdict::on(finding));
@@ -48,7 +49,8 @@ fn recurrence(case: &Case) -> Option<(Finding, bool)> {
     let latest = fold.trail.steps().next_back().filter(|_| settings.enabled)?;
     case.shared().lineages.with(case.identity.lineage(fold.opening), |lineage| {
         // With no session to go by, a history that opens like the first is another run of the task, not a reset.
-        let rerun = case.identity.session.is_none() && *lineage.first_opening.get_or_insert(fold.opening.text) == fold.opening.text;
+        let rerun = case.identity.session.is_none()
+            && *lineage.first_opening.get_or_insert(fold.opening.text) == fold.opening.text;
         if (rerun && fold.steps == 1) || fold.turn_began == fold.steps || fold.style == Some(Style::Finished) {
             lineage.recurrence = Recurrence::default();
         }

@@ -65,6 +65,7 @@ async fn next_frame(incoming: &mut Incoming, patience: Duration) -> Result<Optio
     if incoming.is_end_stream() {
         return Ok(None);
     }
-    let frame = tokio::time::timeout(patience, incoming.frame()).await.map_err(|_| Failure::RequestStalled(patience))?;
+    let frame =
+        tokio::time::timeout(patience, incoming.frame()).await.map_err(|_| Failure::RequestStalled(patience))?;
     frame.transpose().map_err(|error| Failure::Request(causes(&error)))
 }

@@ -49,7 +49,9 @@ pub fn with_fault<T>(failure: &Failure, write: impl FnOnce(&Fault<'_>) -> T) -> 
 pub fn halt(case: &Case, verdict: &Verdict) -> Response<Body> {
     let (text, head) = (halt_text(case, verdict), &case.exchange.head);
     let clients = &case.exchange.snapshot.settings.clients;
-    let mut response = if case.side_call || verdict.needs_error(&case.fold, &case.envelope, &case.policy, clients.is_retry(&head.headers)) {
+    let mut response = if case.side_call
+        || verdict.needs_error(&case.fold, &case.envelope, &case.policy, clients.is_retry(&head.headers))
+    {
         let status = if clients.retries_403(&head.headers) { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN };
         let mut response = error(case.api, status, LOOP_DETECTED, &text);
         response.headers_mut().insert(headers::SHOULD_RETRY, HeaderValue::from_static("false"));

@@ -87,7 +87,10 @@ impl Server {
         self.draining.cancel();
         self.shared.tasks.close();
         if tokio::time::timeout(deadline, self.shared.tasks.wait()).await.is_err() {
-            tracing::warn!(connections = self.shared.tasks.len(), "the drain period is over; closing what is still open");
+            tracing::warn!(
+                connections = self.shared.tasks.len(),
+                "the drain period is over; closing what is still open"
+            );
         }
     }
 }

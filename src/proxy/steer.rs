@@ -169,7 +169,9 @@ impl Steering {
         let Some(reply) = passed.reply.as_ref().filter(|_| self.holds_whole()) else { return Ruling::Deliver };
         let case = &self.case;
         let ruling = match (&case.verdict, case.bursting.finding(&reply.raw, &case.fold, &case.policy)) {
-            (Some(verdict), _) if verdict.blocks(&reply.raw, &case.fold, &case.policy) => self.block_repeat(verdict.clone()),
+            (Some(verdict), _) if verdict.blocks(&reply.raw, &case.fold, &case.policy) => {
+                self.block_repeat(verdict.clone())
+            }
             (_, Some(finding)) => self.block_burst(finding),
             _ => Ruling::Deliver,
         };
@@ -195,10 +197,15 @@ impl Steering {
         case.bursting.blocks_left = case.bursting.blocks_left.saturating_sub(1);
         record::finding(case, &finding, finding.since);
         if case.bursting.blocks_left == 0 {
-            let reason = format!("{} It was blocked {} times in this turn.", finding.reason, case.policy.settings.burst.halt_after);
+            let reason = format!(
+                "{} It was blocked {} times in this turn.",
+                finding.reason, case.policy.settings.burst.halt_after
+            );
             return Ruling::Halt(Box::new(Verdict::on(finding).halted(reason)));
         }
-        case.add_note(case.policy.settings.wording.note(Rung::Redirect, Facts { reason: &finding.reason, ..Facts::default() }));
+        case.add_note(
+            case.policy.settings.wording.note(Rung::Redirect, Facts { reason: &finding.reason, ..Facts::default() }),
+        );
         case.acted = Some(finding);
         Ruling::AskAgain
     }

@@ -60,10 +60,13 @@ fn open_stream(mut steering: Steering, head: Parts, attempt: super::attempt::Att
     headers::forget_bytes(&mut sent.headers);
     steering.case.announce(&mut sent.headers);
     let late = Late::new(&steering.case, None);
-    Response::from_parts(sent, late.body(Box::pin(async move {
-        let answer = steering.settle((head, attempt), true).await;
-        (steering, answer)
-    })))
+    Response::from_parts(
+        sent,
+        late.body(Box::pin(async move {
+            let answer = steering.settle((head, attempt), true).await;
+            (steering, answer)
+        })),
+    )
 }
 
 /// A held stream's head waits for a while, so that a halt can still be an error. After that, keep-alives flow.

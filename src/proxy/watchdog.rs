@@ -38,7 +38,11 @@ pub async fn stopped(mut stops: watch::Receiver<Stops>, policy: Arc<Policy>) {
 
 impl Watchdog {
     pub fn new(stops: watch::Receiver<Stops>, policy: Arc<Policy>, idle_limit: Duration) -> Self {
-        Self { stop: Some(Box::pin(stopped(stops, policy))), idle: Box::pin(tokio::time::sleep(idle_limit)), idle_limit }
+        Self {
+            stop: Some(Box::pin(stopped(stops, policy))),
+            idle: Box::pin(tokio::time::sleep(idle_limit)),
+            idle_limit,
+        }
     }
 
     /// Waits for `work`. The stop is looked at first, so that a fast stream cannot outrun it.

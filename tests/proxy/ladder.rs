@@ -17,7 +17,8 @@ async fn stuck_agent_runs_its_call_five_times_for_eight_model_calls() {
         assert_eq!((agent.ran.len(), upstream.calls()), (5, 8), "{api:?} {stream}");
         let notes: Vec<_> = upstream.seen().iter().map(crate::kit::Seen::notes).collect();
         assert_eq!(notes, [0, 0, 0, 1, 1, 2, 2, 2], "{api:?} {stream}");
-        let noticed: Vec<_> = agent.heard.iter().map(|heard| heard.say.text.contains("[loopfuse] Possible loop")).collect();
+        let noticed: Vec<_> =
+            agent.heard.iter().map(|heard| heard.say.text.contains("[loopfuse] Possible loop")).collect();
         assert_eq!(noticed, [false, false, false, true, false, false], "{api:?} {stream}");
         for action in ["warn", "redirect", "halt"] {
             let labels = [("detector", "repeat"), ("action", action), ("mode", "enforce")];
@@ -84,7 +85,10 @@ async fn replicas_that_share_nothing_agree_at_every_step() {
         let (there, sent_there) = (agent.ask().await, upstream.last().text());
         agent.base_url = warm.url("");
         let here = agent.step().await;
-        assert_eq!((here.action(), &here.say.text, upstream.last().text()), (there.action(), &there.say.text, sent_there));
+        assert_eq!(
+            (here.action(), &here.say.text, upstream.last().text()),
+            (there.action(), &there.say.text, sent_there)
+        );
     }
     assert_eq!(agent.actions(), "- - - warn warn redirect redirect redirect halt");
     assert_eq!(warm.metric("loopfuse_memo_lookups_total", &[("result", "hit")]).await, 7);
@@ -162,7 +166,9 @@ async fn human_turn_releases_on_probation_three_times() {
         let proxy = Proxy::before(&upstream);
         let mut agent = Agent::new(&proxy, api, stream);
         agent.run().await;
-        for (release, words) in ["I fixed it, retry.", "Now it is really fixed.", "Once more, please."].iter().enumerate() {
+        for (release, words) in
+            ["I fixed it, retry.", "Now it is really fixed.", "Once more, please."].iter().enumerate()
+        {
             assert_eq!(agent.tell(words).run().await, Ending::Halted, "{api:?} {stream}");
             assert_eq!((agent.ran.len(), upstream.calls()), (6 + release, 9 + release), "{api:?} {stream}");
         }
@@ -208,7 +214,11 @@ async fn observe_mode_counts_the_same_verdicts_and_changes_no_byte() {
             assert_eq!(heard.say, Say::run("make").numbered(number));
         }
         for action in ["warn", "redirect", "halt"] {
-            assert_eq!(proxy.metric(DETECTIONS, &[("action", action), ("mode", "observe")]).await, 1, "{api:?} {action}");
+            assert_eq!(
+                proxy.metric(DETECTIONS, &[("action", action), ("mode", "observe")]).await,
+                1,
+                "{api:?} {action}"
+            );
         }
     }
 }

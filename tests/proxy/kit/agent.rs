@@ -111,7 +111,11 @@ impl Agent {
         let mut body = self.api.request(&self.history, self.stream);
         for (name, value) in &self.fields {
             let fields = body.as_object_mut().unwrap();
-            if value.is_null() { fields.remove(*name) } else { fields.insert((*name).to_owned(), value.clone()) };
+            if value.is_null() {
+                fields.remove(*name)
+            } else {
+                fields.insert((*name).to_owned(), value.clone())
+            };
         }
         body
     }

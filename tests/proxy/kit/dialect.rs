@@ -52,7 +52,9 @@ impl Api {
     pub fn request(self, history: &[Item], stream: bool) -> Value {
         let tool = json!({"name": "bash"});
         let mut body = match self {
-            Self::Gemini => json!({"generationConfig": {"temperature": 0.2}, "tools": [{"functionDeclarations": [tool]}]}),
+            Self::Gemini => {
+                json!({"generationConfig": {"temperature": 0.2}, "tools": [{"functionDeclarations": [tool]}]})
+            }
             _ => json!({"model": "m", "stream": stream, "temperature": 0.2, "tools": [tool]}),
         };
         body[self.history_key()] = history.iter().flat_map(|item| self.entries(item)).collect();
@@ -73,15 +75,20 @@ impl Api {
             (Self::Chat, Item::Results(results)) => {
                 each(results, |call, output| json!({"role": "tool", "tool_call_id": call.id, "content": output}))
             }
-            (Self::Responses, Item::Results(results)) => {
-                each(results, |call, output| json!({"type": "function_call_output", "call_id": call.id, "output": output}))
+            (Self::Responses, Item::Results(results)) => each(
+                results,
+                |call, output| json!({"type": "function_call_output", "call_id": call.id, "output": output}),
+            ),
+            (Self::Anthropic, Item::Results(results)) => {
+                vec![json!({"role": "user", "content": each(results, |call, output| {
+                    json!({"type": "tool_result", "tool_use_id": call.id, "content": output})
+                })})]
             }
-            (Self::Anthropic, Item::Results(results)) => vec![json!({"role": "user", "content": each(results, |call, output| {
-                json!({"type": "tool_result", "tool_use_id": call.id, "content": output})
-            })})],
-            (Self::Gemini, Item::Results(results)) => vec![json!({"role": "user", "parts": each(results, |call, output| {
-                json!({"functionResponse": {"id": call.id, "name": call.name, "response": {"output": output}}})
-            })})],
+            (Self::Gemini, Item::Results(results)) => {
+                vec![json!({"role": "user", "parts": each(results, |call, output| {
+                    json!({"functionResponse": {"id": call.id, "name": call.name, "response": {"output": output}}})
+                })})]
+            }
         }
     }
 

@@ -50,9 +50,13 @@ impl Answer {
 
 /// Sends a request on a new connection, and returns as soon as the response's head is there.
 pub async fn send(method: &str, url: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response<Incoming> {
-    let request = headers.iter().fold(Request::builder().method(method).uri(url), |r, (name, value)| r.header(*name, *value));
+    let request =
+        headers.iter().fold(Request::builder().method(method).uri(url), |r, (name, value)| r.header(*name, *value));
     let client = Client::builder(TokioExecutor::new()).pool_max_idle_per_host(0).build_http();
-    timeout(PATIENCE, client.request(request.body(Full::new(body.into())).unwrap())).await.expect("no response").unwrap()
+    timeout(PATIENCE, client.request(request.body(Full::new(body.into())).unwrap()))
+        .await
+        .expect("no response")
+        .unwrap()
 }
 
 pub async fn request(method: &str, url: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Answer {
@@ -82,7 +86,9 @@ impl RawClient {
     /// Connects, and sends a POST.
     pub async fn post(address: SocketAddr, target: &str, body: &str) -> Self {
         let mut client = Self::connect(address).await;
-        client.write(format!("POST {target} HTTP/1.1\r\nhost: test\r\ncontent-length: {}\r\n\r\n{body}", body.len())).await;
+        client
+            .write(format!("POST {target} HTTP/1.1\r\nhost: test\r\ncontent-length: {}\r\n\r\n{body}", body.len()))
+            .await;
         client
     }
 

@@ -47,7 +47,9 @@ impl Say {
     /// The model's content in the API's shape: a message, output items, blocks or parts.
     pub fn content(&self, api: Api) -> Value {
         let text = Some(&self.text).filter(|text| !text.is_empty() || self.calls.is_empty());
-        let list = |text: Option<Value>, call: fn(&Call) -> Value| text.into_iter().chain(self.calls.iter().map(call)).collect();
+        let list = |text: Option<Value>, call: fn(&Call) -> Value| {
+            text.into_iter().chain(self.calls.iter().map(call)).collect()
+        };
         match api {
             Api::Chat if self.calls.is_empty() => json!({"role": "assistant", "content": text}),
             Api::Chat => json!({"role": "assistant", "content": text, "tool_calls": list(None, |call| {
@@ -74,11 +76,17 @@ impl Say {
             Api::Chat => json!({"id": id, "object": "chat.completion", "model": "m",
                 "choices": [{"index": 0, "message": content, "finish_reason": self.ending("stop", "tool_calls")}],
                 "usage": {"prompt_tokens": 10, "completion_tokens": 5}}),
-            Api::Responses => json!({"id": id, "object": "response", "status": "completed", "model": "m", "output": content, "usage": usage}),
-            Api::Anthropic => json!({"id": id, "type": "message", "role": "assistant", "model": "m", "content": content,
-                "stop_reason": self.ending("end_turn", "tool_use"), "usage": usage}),
-            Api::Gemini => json!({"candidates": [{"content": {"role": "model", "parts": content}, "finishReason": "STOP"}],
-                "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5}}),
+            Api::Responses => {
+                json!({"id": id, "object": "response", "status": "completed", "model": "m", "output": content, "usage": usage})
+            }
+            Api::Anthropic => {
+                json!({"id": id, "type": "message", "role": "assistant", "model": "m", "content": content,
+                "stop_reason": self.ending("end_turn", "tool_use"), "usage": usage})
+            }
+            Api::Gemini => {
+                json!({"candidates": [{"content": {"role": "model", "parts": content}, "finishReason": "STOP"}],
+                "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5}})
+            }
         }
     }
 
@@ -104,15 +112,17 @@ impl Say {
     }
 
     fn chat_events(&self, body: &Value) -> Vec<Value> {
-        let chunk = |delta: Value, finish: &Value| {
-            json!({"id": body["id"], "object": "chat.completion.chunk", "model": "m", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
-        };
+        let chunk = |delta: Value, finish: &Value| json!({"id": body["id"], "object": "chat.completion.chunk", "model": "m", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
         let mut deltas = vec![json!({"role": "assistant"})];
         deltas.extend(self.deltas().iter().map(|text| json!({"content": text})));
         for (index, call) in items(&body["choices"][0]["message"]["tool_calls"]) {
             let function = json!({"name": call["function"]["name"], "arguments": ""});
-            deltas.push(json!({"tool_calls": [{"index": index, "id": call["id"], "type": "function", "function": function}]}));
-            deltas.push(json!({"tool_calls": [{"index": index, "function": {"arguments": call["function"]["arguments"]}}]}));
+            deltas.push(
+                json!({"tool_calls": [{"index": index, "id": call["id"], "type": "function", "function": function}]}),
+            );
+            deltas.push(
+                json!({"tool_calls": [{"index": index, "function": {"arguments": call["function"]["arguments"]}}]}),
+            );
         }
         let mut last = chunk(json!({}), &body["choices"][0]["finish_reason"]);
         last["usage"] = body["usage"].clone();
@@ -120,11 +130,16 @@ impl Say {
     }
 
     fn responses_events(&self, body: &Value) -> Vec<Value> {
-        let started = json!({"id": body["id"], "object": "response", "status": "in_progress", "model": "m", "output": []});
+        let started =
+            json!({"id": body["id"], "object": "response", "status": "in_progress", "model": "m", "output": []});
         let mut events = vec![json!({"type": "response.created", "response": started})];
         for (index, item) in items(&body["output"]) {
             let (mut opening, is_text) = (item.clone(), item["type"] == "message");
-            if is_text { opening["content"] = json!([]) } else { opening["arguments"] = json!("") }
+            if is_text {
+                opening["content"] = json!([])
+            } else {
+                opening["arguments"] = json!("")
+            }
             events.push(json!({"type": "response.output_item.added", "output_index": index, "item": opening}));
             if is_text {
                 let part = json!({"type": "output_text", "text": ""});
@@ -155,20 +170,29 @@ impl Say {
                 vec![json!({"type": "input_json_delta", "partial_json": block["input"].to_string()})]
             };
             events.push(json!({"type": "content_block_start", "index": index, "content_block": opening}));
-            events.extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
+            events.extend(
+                deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
+            );
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
-        events.push(json!({"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": body["usage"]}));
+        events.push(
+            json!({"type": "message_delta", "delta": {"stop_reason": body["stop_reason"]}, "usage": body["usage"]}),
+        );
         events.push(json!({"type": "message_stop"}));
         events
     }
 
     fn gemini_events(&self, body: &Value) -> Vec<Value> {
-        let calls = items(&body["candidates"][0]["content"]["parts"]).map(|(_, part)| part.clone()).filter(|part| part["text"].is_null());
+        let calls = items(&body["candidates"][0]["content"]["parts"])
+            .map(|(_, part)| part.clone())
+            .filter(|part| part["text"].is_null());
         let parts = self.deltas().into_iter().map(|text| json!({"text": text})).chain(calls);
         let mut last = body.clone();
         last["candidates"][0]["content"]["parts"] = json!([{"text": ""}]);
-        parts.map(|part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]})).chain([last]).collect()
+        parts
+            .map(|part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]}))
+            .chain([last])
+            .collect()
     }
 }
 

@@ -51,7 +51,15 @@ impl Launch {
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_loopfuse"));
         command.env_clear().env("HOME", self.home()).envs(self.environment.clone()).current_dir(self.home());
-        command.args(["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--upstream", &self.upstream]);
+        command.args([
+            "serve",
+            "--listen",
+            "127.0.0.1:0",
+            "--admin-listen",
+            "127.0.0.1:0",
+            "--upstream",
+            &self.upstream,
+        ]);
         command.arg("--config").arg(self.config_file());
         command
     }
@@ -118,8 +126,10 @@ impl Proxy {
     pub async fn metric(&self, name: &str, labels: &[(&str, &str)]) -> u64 {
         let metrics = self.metrics().await;
         assert!(metrics.contains(&format!("\n{name}")), "there is no metric {name}");
-        let series = metrics.lines().filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' '])));
-        let matching = series.filter(|line| labels.iter().all(|(key, value)| line.contains(&format!("{key}=\"{value}\""))));
+        let series =
+            metrics.lines().filter(|line| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' '])));
+        let matching =
+            series.filter(|line| labels.iter().all(|(key, value)| line.contains(&format!("{key}=\"{value}\""))));
         matching.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     }
 
