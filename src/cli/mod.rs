@@ -3,6 +3,10 @@
 mod config;
 mod failure;
 mod options;
+mod reload;
+mod run;
+mod serve;
+mod service;
 
 use std::io::{self, Write as _};
 use std::process::ExitCode;
@@ -35,6 +39,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Start the proxy and its admin port
+    Serve(serve::Args),
+    /// Run one command behind a private proxy
+    Run(run::Args),
     /// Check, show or describe the configuration
     #[command(subcommand)]
     Config(config::Command),
@@ -44,6 +52,8 @@ enum Command {
 #[must_use]
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::serve(args),
+        Command::Run(args) => run::run(args),
         Command::Config(command) => config::config(command),
     };
     outcome.unwrap_or_else(|failure| {

@@ -1,0 +1,97 @@
+//! `loopfuse run`: one command behind a private proxy.
+
+mod child;
+mod codex;
+mod environment;
+mod summary;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal as _};
+use std::net::Ipv4Addr;
+use std::process::{Command, ExitCode};
+use std::sync::Arc;
+use std::time::Duration;
+
+use self::codex::Codex;
+use self::environment::BaseUrl;
+use super::options::Options;
+use super::service::{self, Service};
+use super::{Failure, tell};
+use crate::config::{Config, LogLevel};
+use crate::store::IncidentFilter;
+use crate::telemetry;
+
+/// The exit status after a halt, since most agents exit 0 after one.
+const HALTED: u8 = 3;
+
+/// How long requests that outlive the command may go on.
+const DRAIN: Duration = Duration::from_secs(1);
+
+const MORE: &str = "\
+The command is pointed at the proxy through OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL and \
+GOOGLE_GEMINI_BASE_URL, and Codex through its own settings. Without --upstream, a base URL that is already set \
+becomes that API's upstream.
+
+Exit status: 3 if a loop was halted, else the command's own.
+
+Examples:
+  loopfuse run -- claude -p 'make the tests pass'
+  loopfuse run -- codex exec 'make the tests pass'
+  loopfuse run --upstream http://127.0.0.1:11434 -- python agent.py";
+
+#[derive(clap::Args)]
+#[command(after_help = MORE)]
+pub struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Result<ExitCode, Failure> {
+    let mut source = args.options.into_source();
+    let inherit = source.flags.upstream.is_none();
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let base_urls = environment::base_urls(variable, inherit)?;
+    let codex = Codex::find(variable, &base_urls[0], inherit);
+    source.inherited = base_urls.iter().chain([codex.base_url()]).filter_map(BaseUrl::route).collect();
+    let mut snapshot = source.load()?;
+    make_private(&mut snapshot.settings);
+    telemetry::start_log(&snapshot.settings.log);
+
+    service::block_on(async {
+        let (listener, address) = service::bind(snapshot.settings.listen, "another run")?;
+        let service = Service::start(snapshot, listener).await?;
+        let origin = format!("http://{address}");
+
+        let (program, arguments) = args.command.split_first().ok_or(Failure::Usage("no command was given".into()))?;
+        let mut command = Command::new(program);
+        command.envs(base_urls.iter().map(|base| (base.name, base.at(&origin)))).envs(environment::no_proxy(variable));
+        let _wrapper = codex.redirect(&mut command, &origin);
+        command.args(arguments);
+        let status = child::supervise(command).await?;
+
+        let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));
+        service.stop(DRAIN).await;
+        let totals = metrics.totals();
+        for line in summary::lines(&totals, &store.incidents(&IncidentFilter::default(), summary::DESCRIBED)) {
+            tell(&line);
+        }
+        Ok(ExitCode::from(if totals.halts + totals.halted_requests > 0 { HALTED } else { status }))
+    })
+}
+
+/// Cuts every tie to a server that uses the same config file: its port, certificate and state.
+fn make_private(settings: &mut Config) {
+    settings.listen = (Ipv4Addr::LOCALHOST, 0).into();
+    settings.server.tls = None;
+    settings.server.workers = settings.server.workers.max(1);
+    settings.store.url = None;
+    settings.store.ephemeral = true;
+    settings.checkpoints.enabled = false;
+    // A log line would land in the middle of a full-screen program's display.
+    if io::stderr().is_terminal() {
+        settings.log.level = LogLevel::Off;
+    }
+}

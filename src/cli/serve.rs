@@ -1,0 +1,139 @@
+//! `loopfuse serve`: the proxy and its admin port, until a signal stops them.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::options::Options;
+use super::reload::Reloader;
+use super::service::{self, Service};
+use super::{Failure, print};
+use crate::admin::{self, AdminSecret};
+use crate::config::{Snapshot, Source};
+use crate::telemetry;
+
+const MORE: &str = "\
+Settings come from the defaults, then the file, then LOOPFUSE_SECTION__KEY variables, then these flags. \
+`loopfuse config show` prints them all. The file is read again on SIGHUP and when it changes. \
+SIGTERM lets open requests finish; a second signal exits at once.
+
+Examples:
+  loopfuse serve --upstream http://127.0.0.1:11434    in front of a local model server
+  loopfuse serve --mode observe                       see what it would do, and change nothing";
+
+#[derive(clap::Args)]
+#[command(after_help = MORE)]
+pub struct Args {
+    /// Accept agents' requests here [default: 127.0.0.1:8484]
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<String>,
+    /// Serve metrics, health, the API and the status page here [default: 127.0.0.1:9484]
+    #[arg(long, value_name = "ADDRESS")]
+    admin_listen: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn serve(args: Args) -> Result<ExitCode, Failure> {
+    let mut source = args.options.into_source();
+    source.flags.listen = args.listen;
+    source.flags.admin_listen = args.admin_listen;
+    let content = source.content()?;
+    let snapshot = source.load_content(&content)?;
+    telemetry::start_log(&snapshot.settings.log);
+    raise_open_file_limit();
+    service::block_on(until_stopped(source, content, snapshot))
+}
+
+async fn until_stopped(source: Source, content: Vec<u8>, snapshot: Snapshot) -> Result<ExitCode, Failure> {
+    // Signals are caught before the addresses are printed, since a supervisor may send one right after.
+    let (mut stops, hangups) = catch_signals().map_err(|error| Failure::Io("cannot catch signals", error))?;
+    let settings = snapshot.settings.clone();
+    let (listener, address) = service::bind(settings.listen, "--listen")?;
+    let (admin_listener, admin_address) = service::bind(settings.admin.listen, "--admin-listen")?;
+    let admin_listener = tokio::net::TcpListener::from_std(admin_listener).map_err(Failure::start)?;
+    let secret = AdminSecret::resolve(&settings).map_err(Failure::start)?;
+    let greeting = greeting(&snapshot, address, admin_address, &secret);
+
+    let service = Service::start(snapshot, listener).await?;
+    let (config, metrics) = (Arc::clone(&service.config), Arc::clone(&service.metrics));
+    let ready = Arc::new(AtomicBool::new(true));
+    let admin_context = admin::Context {
+        config: Arc::clone(&config),
+        store: Arc::clone(&service.store),
+        metrics: Arc::clone(&metrics),
+        ready: Arc::clone(&ready),
+        secret,
+    };
+    tokio::spawn(admin::serve(admin_listener, admin_context));
+    tokio::spawn(Reloader::new(source, content, Arc::clone(&config), metrics).watch(hangups));
+    print(&greeting)?;
+
+    stops.next().await;
+    ready.store(false, Ordering::Release);
+    let deadline = config.load().settings.server.drain;
+    tracing::info!(deadline = %humantime::format_duration(deadline), "stopping once open requests have finished");
+    tokio::select! {
+        () = service.stop(deadline) => Ok(ExitCode::SUCCESS),
+        () = stops.next() => {
+            tracing::warn!("stopping at once, on a second signal");
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}
+
+/// SIGTERM and SIGINT.
+struct Stops(Signal, Signal);
+
+impl Stops {
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+        }
+    }
+}
+
+fn catch_signals() -> io::Result<(Stops, Signal)> {
+    Ok((Stops(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?), signal(SignalKind::hangup())?))
+}
+
+/// The start-up lines: the addresses, then the `export` lines to copy.
+fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr, secret: &AdminSecret) -> String {
+    let settings = &snapshot.settings;
+    let scheme = if settings.server.tls.is_some() { "https" } else { "http" };
+    let reachable = if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address };
+    let upstream = settings.upstream.as_ref().map_or("each API's public host".into(), ToString::to_string);
+    let unless = if settings.routes.is_empty() { "" } else { ", unless a route matches" };
+    let mode = snapshot.default_policy().settings.mode.as_str();
+    format!(
+        "loopfuse is listening on {scheme}://{address}\n\
+         admin port on http://{admin_address}\n\
+         {secret}\n\
+         mode: {mode}\n\
+         upstream: {upstream}{unless}\n\
+         \n\
+         Point an agent at it:\n  \
+         export OPENAI_BASE_URL={scheme}://{reachable}/v1\n  \
+         export ANTHROPIC_BASE_URL={scheme}://{reachable}\n  \
+         export GOOGLE_GEMINI_BASE_URL={scheme}://{reachable}"
+    )
+}
+
+/// Each stream takes two descriptors, so the usual soft limit of 1,024 would end at 500 agents.
+fn raise_open_file_limit() {
+    /// What macOS grants where its hard limit reads as unlimited.
+    const WHEN_UNLIMITED: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(WHEN_UNLIMITED);
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::warn!(%error, limit = current, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,71 @@
+//! The running proxy with its store and metrics, as both `serve` and `run` need it.
+
+use std::net::{SocketAddr, TcpListener};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpSocket;
+
+use super::Failure;
+use crate::config::{Live, Snapshot};
+use crate::store::Store;
+use crate::telemetry::Metrics;
+use crate::{detect, proxy};
+
+/// Connections that may wait to be accepted, so that a fleet can reconnect all at once.
+const BACKLOG: u32 = 4096;
+
+/// A proxy that is accepting connections.
+pub struct Service {
+    pub config: Live,
+    pub metrics: Arc<Metrics>,
+    pub store: Arc<Store>,
+    server: proxy::Server,
+}
+
+impl Service {
+    pub async fn start(snapshot: Snapshot, listener: TcpListener) -> Result<Self, Failure> {
+        let metrics = Metrics::new();
+        publish(&snapshot, &metrics);
+        let store = Store::open(&snapshot.settings, Arc::clone(&metrics)).await.map_err(Failure::start)?;
+        let config = snapshot.into_live();
+        let context =
+            proxy::Context { config: Arc::clone(&config), store: Arc::clone(&store), metrics: Arc::clone(&metrics) };
+        let server = proxy::Server::start(context, listener).map_err(Failure::start)?;
+        Ok(Self { config, metrics, store, server })
+    }
+
+    /// Lets open requests finish for up to `deadline`, then writes out what is still queued.
+    pub async fn stop(self, deadline: Duration) {
+        self.server.drain(deadline).await;
+        self.store.flush().await;
+    }
+}
+
+/// Shows a snapshot's hash and policies in the metrics.
+pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
+    metrics.config_loaded(snapshot.hash);
+    metrics.declare(snapshot.policy_names(), detect::NAMES);
+}
+
+/// Runs `task` on this thread. Traffic is relayed by the proxy's own workers.
+pub fn block_on<T>(task: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|error| Failure::Io("cannot start the runtime", error))?;
+    let outcome = runtime.block_on(task);
+    // A name look-up that hangs must not delay the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// A listener on `address`, and the address that it got. `flag` is what the user would change.
+pub fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), Failure> {
+    let open = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?.into_std()?, bound))
+    };
+    open().map_err(|cause| Failure::Listen { address, flag, cause })
+}
