@@ -4,6 +4,7 @@ mod config;
 mod failure;
 mod options;
 mod reload;
+mod replay;
 mod run;
 mod serve;
 mod service;
@@ -43,6 +44,8 @@ enum Command {
     Serve(serve::Args),
     /// Run one command behind a private proxy
     Run(run::Args),
+    /// Show what would have happened to recorded conversations
+    Replay(replay::Args),
     /// Check, show or describe the configuration
     #[command(subcommand)]
     Config(config::Command),
@@ -54,6 +57,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::serve(args),
         Command::Run(args) => run::run(args),
+        Command::Replay(args) => replay::replay(args),
         Command::Config(command) => config::config(command),
     };
     outcome.unwrap_or_else(|failure| {

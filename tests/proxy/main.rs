@@ -5,3 +5,4 @@
 mod kit;
 
 mod ladder;
+mod replay;

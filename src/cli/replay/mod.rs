@@ -1,0 +1,155 @@
+//! `loopfuse replay`: judges recorded conversations with the proxy's own code.
+
+mod encoding;
+mod records;
+mod report;
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use http::HeaderMap;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use self::records::{Record, Records};
+use self::report::{Format, Name, Report, printable};
+use super::failure::Failure;
+use crate::config::{Flags, PolicyQuery, RouteQuery, Snapshot, Source};
+use crate::policy::{self, Replayed};
+use crate::wire::{Recorded, Request};
+
+const STANDARD_INPUT: &str = "-";
+
+/// The arguments of `loopfuse replay`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The form of the output
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// JSON or JSON Lines of request bodies, objects with `messages`, or lists of messages; `-` is standard input
+    #[arg(value_name = "FILE", default_value = STANDARD_INPUT)]
+    files: Vec<PathBuf>,
+}
+
+/// Replays every file. The status is a failure unless all input was read.
+pub fn replay(args: Args) -> Result<ExitCode, Failure> {
+    let snapshot = Source::new(args.config, Flags::default()).load()?;
+    let mut replay = Replay {
+        snapshot: &snapshot,
+        report: Report::new(args.format),
+        progress: progress_bar(&args.files),
+        out: io::stdout().lock(),
+        errors: io::stderr(),
+        all_read: true,
+    };
+    let written = args.files.iter().try_for_each(|path| replay.file(path));
+    replay.progress.finish_and_clear();
+    match written.and_then(|()| replay.report.finish(&mut replay.out)) {
+        // A reader such as `head` has seen enough.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::Io("cannot write the output", error)),
+        _ if replay.all_read => Ok(ExitCode::SUCCESS),
+        _ => Ok(ExitCode::FAILURE),
+    }
+}
+
+/// One run of the command. Its methods fail only when the output does: faults in the input are reported and passed.
+struct Replay<'a, O, E> {
+    snapshot: &'a Snapshot,
+    report: Report,
+    progress: ProgressBar,
+    out: O,
+    errors: E,
+    all_read: bool,
+}
+
+impl<O: Write, E: Write> Replay<'_, O, E> {
+    fn file(&mut self, path: &Path) -> io::Result<()> {
+        if path == STANDARD_INPUT {
+            if io::stdin().is_terminal() {
+                super::tell("reading conversations from the terminal; name a file instead, or end with Ctrl-D");
+            }
+            return self.input("stdin", io::stdin().lock());
+        }
+        let name = path.to_string_lossy();
+        match File::open(path) {
+            Ok(file) => return self.input(&name, file),
+            Err(error) => self.complain(&name, &error),
+        }
+        Ok(())
+    }
+
+    fn input(&mut self, name: &str, input: impl Read) -> io::Result<()> {
+        let mut records = match encoding::as_utf8(self.progress.wrap_read(input)) {
+            Ok(text) => Records::new(text),
+            Err(error) => {
+                self.complain(name, &error);
+                return Ok(());
+            }
+        };
+        let (mut last_line, mut on_line) = (0, 0);
+        loop {
+            match records.next() {
+                Ok(Some(record)) => {
+                    on_line = if record.line == last_line { on_line + 1 } else { 1 };
+                    last_line = record.line;
+                    let ordinal = if on_line > 1 { format!("#{on_line}") } else { String::new() };
+                    self.record(&format!("{name}:{last_line}{ordinal}"), record)?;
+                }
+                Ok(None) => return Ok(()),
+                Err(error) => {
+                    self.complain(name, &error);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn record(&mut self, place: &str, record: Record<'_>) -> io::Result<()> {
+        match record.value.and_then(|value| Recorded::read(value).map_err(|error| error.to_string())) {
+            Ok(Recorded { id, request }) => {
+                let (name, replayed) = (id.map_or(Name::Place(place), Name::Id), judge(self.snapshot, &request));
+                return self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed));
+            }
+            Err(problem) => self.complain(place, &problem),
+        }
+        Ok(())
+    }
+
+    fn complain(&mut self, place: &str, problem: &dyn Display) {
+        self.all_read = false;
+        // With standard error gone, the exit status is all that is left to say it with.
+        let _ = self.progress.suspend(|| writeln!(self.errors, "{}", printable(&format!("{place}: {problem}"))));
+    }
+}
+
+/// A recording has no path, headers or key, so only the API and the model can choose its route and policy.
+fn judge(snapshot: &Snapshot, request: &Request<'_>) -> Replayed {
+    let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
+    let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
+    let route = routed.as_ref().map_or("", |routed| routed.name);
+    policy::replay(
+        request,
+        &snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None }),
+    )
+}
+
+/// Drawn on standard error, and only if that is a terminal.
+fn progress_bar(files: &[PathBuf]) -> ProgressBar {
+    if files.iter().any(|path| path == STANDARD_INPUT) && io::stdin().is_terminal() {
+        return ProgressBar::hidden();
+    }
+    let size = |path: &PathBuf| path.metadata().ok().filter(std::fs::Metadata::is_file).map(|file| file.len());
+    let (bar, template) = match files.iter().map(size).sum() {
+        Some(total) => (ProgressBar::new(total), "{wide_bar} {bytes} of {total_bytes}, {eta} left"),
+        None => (ProgressBar::no_length(), "{spinner} {bytes} read"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()))
+}

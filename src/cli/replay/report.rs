@@ -1,0 +1,175 @@
+//! Prints what would have happened, for people or for programs.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::conversation::StepNumber;
+use crate::detect::Rung;
+use crate::policy::{Event, Replayed};
+use crate::wire::json::{Json, quote};
+
+/// A common rule of thumb for English and code.
+const BYTES_PER_TOKEN: usize = 4;
+
+/// The form of the output.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// Each incident, then a total
+    #[default]
+    Text,
+    /// One JSON line for each conversation
+    Json,
+}
+
+/// What a conversation is called in the output.
+#[derive(Clone, Copy)]
+pub enum Name<'a> {
+    /// The input's own id.
+    Id(Json<'a>),
+    /// Its file and line.
+    Place(&'a str),
+}
+
+/// Writes each conversation's result as it comes, and keeps the totals.
+#[derive(Default)]
+pub struct Report {
+    format: Format,
+    conversations: usize,
+    warned: usize,
+    halted: usize,
+    steps: usize,
+    steps_saved: usize,
+    bytes_saved: usize,
+}
+
+impl Report {
+    pub fn new(format: Format) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    pub fn add(&mut self, out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
+        let (steps_saved, bytes_saved) = savings(replayed);
+        self.conversations += 1;
+        self.warned += usize::from(replayed.first_warning.is_some() && replayed.halt.is_none());
+        self.halted += usize::from(replayed.halt.is_some());
+        self.steps += replayed.steps as usize;
+        self.steps_saved += steps_saved;
+        self.bytes_saved += bytes_saved;
+        match self.format {
+            Format::Json => write_json(out, name, replayed),
+            Format::Text if replayed.events.is_empty() => Ok(()),
+            Format::Text => write_text(out, name, replayed),
+        }
+    }
+
+    pub fn finish(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.format == Format::Json {
+            return Ok(());
+        }
+        let (conversations, steps) = (count(self.conversations, "conversation"), count(self.steps, "step"));
+        let untouched = self.conversations - self.warned - self.halted;
+        writeln!(
+            out,
+            "{conversations}, {steps}: {} halted, {} only warned, {untouched} untouched.",
+            self.halted, self.warned
+        )?;
+        if self.halted > 0 {
+            writeln!(out, "Halting would have saved {}.", saved(self.steps_saved, self.bytes_saved))?;
+        }
+        Ok(())
+    }
+}
+
+/// The steps after the halt, and the bytes of history that their requests carried.
+fn savings(replayed: &Replayed) -> (usize, usize) {
+    let after_halt = replayed.halt.and_then(|halt| replayed.step_ends.get(halt as usize..)).unwrap_or_default();
+    (after_halt.len(), after_halt.iter().sum())
+}
+
+fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Line<'a> {
+        id: Box<RawValue>,
+        steps: StepNumber,
+        first_warning: Option<StepNumber>,
+        halt: Option<StepNumber>,
+        events: Vec<LineEvent<'a>>,
+    }
+    #[derive(Serialize)]
+    struct LineEvent<'a> {
+        step: StepNumber,
+        detector: &'a str,
+        action: Rung,
+        reason: &'a str,
+    }
+    let id = RawValue::from_string(match name {
+        Name::Id(id) => one_line(id),
+        Name::Place(place) => quote(place),
+    })?;
+    let Replayed { steps, first_warning, halt, ref events, .. } = *replayed;
+    let events = events
+        .iter()
+        .map(|event| LineEvent {
+            step: event.step,
+            detector: &event.detector,
+            action: event.rung,
+            reason: &event.reason,
+        })
+        .collect();
+    writeln!(out, "{}", serde_json::to_string(&Line { id, steps, first_warning, halt, events })?)
+}
+
+fn write_text(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
+    let name = match name {
+        Name::Id(id) => id.as_str().unwrap_or_else(|| one_line(id).into()),
+        Name::Place(place) => Cow::Borrowed(place),
+    };
+    writeln!(out, "{} ({})", printable(&name), count(replayed.steps as usize, "step"))?;
+    for incident in replayed.events.chunk_by(|one, next| one.since == next.since) {
+        write_incident(out, incident)?;
+    }
+    if replayed.halt.is_some() {
+        let (steps, bytes) = savings(replayed);
+        writeln!(out, "  The halt would have saved {}.", saved(steps, bytes))?;
+    }
+    writeln!(out)
+}
+
+fn write_incident(out: &mut impl Write, events: &[Event]) -> io::Result<()> {
+    let Some(last) = events.last() else { return Ok(()) };
+    let calls = format!("  A loop from step {}. {}", last.since, printable(&last.calls));
+    writeln!(out, "{}", calls.trim_end())?;
+    for Event { step, detector, rung, reason, .. } in events {
+        writeln!(out, "    {:<8} after step {step} ({detector}): {}", rung.as_str(), printable(reason))?;
+    }
+    Ok(())
+}
+
+/// A value without the line breaks of pretty-printing. It is not parsed, so that large numbers keep their digits.
+fn one_line(value: Json<'_>) -> String {
+    value.raw().split(['\r', '\n']).map(str::trim_ascii).collect()
+}
+
+fn saved(steps: usize, bytes: usize) -> String {
+    format!("{} and about {}", count(steps, "step"), count(bytes / BYTES_PER_TOKEN, "input token"))
+}
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(number as u64), if number == 1 { "" } else { "s" })
+}
+
+/// Escapes the characters with which text from the input could move the cursor or reorder a line.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}

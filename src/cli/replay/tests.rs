@@ -1,0 +1,145 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+/// A conversation whose one call gave the same result `repeats` times.
+fn stuck(repeats: usize) -> Value {
+    let step = |number| {
+        let id = format!("call_{number}");
+        let call = json!({"id": id, "type": "function", "function": {"name": "fetch", "arguments": "{\"page\": 1}"}});
+        [
+            json!({"role": "assistant", "tool_calls": [call]}),
+            json!({"role": "tool", "tool_call_id": id, "content": "denied"}),
+        ]
+    };
+    std::iter::once(json!({"role": "user", "content": "Get the café 😀"})).chain((0..repeats).flat_map(step)).collect()
+}
+
+fn named(id: impl Into<Value>) -> Value {
+    json!({"id": id.into(), "messages": stuck(1)})
+}
+
+/// Standard output and standard error.
+fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, String) {
+    let snapshot = Snapshot::from_toml(config).unwrap();
+    let (report, progress) = (Report::new(format), ProgressBar::hidden());
+    let mut replay = Replay { snapshot: &snapshot, report, progress, out: vec![], errors: vec![], all_read: true };
+    replay.input("f", input.as_ref()).unwrap();
+    replay.report.finish(&mut replay.out).unwrap();
+    assert_eq!(replay.all_read, replay.errors.is_empty());
+    (String::from_utf8(replay.out).unwrap(), String::from_utf8(replay.errors).unwrap())
+}
+
+/// The values of one key in the JSON output, and standard error.
+fn column(key: &str, config: &str, input: impl AsRef<[u8]>) -> (Value, String) {
+    let (out, errors) = replay(config, Format::Json, input);
+    (out.lines().map(|line| line.parse::<Value>().unwrap()[key].take()).collect(), errors)
+}
+
+fn ids(input: impl AsRef<[u8]>) -> (Value, String) {
+    column("id", "", input)
+}
+
+#[test]
+fn layout_and_encoding_make_no_difference() {
+    let (one, two) = (named("é😀"), named(2));
+    let lines = format!("{one}\n{two}\n");
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    for input in [
+        format!("{one}{two}").into_bytes(),
+        format!("\u{feff}\r\n{one}\r\n\r\n\u{feff}  {two}").into_bytes(),
+        format!("{one:#}\n{two:#}").into_bytes(),
+        format!("[{one},{two}]").into_bytes(),
+        format!("{:#}", json!([one, two])).into_bytes(),
+        utf16(&format!("\u{feff}{lines}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{lines}"), u16::to_be_bytes),
+        utf16(&lines, u16::to_le_bytes),
+    ] {
+        assert_eq!(ids(input), (json!(["é😀", 2]), String::new()));
+    }
+}
+
+#[test]
+fn a_conversation_without_an_id_goes_by_its_place() {
+    let list = stuck(1);
+    assert_eq!(ids(format!("{list}\n\n[{list},{list}]")).0, json!(["f:1", "f:3", "f:3#2"]));
+}
+
+#[test]
+fn an_id_keeps_its_type_and_its_digits() {
+    let (out, _) =
+        replay("", Format::Json, "{\"messages\": [], \"id\": [\n  123456789012345678901234567890,\n  \"a b\"\n]}");
+    let id = r#"[123456789012345678901234567890,"a b"]"#;
+    assert_eq!(out, format!("{{\"id\":{id},\"steps\":0,\"first_warning\":null,\"halt\":null,\"events\":[]}}\n"));
+}
+
+#[test]
+fn a_line_cut_anywhere_spares_the_lines_after_it() {
+    let whole = json!({"id": 1.5, "ok": true, "messages": stuck(1)}).to_string();
+    for (cut, newline) in (1..whole.len()).flat_map(|cut| [(cut, "\n"), (cut, "\r\n")]) {
+        for after in [vec![], vec![2], vec![2, 3]] {
+            let rest: String = after.iter().flat_map(|&id| [newline.to_owned(), named(id).to_string()]).collect();
+            let input = [&whole.as_bytes()[..cut], rest.as_bytes()].concat();
+            let shown = String::from_utf8_lossy(&input);
+            assert_eq!(ids(&input), (json!(after), "f:1: the JSON that starts here is cut short\n".into()), "{shown}");
+        }
+    }
+}
+
+#[test]
+fn a_pretty_printed_conversation_cut_at_any_line_spares_the_next() {
+    let whole = format!("{:#}", named(1));
+    for (cut, _) in whole.match_indices('\n') {
+        let (ids, errors) = ids(format!("{}\n{:#}\n{:#}", &whole[..cut], named(2), named(3)));
+        assert_eq!((ids, errors.as_str()), (json!([2, 3]), "f:1: the JSON that starts here is cut short\n"));
+    }
+}
+
+#[test]
+fn each_bad_line_is_reported_with_its_cause() {
+    let text = format!("hello\n{{\"messages\": [1,]}}\n{{\"id\": 1}}\n{}\n", named(4));
+    let (ids, errors) = ids([text.as_bytes(), b"{\"messages\": [], \"id\": \"caf\xe9\"}"].concat());
+    assert_eq!(ids, json!([4]));
+    assert_eq!(
+        errors,
+        "f:1: not valid JSON: expected value at line 1, column 1\n\
+         f:2: not valid JSON: expected value at line 2, column 17\n\
+         f:3: expected a request body, an object with `messages`, or a list of messages\n\
+         f:5: not valid UTF-8 after 27 bytes; save the file as UTF-8\n"
+    );
+}
+
+#[test]
+fn an_array_that_never_closes_is_reported() {
+    assert_eq!(
+        ids(format!("[\n{},\n", named(1))),
+        (json!([1]), "f:1: the list that starts here is cut short\n".into())
+    );
+}
+
+#[test]
+fn a_compressed_file_gets_advice() {
+    assert_eq!(ids(b"\xfd7zXZ\0").1, "f: this is compressed; pipe it in with `xz -dc`\n");
+}
+
+#[test]
+fn conversations_are_whole_wherever_a_read_ends() {
+    for padding in (64 << 10) - 40..64 << 10 {
+        let input =
+            format!("{}{{\"id\": -1.5e3, \"ok\": true, \"messages\": [], \"a\": \"\\u00e9\"}}", " ".repeat(padding));
+        assert_eq!(ids(input), (json!([-1500.0]), String::new()));
+    }
+}
+
+#[test]
+fn a_policy_that_matches_the_model_applies() {
+    let config = "[[policies]]\nname = 'short'\nmatch.model = 'small-*'\nbudget.steps = 2";
+    let body = |model| json!({"model": model, "messages": stuck(9)});
+    assert_eq!(column("halt", config, format!("{}{}", body("small-1"), body("large-1"))).0, json!([2, 8]));
+}
+
+#[test]
+fn text_shows_each_incident_and_the_total() {
+    let input = format!("{}\n{}\n{}", json!({"id": "run\u{1b}[2J", "messages": stuck(20)}), stuck(4), stuck(2));
+    insta::assert_snapshot!(replay("", Format::Text, input).0);
+}
