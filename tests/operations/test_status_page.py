@@ -82,14 +82,15 @@ def test_a_loop_appears_without_a_reload(page: Page, fleet: Fleet) -> None:
     fleet.run(STUCK)
     expect(page.locator(".incident h3 .pill")).to_have_text("Halted")
     expect(figure(page, "Halted")).to_have_text("1")
-    expect(page.locator(".flag:not(:empty)")).to_have_text(["warn", "redirect", "halt"])
+    expect(page.locator(".flag:not(:empty)")).to_have_text(["warn", "redirect"])
+    expect(page.locator(".ending .caption")).to_have_text("halted")
     expect(page.get_by_text("No loops so far")).to_be_hidden()
 
 
 def test_equal_steps_share_a_letter_and_a_colour(page: Page, fleet: Fleet) -> None:
     fleet.run(CYCLING)
     unlock(page, fleet)
-    squares = page.locator(".timeline .square")
+    squares = page.locator(".timeline .square:not(.end)")
     letters = squares.all_inner_texts()
     colours = squares.evaluate_all("nodes => nodes.map(node => getComputedStyle(node).backgroundColor)")
     assert letters[:8] == ["", "", "A", "B", "A", "B", "A", "B"]
@@ -103,13 +104,15 @@ def test_observed_loops_are_not_shown_as_halted(page: Page) -> None:
         expect(page.get_by_text("Observing only")).to_be_visible()
         expect(page.locator(".incident h3 .pill")).to_have_text("Would halt")
         expect(figure(page, "Would halt")).to_have_text("1")
+        expect(page.locator(".flag:not(:empty)")).to_have_text(["warn", "redirect", "halt"])
+        expect(page.locator(".ending")).to_have_count(0)
 
 
 def test_hostile_names_stay_text(page: Page, fleet: Fleet) -> None:
     model, tool = "</bdi><script>document.title=1</script>", "<img src=x onerror=document.title=1>"
     fleet.run(Agent(model, (), (Call(tool, {}),)))
     unlock(page, fleet)
-    expect(page.locator(".what .name")).to_have_text([tool, model])
+    expect(page.locator(".what .name")).to_have_text([tool, tool, model])
     expect(page.locator("main img, main script")).to_have_count(0)
     expect(page).to_have_title("loopfuse")
 
@@ -139,7 +142,7 @@ def test_emergency_stop_needs_a_confirmation_and_works_by_keyboard(page: Page, f
     press(page, "Emergency stop")
     press(page, "Stop traffic")
     expect(page.get_by_text("All traffic is being refused.")).to_be_visible()
-    assert fleet.ask() == 403
+    assert fleet.ask() == 503
 
     press(page, "Resume")
     press(page, "Resume traffic")
@@ -154,7 +157,7 @@ def test_one_policy_can_be_stopped_alone(page: Page) -> None:
         page.get_by_label("Scope").select_option("batch")
         press(page, "Stop traffic")
         expect(page.get_by_text("Traffic under policy batch is being refused.")).to_be_visible()
-        assert fleet.chat({"model": "batch-1", "messages": [{"role": "user", "content": "Hello."}]})[0] == 403
+        assert fleet.chat({"model": "batch-1", "messages": [{"role": "user", "content": "Hello."}]})[0] == 503
         assert fleet.ask() == 200
 
 

@@ -12,6 +12,10 @@ export function element(tag, properties, ...children) {
 /** A name that a client chose, isolated so that right-to-left marks in it cannot reorder its neighbours. */
 export const name = (text) => element("bdi", { className: "name" }, text);
 
+/** A finding's sentence, in which names stand between backticks. */
+export const sentence = (text) =>
+  element("span", {}, ...text.split(/`([^`]+)`/).map((part, index) => (index % 2 === 1 ? name(part) : part)));
+
 /** Sets text only if it differs, so that a refresh neither drops a selection nor makes a screen reader repeat it. */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;

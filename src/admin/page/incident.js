@@ -2,7 +2,7 @@
 
 import { halt, release } from "./api.js";
 import { confirmAction } from "./confirm.js";
-import { element, name, redraw, setText } from "./dom.js";
+import { element, name, redraw, sentence, setText } from "./dom.js";
 import { ACTIONS, ago, clock } from "./format.js";
 import { timeline } from "./timeline.js";
 
@@ -28,7 +28,7 @@ function summary({ status, mode, tool, detector, reason, model, api, policy, upd
     name(model || "no model"),
     ` · ${api} · policy ${policy}`,
   );
-  return element("div", { className: "what" }, heading, element("p", {}, reason), source);
+  return element("div", { className: "what" }, heading, element("p", {}, sentence(reason)), source);
 }
 
 function eventList({ events }) {
@@ -37,7 +37,7 @@ function eventList({ events }) {
       "li",
       {},
       element("span", { className: `pill ${action}` }, ACTIONS[action]),
-      element("span", {}, reason, element("span", { className: "muted" }, ` Step ${step}, ${clock(at)}`)),
+      element("span", {}, sentence(reason), element("span", { className: "muted" }, ` Step ${step}, ${clock(at)}`)),
     ),
   );
   return element("ol", { className: "events", ariaLabel: "Interventions" }, ...rows);
@@ -79,9 +79,8 @@ export function createCard(incident) {
   const front = element("div", { className: "front" });
   const facts = element("div", { className: "facts" });
   const details = element("details", {}, element("summary", {}, "Details"), facts, actions(incident));
-  const node = element("li", {}, front, details);
+  const node = element("li", { className: "card incident" }, front, details);
   const update = (latest) => {
-    node.className = `card incident ${latest.status}`;
     redraw(front, latest, () => [summary(latest), timeline(latest)]);
     redraw(facts, latest, () => [eventList(latest), ids(latest)]);
     setText(front.querySelector("time"), ago(latest.updated_at));

@@ -16,6 +16,7 @@ const FILES: &[(&str, &str, &str)] = &[
     ("/page/base.css", CSS, include_str!("base.css")),
     ("/page/layout.css", CSS, include_str!("layout.css")),
     ("/page/incidents.css", CSS, include_str!("incidents.css")),
+    ("/page/timeline.css", CSS, include_str!("timeline.css")),
     ("/page/api.js", JS, include_str!("api.js")),
     ("/page/confirm.js", JS, include_str!("confirm.js")),
     ("/page/dom.js", JS, include_str!("dom.js")),

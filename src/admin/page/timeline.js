@@ -29,23 +29,33 @@ function square(group) {
   return element("span", { className }, group?.letter);
 }
 
-function cell({ step, tool }, group, action, inLoop) {
-  const facts = [
-    `Step ${step}`,
-    tool ?? "no tool",
-    group ? `same as each ${group.letter}` : "occurs once",
-    ACTIONS[action],
-  ];
-  const description = facts.filter(Boolean).join(", ");
+/** One place in the row: a flag above a mark, a caption below it, and a description in place of all three. */
+function place({ className, flag, mark, caption, description }) {
   const drawing = element(
     "span",
     { className: "cell", ariaHidden: "true" },
-    element("span", { className: action ? `flag ${action}` : "flag" }, action),
-    square(group),
-    element("span", { className: "number" }, String(step)),
+    element("span", { className: `flag ${flag ?? ""}` }, flag),
+    mark,
+    element("span", { className: "caption" }, caption),
   );
   const spoken = element("span", { className: "spoken" }, description);
-  return element("li", { className: inLoop ? "in-loop" : "", title: description }, drawing, spoken);
+  return element("li", { className, title: description }, drawing, spoken);
+}
+
+function stepPlace({ step, tool }, group, action, inLoop) {
+  const likeness = group ? `same as each ${group.letter}` : "occurs once";
+  return place({
+    className: inLoop ? "in-loop" : "",
+    flag: action,
+    mark: square(group),
+    caption: String(step),
+    description: [`Step ${step}`, tool ?? "no tool", likeness, ACTIONS[action]].filter(Boolean).join(", "),
+  });
+}
+
+function endPlace(status) {
+  const mark = element("span", { className: "square end" });
+  return place({ className: `ending ${status}`, mark, caption: status, description: `Then ${status}` });
 }
 
 function legend(groups) {
@@ -55,14 +65,16 @@ function legend(groups) {
   return element("ul", { className: "legend", ariaLabel: "Repeated steps" }, ...entries);
 }
 
-export function timeline({ steps: recorded, events, first_step: first, last_step: last }) {
+export function timeline({ steps: recorded, events, status, mode, first_step: first, last_step: last }) {
   const steps = recorded.filter(({ step }) => step >= first - LEAD_IN);
   if (steps.length === 0) return element("p", { className: "muted" }, "No steps were recorded.");
   const groups = repeats(steps);
-  // A rung lasts for several steps; only the step at which it was reached gets a flag.
-  const reached = new Map(events.map((event) => [event.step, event.action]));
-  const cells = steps.map((step) =>
-    cell(step, groups.get(step.fingerprint), reached.get(step.step), step.step >= first && step.step <= last),
+  // Withheld replies are not steps of the history, so a halt may share its step with the redirect before it.
+  const reached = (step) => events.find((event) => event.step === step)?.action;
+  const places = steps.map((one) =>
+    stepPlace(one, groups.get(one.fingerprint), reached(one.step), one.step >= first && one.step <= last),
   );
-  return element("div", {}, element("ol", { className: "timeline", ariaLabel: "Steps" }, ...cells), legend(groups));
+  const goesOn = status === "open" || (status === "halted" && mode === "observe");
+  const row = element("ol", { className: "timeline", ariaLabel: "Steps" }, ...places, !goesOn && endPlace(status));
+  return element("div", {}, row, legend(groups));
 }

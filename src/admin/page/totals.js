@@ -24,7 +24,9 @@ function rung(mode, action, done, { enforced, observed, remark }) {
 }
 
 function tiles(mode, totals) {
-  const traffic = `${count(totals.open_streams)} streaming, ${count(totals.uninspected)} uninspected`;
+  const traffic = totals.uninspected
+    ? `${count(totals.uninspected)} not inspected`
+    : `${count(totals.open_streams)} streaming now`;
   const tokens = `${share(totals.loop_tokens, totals.tokens)} of ${count(totals.tokens)} tokens`;
   return [
     tile("plain", "Model requests", totals.model_requests, traffic),
