@@ -70,7 +70,7 @@ pub struct Settings {
     /// Blocks one call made several times in quick succession, whatever its results.
     pub burst: Burst,
     /// The guards that watch each reply as it is written.
-    pub guards: crate::detect::GuardSettings,
+    pub guards: detect::GuardSettings,
 }
 
 impl Settings {

@@ -18,7 +18,7 @@ const CHARS_PER_SYMBOL: usize = 100;
 /// The repetition reaches the end of the text if half of this many last tokens are part of it.
 const LAST_TOKENS: usize = 32;
 
-/// The stretch with which `text` ends, if it is a runaway.
+/// The end of `text`, if that is part of a runaway.
 pub fn stretch<'a>(text: &'a str, settings: &RunawaySettings) -> Option<&'a str> {
     let shortest = super::tail(text, settings.min_chars);
     if shortest.chars().all(|c| c.is_whitespace() || ".,!?…".contains(c)) {
@@ -28,7 +28,8 @@ pub fn stretch<'a>(text: &'a str, settings: &RunawaySettings) -> Option<&'a str>
     // Escapes in call arguments make the text longer than what it stands for.
     let window = super::tail(text, longest + longest / 8);
     let chars = repeating_chars(&copied::flatten(window), longest, settings)?;
-    Some(super::tail(text, chars))
+    // The older half may reach back into what came before the repetition.
+    Some(super::tail(text, chars / 2))
 }
 
 /// Reads backwards, and gives the length of the first tail that is long enough and new only in its last period.

@@ -121,5 +121,5 @@ fn text_copied_from_the_request_passes_however_it_is_escaped() {
 
 #[test]
 fn a_copy_that_outruns_its_source_is_cut() {
-    assert_eq!(cut_after(&"0".repeat(50_000), &quote(&"0".repeat(5000))), Some(5_699));
+    assert_eq!(cut_after(&"0".repeat(50_000), &quote(&"0".repeat(5000))), Some(5256));
 }

@@ -159,6 +159,7 @@ impl StreamGate {
 
     /// Takes one frame through its phases: read, guard, release.
     fn pass(&mut self, frame: &[u8], rules: &Rules) {
+        let after_the_end = self.has_ended();
         let read = self.reader.read(frame);
         self.altered |= !read.inserted.is_empty() || read.replaced.is_some();
         self.outbox.write(&read.inserted);
@@ -170,7 +171,9 @@ impl StreamGate {
             self.openings.resize(transcript.call_count(), Opening { frame, before: read.before });
             self.arguments = Runaway::default();
         }
-        self.guard(rules);
+        if !after_the_end {
+            self.guard(rules);
+        }
         self.release_what_may_go(rules);
     }
 

@@ -80,10 +80,10 @@ pub fn read_finish(reason: Json<'_>) -> Option<Finish> {
     }
 }
 
-/// The first choice's message or delta.
+/// The first choice's message or delta, whichever has the calls. Some servers send both.
 pub fn message_of(reply: Json<'_>) -> Option<Json<'_>> {
-    let [delta, message] = reply.get("choices")?.elements().next()?.pick(["delta", "message"]);
-    delta.or(message)
+    let has_calls = |message: &Json<'_>| message.pick(["tool_calls", "function_call"]).iter().any(Option::is_some);
+    reply.get("choices")?.elements().next()?.pick(["delta", "message"]).into_iter().flatten().find(has_calls)
 }
 
 fn notice(said: &Transcript, reply: Json<'_>, body: &[u8], notice: &str, _: Stamp) -> Option<Edit> {

@@ -24,9 +24,9 @@ impl Events for Chunks {
         }
         reply::read_usage(said, usage.or_else(|| groq?.get("usage")));
         for choice in content::blocks(choices) {
-            let [index, delta, finish] = choice.pick(["index", "delta", "finish_reason"]);
+            let [index, delta, message, finish] = choice.pick(["index", "delta", "message", "finish_reason"]);
             if index.and_then(Json::as_u64).unwrap_or(0) == 0 {
-                read_choice(said, delta, finish, data);
+                read_choice(said, delta.or(message), finish, data);
             }
         }
         if error.is_some_and(|error| !error.is_empty()) {
@@ -60,10 +60,6 @@ impl Events for Chunks {
         }
         chunks.extend(context.envelope.stream_usage.then(|| synthetic::with_usage(chunk(said, &[]), said.usage)));
         Some(event_stream(chunks) + synthetic::DONE)
-    }
-
-    fn beat(&self, _: u64, _: &Context) -> String {
-        ": keep-alive\n\n".into()
     }
 }
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::reply;
 use super::synthetic::{self, Message, numbered};
 use crate::conversation::Part;
-use crate::wire::json::Json;
-use crate::wire::stream::{Announcement, Context, Events, Opening, raise};
+use crate::wire::json::{Json, quote};
+use crate::wire::stream::{Announcement, COMMENT, Context, Events, Opening, raise};
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Edit, Fault, Finish, Stamp, Transcript, content};
 
@@ -114,18 +114,29 @@ impl Events for Items {
         numbered([json!({"type": "response.failed", "response": response})], said.progress.sequence)
     }
 
-    /// Codex's timer counts only events, and the first must be `response.created`.
     fn beat(&self, number: u64, context: &Context) -> String {
+        if !self.beats_begin_reply(context) {
+            return COMMENT.into();
+        }
         let kind = if number == 0 { "response.created" } else { "response.in_progress" };
         let response = synthetic::response(&context.envelope, context.stamp, "in_progress", &[]);
         numbered([json!({"type": kind, "response": response})], number)
     }
 
-    fn after_beats(&self, event: Json<'_>, data: &[u8], beats: u64) -> Option<Vec<Edit>> {
-        let [kind, number] = event.pick(["type", "sequence_number"]);
+    /// Codex's timer counts only events. Those name the response, and the SDKs insist on one id throughout, so the real
+    /// id is lost: which will do only where the provider stores nothing under it.
+    fn beats_begin_reply(&self, context: &Context) -> bool {
+        !context.envelope.stored
+    }
+
+    fn after_beats(&self, event: Json<'_>, data: &[u8], beats: u64, context: &Context) -> Option<Vec<Edit>> {
+        let [kind, number, response] = event.pick(["type", "sequence_number", "response"]);
         // The reply's own first event is dropped, and a lone error has none before it.
         let by = if number.and_then(Json::as_u64) == Some(0) { beats } else { beats - 1 };
-        (content::text(kind) != "response.created").then(|| raise(number, data, 0, by).into_iter().collect())
+        let id = response.and_then(|response| response.get("id"));
+        let renamed = id.map(|id| Edit::replace(data, id, quote(&synthetic::response_id(context.stamp))));
+        (content::text(kind) != "response.created")
+            .then(|| raise(number, data, 0, by).into_iter().chain(renamed).collect())
     }
 }
 

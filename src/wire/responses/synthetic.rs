@@ -37,7 +37,7 @@ pub fn with_usage(mut response: Value, Usage { input, output }: Usage) -> Value 
 
 pub fn response(envelope: &Envelope, stamp: Stamp, status: &str, output: &[Value]) -> Value {
     json!({
-        "id": format!("resp_loopfuse{:016x}", stamp.id),
+        "id": response_id(stamp),
         "object": "response",
         "created_at": stamp.unix_seconds,
         "status": status,
@@ -49,6 +49,10 @@ pub fn response(envelope: &Envelope, stamp: Stamp, status: &str, output: &[Value
         "parallel_tool_calls": true,
         "output": output,
     })
+}
+
+pub fn response_id(stamp: Stamp) -> String {
+    format!("resp_loopfuse{:016x}", stamp.id)
 }
 
 fn halt_message(stamp: Stamp) -> Message {

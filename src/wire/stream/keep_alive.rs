@@ -30,15 +30,17 @@ impl KeepAlive {
         self.events.beat(self.beats - 1, &self.context).into()
     }
 
-    /// Makes whole frames of a reply, real or synthetic, valid after the beats.
+    /// Makes whole frames of a reply, real or synthetic, valid after the beats. All of the reply must pass through here.
     pub fn resume(&self, reply: Bytes) -> Bytes {
-        if self.beats == 0 {
+        if self.beats == 0 || !self.events.beats_begin_reply(&self.context) {
             return reply;
         }
         let mut resumed = Vec::with_capacity(reply.len());
         for bytes in Framer::split(&reply) {
             let frame = Frame::new(bytes, Framing::Events);
-            match Json::parse(&frame.data).map(|event| self.events.after_beats(event, &frame.data, self.beats)) {
+            match Json::parse(&frame.data)
+                .map(|event| self.events.after_beats(event, &frame.data, self.beats, &self.context))
+            {
                 Ok(None) => {}
                 Ok(Some(edits)) if !edits.is_empty() => resumed.extend(frame.with_data(&splice(&frame.data, &edits))),
                 _ => resumed.extend_from_slice(bytes),

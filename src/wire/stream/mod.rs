@@ -13,6 +13,9 @@ use super::json::Json;
 use super::synthetic::event_stream;
 use super::{Api, Edit, Envelope, Fault, Stamp, Transcript};
 
+/// A frame that most clients pass over.
+pub const COMMENT: &str = ": keep-alive\n\n";
+
 /// What the proxy's own events are made from, besides the transcript.
 #[derive(Debug)]
 pub struct Context {
@@ -54,10 +57,17 @@ pub trait Events: Send + Sync {
     }
 
     /// What keeps a client waiting, the `number`th time, before any event of the reply.
-    fn beat(&self, number: u64, context: &Context) -> String;
+    fn beat(&self, _number: u64, _context: &Context) -> String {
+        COMMENT.into()
+    }
 
-    /// Fits an event of the reply to the `beats` that came before it. `None` drops the event.
-    fn after_beats(&self, _event: Json<'_>, _data: &[u8], _beats: u64) -> Option<Vec<Edit>> {
+    /// Whether beats begin a reply of their own, which the real one must then continue.
+    fn beats_begin_reply(&self, _context: &Context) -> bool {
+        false
+    }
+
+    /// Fits an event of the reply to the `beats` that began it. `None` drops the event.
+    fn after_beats(&self, _event: Json<'_>, _data: &[u8], _beats: u64, _context: &Context) -> Option<Vec<Edit>> {
         Some(Vec::new())
     }
 }
