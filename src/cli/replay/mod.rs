@@ -103,7 +103,13 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
                     let ordinal = if on_line > 1 { format!("#{on_line}") } else { String::new() };
                     self.record(&format!("{name}:{last_line}{ordinal}"), record)?;
                 }
-                Ok(None) => return Ok(()),
+                Ok(None) => {
+                    // No fault, since all of it was read, but often the trace of a failed export.
+                    if last_line == 0 {
+                        self.remark(name, &"this is empty");
+                    }
+                    return Ok(());
+                }
                 Err(error) => {
                     self.complain(name, &error);
                     return Ok(());
@@ -125,6 +131,10 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
 
     fn complain(&mut self, place: &str, problem: &dyn Display) {
         self.all_read = false;
+        self.remark(place, problem);
+    }
+
+    fn remark(&mut self, place: &str, problem: &dyn Display) {
         // With standard error gone, the exit status is all that is left to say it with.
         let _ = self.progress.suspend(|| writeln!(self.errors, "{}", printable(&format!("{place}: {problem}"))));
     }

@@ -106,7 +106,7 @@ fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::
         reason: &'a str,
     }
     let id = RawValue::from_string(match name {
-        Name::Id(id) => one_line(id),
+        Name::Id(id) => id.as_str().map_or_else(|| one_line(id), |text| quote(&text)),
         Name::Place(place) => quote(place),
     })?;
     let Replayed { steps, first_warning, halt, ref events, .. } = *replayed;

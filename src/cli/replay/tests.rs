@@ -26,7 +26,7 @@ fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, Str
     let mut replay = Replay { snapshot: &snapshot, report, progress, out: vec![], errors: vec![], all_read: true };
     replay.input("f", input.as_ref()).unwrap();
     replay.report.finish(&mut replay.out).unwrap();
-    assert_eq!(replay.all_read, replay.errors.is_empty());
+    assert_eq!(replay.all_read, replay.errors.is_empty() || replay.errors.ends_with(b"is empty\n"));
     (String::from_utf8(replay.out).unwrap(), String::from_utf8(replay.errors).unwrap())
 }
 
@@ -115,6 +115,17 @@ fn an_array_that_never_closes_is_reported() {
         ids(format!("[\n{},\n", named(1))),
         (json!([1]), "f:1: the list that starts here is cut short\n".into())
     );
+}
+
+#[test]
+fn an_id_is_printed_the_same_however_it_was_escaped() {
+    let line = |id: &str| replay("", Format::Json, format!(r#"{{"id": "{id}", "messages": []}}"#));
+    assert_eq!(line(r"\u00e9"), line("é"));
+}
+
+#[test]
+fn an_empty_file_is_pointed_out() {
+    assert_eq!(ids("\n"), (json!([]), "f: this is empty\n".into()));
 }
 
 #[test]
