@@ -7,11 +7,6 @@ pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// Appends `text` as a JSON string, quotes included.
-pub fn write_string(out: &mut Vec<u8>, text: &str) {
-    out.extend_from_slice(quote(text).as_bytes());
-}
-
 /// Decodes what stands between a string's quotes. The backslash of an escape that JSON lacks is kept as text.
 pub fn unescape(escaped: &str) -> Cow<'_, str> {
     if memchr::memchr(b'\\', escaped.as_bytes()).is_none() {
