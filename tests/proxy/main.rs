@@ -4,5 +4,10 @@
 
 mod kit;
 
+mod admin;
+mod checkpoints;
+mod emergency_stop;
 mod ladder;
 mod replay;
+mod replicas;
+mod webhooks;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
 use redis::streams::StreamReadReply;
-use redis::{AsyncConnectionConfig, Pipeline, RedisError};
+use redis::{AsyncCommands, AsyncConnectionConfig, Pipeline, RedisError, Value};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Redis;
@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long one read of the streams waits for news, and how many entries it takes from each.
 const READ_MILLIS: u64 = 500;
 const READ_COUNT: usize = 512;
+/// The cursor before a stream's first entry.
+const START: &str = "0";
 /// The field of a stream entry that holds the change, as JSON.
 const FIELD: &str = "change";
 
@@ -56,7 +58,7 @@ pub async fn run(redis: Arc<Redis>, state: Arc<State>) {
 }
 
 fn from_the_start() -> Cursors {
-    Stream::ALL.map(|_| "0".to_owned())
+    Stream::ALL.map(|_| START.to_owned())
 }
 
 async fn connected(
@@ -73,7 +75,8 @@ async fn connected(
     let session = Session { redis, state, commands };
 
     let epoch = session.agree().await?;
-    if known_epoch.replace(epoch.clone()).is_some_and(|known| known != epoch) {
+    let emptied = known_epoch.replace(epoch.clone()).is_some_and(|known| known != epoch);
+    if emptied || session.has_forgotten(cursors).await? {
         *cursors = from_the_start();
         lock(&redis.outbox).behind = true;
     }
@@ -102,6 +105,17 @@ impl Session<'_> {
         let (scope_key, epoch) = pipe.query_async(&mut self.commands.clone()).await?;
         self.state.key.adopt(scope_key);
         Ok(epoch)
+    }
+
+    /// Whether an entry that was read is gone, as when Redis restarts from a snapshot or fails over to a copy that lags.
+    async fn has_forgotten(&self, cursors: &Cursors) -> Result<bool, Broken> {
+        for (key, cursor) in self.streams().iter().zip(cursors).filter(|(_, cursor)| *cursor != START) {
+            let found: Vec<Value> = self.commands.clone().xrange(key, cursor, cursor).await?;
+            if found.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn keep_ticking(&self, epoch: &str) -> Result<Infallible, Broken> {
