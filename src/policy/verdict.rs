@@ -56,6 +56,13 @@ impl Verdict {
         Self::final_halt(OPERATOR, "An operator halted this conversation.".to_owned(), since, fold)
     }
 
+    /// The halt for a request that names a halt message as the reply to go on from.
+    pub fn after_halt_message(fold: &Fold) -> Self {
+        let reason = "The id to continue from is that of a halt message, which the provider does not know: send the \
+                      whole history instead.";
+        Self { releasable: true, repeated: true, ..Self::final_halt(super::LATCH, reason.to_owned(), 1, fold) }
+    }
+
     /// Whether an operator ordered this.
     pub fn is_by_operator(&self) -> bool {
         self.finding.detector == OPERATOR

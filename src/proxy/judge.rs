@@ -160,6 +160,8 @@ impl Hearing {
         });
         if held_by_operator {
             case.verdict = Some(Verdict::by_operator(&case.fold));
+        } else if case.envelope.continues_own_reply() {
+            case.verdict = Some(Verdict::after_halt_message(&case.fold));
         } else if !side_call && case.fold.steps > 0 {
             pace::weigh(&mut case);
         }

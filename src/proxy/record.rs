@@ -25,7 +25,7 @@ pub fn halt(case: &mut Case, verdict: &Verdict) {
     let Finding { detector, reason, .. } = &verdict.finding;
     if !verdict.repeated {
         // A loop that is halted again after a release has reached no new rung, but it is a new intervention.
-        if !finding(case, &verdict.finding, verdict.since) && verdict.releasable {
+        if !finding(case, &verdict.finding, verdict.since) {
             announce(case, &verdict.finding);
         }
         case.mark(MarkKind::Halt { detector: detector.clone(), reason: reason.clone() });

@@ -9,7 +9,7 @@ use http::response::Parts;
 use hyper::body::Frame;
 use tokio::time::timeout;
 
-use super::attempt::Progress;
+use super::attempt::{Attempt, Progress};
 use super::body::{self, Body};
 use super::case::Case;
 use super::failure::Failure;
@@ -41,7 +41,11 @@ pub async fn answer(mut case: Box<Case>) -> Response<Body> {
         Ok(reply) => steering.start(reply, true),
         Err(answer) => return deliver(steering, answer).await,
     };
-    if steering.case.envelope.stream && is_open_stream(&head) && !attempt.is_verbatim() {
+    if attempt.is_verbatim() {
+        let begun = Begun { head, attempt, first: Progress::More(Bytes::new()) };
+        return deliver(steering, Answer::Reply(Box::new(begun))).await;
+    }
+    if steering.case.envelope.stream && is_open_stream(&head) {
         return open_stream(steering, head, attempt);
     }
     let answer = steering.settle((head, attempt), false).await;
@@ -55,7 +59,7 @@ fn is_open_stream(head: &Parts) -> bool {
 }
 
 /// A healthy stream's head leaves at once, though its first events may wait for content.
-fn open_stream(mut steering: Steering, head: Parts, attempt: super::attempt::Attempt) -> Response<Body> {
+fn open_stream(mut steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
     let mut sent = head.clone();
     headers::forget_bytes(&mut sent.headers);
     steering.case.announce(&mut sent.headers);

@@ -35,6 +35,13 @@ pub struct Synthetic {
     pub body: Vec<u8>,
 }
 
+impl Envelope {
+    /// Whether the request goes on from a reply that the proxy wrote, and so the provider does not know.
+    pub fn continues_own_reply(&self) -> bool {
+        self.previous.as_ref().and_then(|id| id.split_once('_')).is_some_and(|(_, rest)| rest.starts_with("loopfuse"))
+    }
+}
+
 impl Api {
     /// The JSON body of an error, in the shape that this API's clients show to their users.
     pub fn error_body(self, fault: &Fault<'_>) -> Vec<u8> {

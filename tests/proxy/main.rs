@@ -5,9 +5,15 @@
 mod kit;
 
 mod admin;
+mod chains;
 mod checkpoints;
 mod emergency_stop;
+mod faults;
 mod ladder;
 mod replay;
 mod replicas;
+mod sessions;
+mod steering;
+mod thinking;
+mod transparency;
 mod webhooks;

@@ -1,0 +1,111 @@
+//! What needs more than one request to see: identity, resets, budgets and schedules.
+
+use serde_json::json;
+
+use crate::kit::{Agent, Api, Ending, Item, Proxy, Say, Upstream};
+
+/// A model that reads the same three files in every history, then a fourth.
+async fn forgetful() -> Upstream {
+    Upstream::model(|seen| Say::run(&format!("cat file{}", seen.text().matches("tool_call_id").count()))).await
+}
+
+fn reader(proxy: &Proxy) -> Agent {
+    Agent::chat(proxy).tool(|call| format!("contents of {}", call.arguments))
+}
+
+/// The proxy's action on the last request of each of five histories, each reset after three steps.
+async fn compacted(mut agent: Agent, summary: impl Fn(usize) -> Vec<Item>) -> String {
+    let mut actions = Vec::new();
+    for round in 0..5 {
+        for _ in 0..2 {
+            agent.step().await;
+        }
+        actions.push(agent.step().await.action().to_owned());
+        agent.history = summary(round);
+    }
+    actions.join(" ")
+}
+
+#[tokio::test]
+async fn same_steps_after_each_compaction_are_halted() {
+    let upstream = forgetful().await;
+    let proxy = Proxy::before(&upstream);
+    let summary = |round| vec![Item::User(format!("Summary number {round}."))];
+    let task_and_summary = |round| [vec![Item::User("Fix the build.".to_owned())], summary(round)].concat();
+    let mut labelled = reader(&proxy);
+    labelled.base_url = proxy.url("/s/nightly");
+    assert_eq!(compacted(reader(&proxy).header("x-loopfuse-session", "one"), summary).await, "- - warn warn halt");
+    assert_eq!(compacted(labelled, summary).await, "- - warn warn halt");
+    assert_eq!(compacted(reader(&proxy), task_and_summary).await, "- - warn warn halt");
+    assert!(upstream.seen().iter().all(|seen| seen.target == "/v1/chat/completions"));
+    let incidents = proxy.api("/api/incidents?session=nightly&action=halt", None).await.json();
+    assert_eq!(incidents["incidents"][0]["detector"], "recurrence");
+}
+
+#[tokio::test]
+async fn runs_of_one_task_stay_apart() {
+    let upstream = forgetful().await;
+    let proxy = Proxy::before(&upstream);
+    assert_eq!(compacted(reader(&proxy), |_| vec![Item::User("Fix the build.".to_owned())]).await, "- - - - -");
+
+    let mut side_by_side: Vec<_> = (0..8).map(|_| reader(&proxy).header("x-loopfuse-session", "eval")).collect();
+    for _ in 0..4 {
+        for agent in &mut side_by_side {
+            assert_eq!(agent.step().await.action(), "-");
+        }
+    }
+}
+
+#[tokio::test]
+async fn sub_agents_of_one_session_stay_apart() {
+    let upstream = forgetful().await;
+    let proxy = Proxy::before(&upstream);
+    for name in ["a", "b", "c", "d", "e", "f"] {
+        let mut agent = reader(&proxy).header("x-claude-code-session-id", "s").header("x-claude-code-agent-id", name);
+        for _ in 0..3 {
+            assert_eq!(agent.step().await.action(), "-");
+        }
+    }
+}
+
+#[tokio::test]
+async fn budget_halts_a_run_that_no_detector_minds_and_a_human_cannot_lift_it() {
+    for (budget, steps, reason) in
+        [("steps = 4", 4, "4 steps"), ("tokens = 40", 3, "40 tokens"), ("time = '1ns'", 1, "1ns")]
+    {
+        let upstream = forgetful().await;
+        let proxy = Proxy::with(&upstream, &format!("budget.{budget}"));
+        let mut agent = reader(&proxy);
+        assert_eq!((agent.run().await, agent.ran.len()), (Ending::Halted, steps), "{budget}");
+        assert!(agent.heard[steps].say.text.contains(&format!("its budget of {reason}.")), "{budget}");
+        agent.tell("Please go on.").run().await;
+        assert_eq!(upstream.calls(), steps, "{budget}");
+    }
+}
+
+#[tokio::test]
+async fn echo_at_machine_speed_is_halted_and_a_heartbeat_is_not() {
+    // With no gap required, every turn counts as scheduled.
+    for (idle_gap, halted) in [("1h", true), ("0s", false)] {
+        let upstream = Upstream::model(|_| Say::text("Nothing has changed since the last check.")).await;
+        let proxy = Proxy::with(&upstream, &format!("ladder.idle_gap = '{idle_gap}'"));
+        let mut agent = Agent::new(&proxy, Api::Chat, false).field("tools", json!(null));
+        for _ in 0..15 {
+            agent.tell("Check the inbox and report.").step().await;
+        }
+        assert_eq!(
+            (agent.actions().contains("halt"), upstream.last().notes() > 0),
+            (halted, halted),
+            "{}",
+            agent.actions()
+        );
+    }
+}
+
+#[tokio::test]
+async fn parent_that_respawns_a_halted_sub_agent_is_halted_too() {
+    let upstream = Upstream::model(|_| Say::default().and_call("Agent", json!({"prompt": "Fix it."}))).await;
+    let proxy = Proxy::before(&upstream);
+    let mut parent = Agent::chat(&proxy).tool(|_| "[loopfuse] Halted: The same call gave the same result.".to_owned());
+    assert_eq!((parent.run().await, parent.ran.len()), (Ending::Halted, 5));
+}
