@@ -45,7 +45,7 @@ impl Service {
 /// Shows a snapshot's hash and policies in the metrics.
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
     metrics.config_loaded(snapshot.hash);
-    metrics.declare(snapshot.policy_names(), detect::NAMES);
+    metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, crate::policy::RULE_NAMES].concat());
 }
 
 /// Runs `task` on this thread. Traffic is relayed by the proxy's own workers.

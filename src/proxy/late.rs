@@ -48,7 +48,7 @@ impl Late {
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         let (steering, answer) = match &mut self.stage {
-            Stage::Flowing(flow) => return flow.next().await,
+            Stage::Flowing(flow) => return Ok(flow.next().await?.map(|bytes| self.keep_alive.resume(bytes))),
             Stage::Done => return Ok(None),
             Stage::Settling(settling, None) => settling.await,
             Stage::Settling(settling, Some(wait)) => match Box::pin(timeout(*wait, settling)).await {
