@@ -17,3 +17,8 @@ mod steering;
 mod thinking;
 mod transparency;
 mod webhooks;
+mod config;
+mod ladder;
+mod replay;
+mod run;
+mod tls;

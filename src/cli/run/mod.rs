@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let codex = Codex::find(variable, &base_urls[0], inherit);
     source.inherited = base_urls.iter().chain([codex.base_url()]).filter_map(BaseUrl::route).collect();
     let mut snapshot = source.load()?;
-    make_private(&mut snapshot.settings);
+    make_private(&mut snapshot.settings, io::stderr().is_terminal());
     telemetry::start_log(&snapshot.settings.log);
 
     service::block_on(async {
@@ -83,7 +83,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 /// Cuts every tie to a server that uses the same config file: its port, certificate and state.
-fn make_private(settings: &mut Config) {
+fn make_private(settings: &mut Config, on_terminal: bool) {
     settings.listen = (Ipv4Addr::LOCALHOST, 0).into();
     settings.server.tls = None;
     settings.server.workers = settings.server.workers.max(1);
@@ -91,7 +91,32 @@ fn make_private(settings: &mut Config) {
     settings.store.ephemeral = true;
     settings.checkpoints.enabled = false;
     // A log line would land in the middle of a full-screen program's display.
-    if io::stderr().is_terminal() {
+    if on_terminal {
         settings.log.level = LogLevel::Off;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Snapshot;
+
+    fn private(on_terminal: bool) -> Config {
+        let server = "listen = '0.0.0.0:1'\nstore = { dir = 'state', url = 'redis://h' }";
+        let mut settings = Snapshot::from_toml(server).unwrap().settings;
+        make_private(&mut settings, on_terminal);
+        settings
+    }
+
+    #[test]
+    fn a_servers_config_gives_a_run_neither_its_port_nor_its_state() {
+        let settings = private(false);
+        assert_eq!(settings.listen.to_string(), "127.0.0.1:0");
+        assert_eq!((settings.store.state_dir(), settings.store.url), (None, None));
+    }
+
+    #[test]
+    fn nothing_is_logged_to_a_terminal() {
+        assert_eq!([true, false].map(|terminal| private(terminal).log.level), [LogLevel::Off, LogLevel::Info]);
     }
 }

@@ -1,0 +1,207 @@
+//! `loopfuse run`. The command is a shell that tells its base URLs and waits, while the test plays the agent.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt as _;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt as _, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use crate::kit::{Api, Item, PATIENCE, Say, Upstream, get, post, reply};
+
+const TELL_URLS: &str = "echo $OPENAI_BASE_URL $ANTHROPIC_BASE_URL $GOOGLE_GEMINI_BASE_URL $OPENAI_API_BASE; read _";
+
+/// A `run` command in a scratch home, whose `bin` folder is on the PATH.
+struct Run {
+    command: Command,
+    home: TempDir,
+}
+
+/// A run whose command has printed its first line.
+struct Running {
+    child: Child,
+    words: Vec<String>,
+    home: TempDir,
+}
+
+impl Run {
+    fn new() -> Self {
+        let home = tempfile::tempdir().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_loopfuse"));
+        command.env_clear().env("HOME", home.path()).env("TMPDIR", home.path()).env("LOOPFUSE_LOG__LEVEL", "off");
+        command.env("PATH", format!("{}/bin:/usr/bin:/bin", home.path().display())).arg("run").kill_on_drop(true);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { command, home }
+    }
+
+    fn before(upstream: &Upstream) -> Self {
+        let mut run = Self::new();
+        run.command.args(["--upstream", &upstream.url()]);
+        run
+    }
+
+    fn env(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    fn file(self, name: &str, text: &str) -> Self {
+        let path = self.home.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).unwrap();
+        self
+    }
+
+    /// Installs a `codex` that prints its arguments and waits.
+    fn with_codex(self) -> Self {
+        self.file("bin/codex", "#!/bin/sh\necho \"$@\"; read _; exit 0")
+    }
+
+    async fn start(mut self, command: &[&str]) -> Running {
+        let mut child = self.command.arg("--").args(command).spawn().unwrap();
+        let mut line = String::new();
+        timeout(PATIENCE, BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line)).await.unwrap().unwrap();
+        Running { child, words: line.split_whitespace().map(str::to_owned).collect(), home: self.home }
+    }
+
+    async fn shell(self, script: &str) -> Running {
+        self.start(&["sh", "-c", script]).await
+    }
+}
+
+impl Running {
+    /// Closes the command's input, and gives the exit status and standard error. Nothing may be left behind.
+    async fn finish(self) -> (i32, String) {
+        let output = timeout(PATIENCE, self.child.wait_with_output()).await.unwrap().unwrap();
+        let names = fs::read_dir(self.home.path()).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(names.filter(|name| name != "bin" && name != ".codex").count(), 0);
+        (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
+    }
+
+    /// Sends a Chat request whose history has the same call and result `repeats` times.
+    async fn ask(&self, repeats: usize) {
+        let steps = (0..repeats).map(|step| Say::run("make").numbered(step)).flat_map(|say| {
+            let results = vec![(say.calls[0].clone(), "error: no such target".to_owned())];
+            [Item::Model(say), Item::Results(results)]
+        });
+        let history: Vec<_> = std::iter::once(Item::User("Fix the build.".to_owned())).chain(steps).collect();
+        let body = Api::Chat.request(&history, false).to_string();
+        assert_eq!(post(&format!("{}/chat/completions", self.words[0]), body).await.status, 200);
+    }
+
+    /// The key and the URL in the `-c` flag that Codex was given.
+    fn codex_setting(&self) -> (&str, &str) {
+        assert_eq!(self.words[0], "-c");
+        let (key, url) = self.words[1].split_once('=').unwrap();
+        (key, url.trim_matches('"'))
+    }
+}
+
+async fn echoing(name: &'static str) -> Upstream {
+    Upstream::new(move |seen| reply(200, &[], format!("{name} {}", seen.target))).await
+}
+
+#[tokio::test]
+async fn healthy_run_keeps_the_commands_own_status() {
+    let run = Run::before(&Upstream::stuck().await).shell(&format!("{TELL_URLS}; exit 7")).await;
+    let origin = &run.words[1];
+    assert_eq!(run.words, [format!("{origin}/v1"), origin.clone(), origin.clone(), format!("{origin}/v1")]);
+    run.ask(0).await;
+    run.ask(1).await;
+    assert_eq!(run.finish().await, (7, "loopfuse: 2 model calls; no loops\n".to_owned()));
+}
+
+#[tokio::test]
+async fn halt_exits_3_and_the_summary_says_why() {
+    let run = Run::before(&Upstream::stuck().await).shell(&format!("{TELL_URLS}; exit 0")).await;
+    run.ask(8).await;
+    let (status, summary) = run.finish().await;
+    assert_eq!(status, 3);
+    assert!(summary.contains("1 halted\nloopfuse: halt by repeat: "), "{summary}");
+}
+
+#[tokio::test]
+async fn observed_halt_keeps_the_commands_own_status() {
+    let run = Run::before(&Upstream::stuck().await).env("LOOPFUSE_MODE", "observe");
+    let run = run.shell(&format!("{TELL_URLS}; exit 0")).await;
+    run.ask(8).await;
+    let (status, summary) = run.finish().await;
+    assert_eq!(status, 0);
+    assert!(summary.contains("1 would have been halted"), "{summary}");
+}
+
+#[tokio::test]
+async fn run_without_model_traffic_says_what_to_set() {
+    let (status, summary) = Run::before(&Upstream::stuck().await).shell("true").await.finish().await;
+    assert_eq!(status, 0);
+    assert!(summary.starts_with("loopfuse: no model calls came through") && summary.contains("OPENAI_BASE_URL"));
+}
+
+#[tokio::test]
+async fn base_urls_that_were_set_become_upstreams_for_every_path() {
+    let run = Run::new()
+        .env("OPENAI_BASE_URL", &format!("{}/api/v3/", echoing("openai").await.url()))
+        .env("ANTHROPIC_BASE_URL", &format!("{}/claude", echoing("anthropic").await.url()))
+        .env("LOOPFUSE_UPSTREAM", &echoing("rest").await.url());
+    let run = run.shell(TELL_URLS).await;
+
+    let cases = [
+        ("/models?a=1", "openai /api/v3/models?a=1"),
+        ("/api/hello", "anthropic /claude/api/hello"),
+        ("/v1beta/models", "rest /v1beta/models"),
+        ("/models", "openai /api/v3/models"),
+    ];
+    for (base, (target, answer)) in run.words.iter().zip(cases) {
+        assert_eq!(get(&format!("{base}{target}")).await.text(), answer);
+    }
+}
+
+#[tokio::test]
+async fn upstream_flag_beats_a_base_url_that_was_set() {
+    let run = Run::before(&echoing("flag").await).env("OPENAI_BASE_URL", &echoing("variable").await.url());
+    let run = run.shell(TELL_URLS).await;
+    assert_eq!(get(&format!("{}/models", run.words[0])).await.text(), "flag /v1/models");
+}
+
+#[tokio::test]
+async fn signal_reaches_the_command_and_its_death_gives_128_plus_n() {
+    for (signal, status) in [(Signal::TERM, 143), (Signal::USR1, 128 + Signal::USR1.as_raw())] {
+        let mut run = Run::before(&Upstream::stuck().await).shell(TELL_URLS).await;
+        let _input_stays_open = run.child.stdin.take();
+        kill_process(Pid::from_raw(run.child.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
+        assert_eq!(run.finish().await.0, status);
+    }
+}
+
+#[tokio::test]
+async fn missing_program_exits_127() {
+    let (status, message) = Run::before(&Upstream::stuck().await).start(&["no-such-agent"]).await.finish().await;
+    assert_eq!(status, 127);
+    assert!(message.starts_with("loopfuse: cannot run `no-such-agent`: "), "{message}");
+}
+
+#[tokio::test]
+async fn codex_gets_its_flag_whether_it_is_the_command_or_a_script_starts_it() {
+    for command in [&["codex", "exec", "it's"][..], &["sh", "-c", "codex exec \"it's\""]] {
+        let run = Run::before(&echoing("flag").await).with_codex().start(command).await;
+        let (key, url) = run.codex_setting();
+        assert_eq!((key, run.words[2..].join(" ").as_str()), ("openai_base_url", "exec it's"));
+        assert_eq!(get(&format!("{url}/models")).await.text(), "flag /v1/models");
+        assert_eq!(run.finish().await.0, 0);
+    }
+}
+
+#[tokio::test]
+async fn provider_in_codexs_own_settings_becomes_its_upstream() {
+    let settings = format!("model_provider = 'lab'\nmodel_providers.lab.base_url = '{}/x'", echoing("lab").await.url());
+    let run = Run::new().env("LOOPFUSE_UPSTREAM", &echoing("rest").await.url()).file(".codex/config.toml", &settings);
+    let run = run.with_codex().start(&["codex"]).await;
+
+    let (key, url) = run.codex_setting();
+    assert_eq!(key, "model_providers.lab.base_url");
+    assert_eq!(get(&format!("{url}/models")).await.text(), "lab /x/models");
+}
