@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::error::{Problem, unknown};
 use super::layers::{self, Tree};
 use super::preset::{self, Preset};
+use super::process::Config;
 use super::schema::Shape;
-use super::sections::Config;
 use super::values::{AnyOf, Glob, HIDDEN};
 use crate::policy::{Policy, Settings};
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Problem, unknown};
-use super::sections::Config;
+use super::process::Config;
 use super::values::{AnyOf, Glob, HttpUrl};
 use crate::wire::Api;
 

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use super::sections::Config;
+use super::process::Config;
 use crate::policy::Settings;
 
 /// The loopfuse config file.

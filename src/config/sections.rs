@@ -1,6 +1,5 @@
-//! The settings that hold for the whole process, section by section.
+//! The sections of the config file that are not part of a policy.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,127 +7,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::clients::Clients;
-use super::error::Problem;
-use super::policies::PolicyRule;
-use super::preset::Preset;
-use super::routes::Route;
 use super::values::{self, HttpUrl, Secret, Spelled};
 use crate::detect::Rung;
-
-/// Everything but the default policy's settings, which share the top level of the file with these.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Config {
-    /// The address that agents connect to.
-    #[serde(deserialize_with = "values::address")]
-    #[schemars(with = "Spelled")]
-    pub listen: SocketAddr,
-    /// Where requests go when no route matches. Without it, each API goes to its maker's public host.
-    pub upstream: Option<HttpUrl>,
-    /// Built-in settings that lie under your own.
-    pub preset: Option<Preset>,
-    /// Upstream URLs by name, for routes.
-    pub upstreams: BTreeMap<String, HttpUrl>,
-    /// Which requests go to which upstream. The first match wins.
-    pub routes: Vec<Route>,
-    /// Other settings for some requests. Every match applies in order, and the later one wins.
-    pub policies: Vec<PolicyRule>,
-    /// Where incidents are announced.
-    pub webhooks: Vec<Webhook>,
-    /// How clients are told apart.
-    pub clients: Clients,
-    /// The side that faces agents.
-    pub server: Server,
-    /// The side that faces upstreams.
-    pub egress: Egress,
-    /// Bounds on memory.
-    pub limits: Limits,
-    /// The operator's port.
-    pub admin: Admin,
-    /// The log on standard error.
-    pub log: Log,
-    /// State that outlives a request.
-    pub store: Store,
-    /// Saved conversations to resume from.
-    pub checkpoints: Checkpoints,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            listen: (Ipv4Addr::LOCALHOST, 8484).into(),
-            upstream: None,
-            preset: None,
-            upstreams: BTreeMap::new(),
-            routes: Vec::new(),
-            policies: Vec::new(),
-            webhooks: Vec::new(),
-            clients: Clients::default(),
-            server: Server::default(),
-            egress: Egress::default(),
-            limits: Limits::default(),
-            admin: Admin::default(),
-            log: Log::default(),
-            store: Store::default(),
-            checkpoints: Checkpoints::default(),
-        }
-    }
-}
-
-impl Config {
-    /// Refuses values that have the right type and still cannot work.
-    pub(super) fn check(&self) -> Result<(), Problem> {
-        let zero = [
-            ("server.header_timeout", self.server.header_timeout.is_zero()),
-            ("server.body_timeout", self.server.body_timeout.is_zero()),
-            ("server.keep_alive", self.server.keep_alive.is_zero()),
-            ("egress.connect_timeout", self.egress.connect_timeout.is_zero()),
-            ("egress.idle_timeout", self.egress.idle_timeout.is_zero()),
-            ("limits.inspect_bytes", self.limits.inspect_bytes == 0),
-            ("limits.buffered_bytes", self.limits.buffered_bytes == 0),
-            ("limits.conversations", self.limits.conversations == 0),
-            ("store.timeout", self.store.timeout.is_zero()),
-            ("checkpoints.max_age", self.checkpoints.max_age.is_zero()),
-            ("checkpoints.max_bytes", self.checkpoints.max_bytes == 0),
-        ];
-        if let Some((key, _)) = zero.iter().find(|(_, is_zero)| *is_zero) {
-            return Err(Problem::at(key, "must be more than zero"));
-        }
-        if self.server.workers > Server::MAX_WORKERS {
-            return Err(Problem::at("server.workers", format!("must be at most {}", Server::MAX_WORKERS)));
-        }
-        if self.admin.secret.as_ref().is_some_and(|secret| secret.expose().trim().is_empty()) {
-            return Err(Problem::at("admin.secret", "is empty; leave it out to have one generated"));
-        }
-        let is_redis = |url: &Secret| ["redis://", "rediss://"].iter().any(|scheme| url.expose().starts_with(scheme));
-        if !self.store.url.as_ref().is_none_or(is_redis) {
-            return Err(Problem::at("store.url", "expected a URL that begins with redis:// or rediss://"));
-        }
-        Ok(())
-    }
-
-    /// The settings that differ from `running` and are read only at start-up.
-    pub fn needing_restart(&self, running: &Self) -> Vec<&'static str> {
-        let changed = [
-            ("listen", self.listen != running.listen),
-            ("webhooks", self.webhooks != running.webhooks),
-            ("server.tls", self.server.tls != running.server.tls),
-            ("server.workers", self.server.workers != running.server.workers),
-            ("egress.ca_file", self.egress.ca_file != running.egress.ca_file),
-            ("egress.connect_timeout", self.egress.connect_timeout != running.egress.connect_timeout),
-            ("egress.pool_idle", self.egress.pool_idle != running.egress.pool_idle),
-            ("limits.buffered_bytes", self.limits.buffered_bytes != running.limits.buffered_bytes),
-            ("limits.memo_bytes", self.limits.memo_bytes != running.limits.memo_bytes),
-            ("limits.conversations", self.limits.conversations != running.limits.conversations),
-            ("admin", self.admin != running.admin),
-            ("log", self.log != running.log),
-            ("store", self.store != running.store),
-            ("checkpoints", self.checkpoints != running.checkpoints),
-        ];
-        changed.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()
-    }
-}
 
 /// The side that faces agents.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -158,10 +38,6 @@ pub struct Server {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub keep_alive: Duration,
-}
-
-impl Server {
-    const MAX_WORKERS: usize = 1024;
 }
 
 impl Default for Server {

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::error::{Problem, unknown};
 use super::layers::{self, Tree};
 use super::policies::{Policies, PolicyQuery};
+use super::process::Config;
 use super::routes::{Inherited, RouteQuery, Routed, Router};
 use super::schema::Shape;
-use super::sections::Config;
 use crate::conversation::Fingerprint;
 use crate::policy::Policy;
 

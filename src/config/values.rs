@@ -20,6 +20,7 @@ pub struct Secret(String);
 
 impl Secret {
     /// Wraps `value`.
+    #[cfg(test)]
     pub fn new(value: impl Into<String>) -> Self {
         Self(value.into())
     }
