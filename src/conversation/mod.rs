@@ -13,6 +13,8 @@ mod profile;
 mod prose;
 mod reply;
 mod shell;
+#[cfg(test)]
+mod tests;
 mod token;
 mod written;
 

@@ -38,6 +38,7 @@ impl<T: Copy> Phrases<T> {
             let first = if names_an_error { word("error") } else { general(&token) };
             if let Some((meaning, after)) = self.longest(first, &tokens)
                 && !in_a_name(&text[..start], after.rest())
+                && !labels_nothing(after.rest())
             {
                 found(meaning, place);
                 tokens = after;
@@ -63,6 +64,14 @@ impl<T: Copy> Phrases<T> {
 fn in_a_name(before: &[u8], after: &[u8]) -> bool {
     matches!(before, [.., b'_' | b'/' | b'-'] | [.., b'a'..=b'z', b'.'])
         || matches!(after, [b'_' | b'/' | b'(' | b'-', ..] | [b'.', b'a'..=b'z', ..])
+}
+
+/// Whether the text `after` a phrase makes it the key of an empty value, as in `"errors": []`.
+fn labels_nothing(after: &[u8]) -> bool {
+    let value = after.strip_prefix(b"\":").or_else(|| after.strip_prefix(b"':")).or_else(|| after.strip_prefix(b":"));
+    value.is_some_and(|value| {
+        [b"[]", b"{}", b"\"\"", b"''"].iter().any(|empty| value.trim_ascii_start().starts_with(*empty))
+    })
 }
 
 fn general(token: &Token) -> u64 {

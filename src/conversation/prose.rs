@@ -22,13 +22,13 @@ pub struct Prose {
 
 impl Prose {
     pub fn new(text: &str) -> Self {
-        let (mut exact, mut length, mut in_gap) = (0_u64, 0_u32, false);
+        let (mut exact, mut length, mut after_space) = (0_u64, 0_u32, false);
         for &byte in text.trim_ascii().as_bytes() {
-            let is_gap = byte <= b' ';
-            let counts = !(is_gap && in_gap);
+            let space = byte <= b' ';
+            let counts = !(space && after_space);
             exact = if counts { exact.wrapping_mul(257).wrapping_add(byte.max(b' ').into()) } else { exact };
             length = length.wrapping_add((counts && byte & 0xc0 != 0x80).into());
-            in_gap = is_gap;
+            after_space = space;
         }
         Self { exact, simhash: if length == 0 { 0 } else { simhash(text.as_bytes()) }, length }
     }

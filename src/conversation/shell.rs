@@ -138,7 +138,7 @@ fn split(script: &str) -> (&str, bool, &str) {
         match (quote, byte) {
             (_, b'\\') => at += 1,
             (Some(open), _) if open == byte => quote = None,
-            (Some(_), _) => {}
+
             (None, b'"' | b'\'' | b'`') => quote = Some(byte),
             (None, b'<') if previous == Some(b'<') => document = document.or(Some(at + 1)),
             (None, b'>') if !matches!(previous, Some(b'=' | b'-' | b'2' | b'>')) => {
@@ -152,7 +152,7 @@ fn split(script: &str) -> (&str, bool, &str) {
             (None, b';' | b'|' | b'&' | b'\n') if document.is_none() => {
                 return (&script[..at], redirects, &script[at + 1..]);
             }
-            (None, _) => {}
+            _ => {}
         }
         at += 1;
     }

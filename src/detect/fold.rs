@@ -71,7 +71,9 @@ impl Detectors {
         }
         let mut findings = self.states.observe(&step, settings);
         if !step.acts.is_empty() && step.acts.iter().all(|act| act.limits.halt == Some(0)) {
-            findings.iter_mut().for_each(|finding| thresholds::cap(finding, Rung::Warn));
+            for finding in &mut findings {
+                thresholds::cap(finding, Rung::Warn);
+            }
         }
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.rung));
         match (style, turn) {

@@ -77,8 +77,7 @@ impl Ledger {
         match known {
             Some(index) if is_same(&self.recent[index], &act, outcome) => self.repeat(index, number, &mut act),
             _ => {
-                let went_through = action.writes && !act.failed && known.is_some_and(|index| self.recent[index].failed);
-                act.gain = if went_through { Gain::Change } else { self.gain(number, &act, outcome) };
+                act.gain = self.gain(number, &act, outcome);
                 self.record(known, call, number, outcome);
             }
         }
@@ -138,7 +137,9 @@ impl Ledger {
     /// What a call gained that is new, or has a new result.
     fn gain(&mut self, number: StepNumber, act: &Act, outcome: &Outcome) -> Gain {
         let (action, size) = (act.action, outcome.content.sketch.size);
-        let new_call = self.seen.insert(action.call.0);
+        // An edit that failed before is still new when it goes through.
+        let refused = act.failed && action.kind == Kind::Edit;
+        let new_call = self.seen.insert(action.call.0 ^ u64::from(refused));
         let new_shape = self.seen.insert(!action.shape.0);
         let new_result = self.seen.insert(action.call.then(act.result).0);
         let new_target = action.target.map(|target| self.seen.insert(target.0));
@@ -150,11 +151,13 @@ impl Ledger {
         let edges = if reads && new_call { size / OVERLAP } else { 0 };
         match outcome.status {
             Status::Unchanged => stale,
-            Status::Failed if action.kind == Kind::Edit => {
+            _ if refused => {
                 self.failed_edit_at = if new_call { Some(number) } else { self.failed_edit_at };
                 // A long refusal quotes the edit, which makes it look new.
                 if self.says_nothing_new(act, outcome) || size > MESSAGE { Gain::Wall } else { Gain::News }
             }
+            // The same edit at a creeping line number, with nothing to show for it.
+            _ if action.kind == Kind::Edit && !new_shape && size > MESSAGE && act.news <= size / OVERLAP => Gain::Stale,
             _ if action.writes && new_call => Gain::Change,
             Status::Failed if self.says_nothing_new(act, outcome) => Gain::Wall,
             Status::Empty if (reads || !new_shape) && self.says_nothing_new(act, outcome) => {

@@ -19,6 +19,8 @@ mod reread;
 mod seen;
 mod speaker;
 mod step;
+#[cfg(test)]
+mod tests;
 mod text;
 mod thresholds;
 mod trail;

@@ -48,7 +48,7 @@ impl Default for Settings {
             halt: 11,
             wall_warn: 5,
             wall_halt: 10,
-            retrace_warn: 4,
+            retrace_warn: 3,
             retrace_halt: 6,
         }
     }

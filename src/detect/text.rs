@@ -62,7 +62,7 @@ pub struct Text {
     habit: Prose,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Said {
     step: StepNumber,
     text: Prose,
@@ -103,7 +103,7 @@ impl Text {
             }
             self.progress_at = step.number;
         }
-        remember(&mut self.narration, said.clone(), settings);
+        remember(&mut self.narration, said, settings);
         let same =
             |own: &Prose, other: &Prose| own.length >= settings.min_length && own.resembles(other, settings.similarity);
         let run_from = |first: StepNumber| {
