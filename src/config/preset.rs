@@ -20,7 +20,9 @@ pub enum Preset {
 /// What `preset` sets.
 pub(super) fn tree(preset: Option<Preset>) -> Result<Tree, Problem> {
     let text = match preset {
-        None | Some(_) => "",
+        None => "",
+Some(Preset::Strict) => include_str!("../../config/presets/strict.toml"),
+Some(Preset::Lenient) => include_str!("../../config/presets/lenient.toml"),
     };
     file::toml(text).map_err(|message| Problem::at("preset", message))
 }

@@ -19,6 +19,8 @@ const BRIEF: u32 = 48;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResultPhrases {
+    /// The call worked. This counts only in a short result.
+    pub succeeded: Vec<String>,
     /// The call failed.
     pub failed: Vec<String>,
     /// A command ended with a status other than 0. From a search, that means only that it found nothing.
@@ -42,6 +44,7 @@ pub struct ResultPhrases {
 pub enum Status {
     /// Nothing of note.
     Plain,
+    Succeeded,
     /// A word such as "pending", which may be mere content.
     MaybeRunning,
     /// A command's status, which may or may not mean a failure.
@@ -61,6 +64,7 @@ impl ResultPhrases {
         Phrases::new(all.into_iter().flat_map(|lists| {
             [
                 (&lists.harmless, Status::Plain),
+                (&lists.succeeded, Status::Succeeded),
                 (&lists.exited, Status::Exited),
                 (&lists.empty, Status::Empty),
                 (&lists.failed, Status::Failed),
@@ -104,6 +108,7 @@ fn status(action: &Action, result: &ToolResult, size: u32, knowledge: &Knowledge
                 Status::Unchanged | Status::Unknown => size <= BRIEF && result.media.is_none(),
                 Status::MaybeRunning => !is_edit && (action.advances || size <= BRIEF / 4),
                 Status::Running => !is_edit,
+                Status::Succeeded => size <= BRIEF,
                 Status::Exited => action.kind != Kind::Read,
                 Status::Empty => size <= 2 * BRIEF && place < OPENING,
                 Status::Failed => !quotes_a_file || place < OPENING,
@@ -116,10 +121,10 @@ fn status(action: &Action, result: &ToolResult, size: u32, knowledge: &Knowledge
     }
     let head = &result.text[..result.text.floor_char_boundary(2 * EDGE_BYTES)];
     match status {
-        Status::Plain if knowledge.tools.find(&action.tool).is_recoverable(head) => Status::Failed,
+        Status::Plain | Status::Succeeded if knowledge.tools.find(&action.tool).is_recoverable(head) => Status::Failed,
         Status::MaybeRunning => Status::Running,
         Status::Exited => Status::Failed,
-        Status::Plain if size <= BRIEF && is_empty_list(head) => Status::Empty,
+        Status::Plain | Status::Succeeded if size <= BRIEF && is_empty_list(head) => Status::Empty,
         status => status,
     }
 }

@@ -142,6 +142,7 @@ impl Ledger {
         let new_call = self.seen.insert(action.call.0 ^ u64::from(refused));
         let new_shape = self.seen.insert(!action.shape.0);
         let new_result = self.seen.insert(action.call.then(act.result).0);
+        let usual_answer = !self.seen.insert(act.result.0);
         let new_target = action.target.map(|target| self.seen.insert(target.0));
         let reads = action.kind == Kind::Read;
         // Reading again is how a failed edit is mended.
@@ -164,7 +165,10 @@ impl Ledger {
                 if new_target == Some(true) { Gain::Unclear } else { stale }
             }
             _ if act.news > edges || (!new_call && new_result && (action.advances || act.polls)) => Gain::News,
+            Status::Succeeded if new_call && !reads && !action.waits => Gain::Change,
             _ if !new_shape => stale,
+            // One constant message, however long, for each new target.
+            _ if usual_answer && !reads && !action.advances && !action.waits => Gain::Change,
             _ if reads && new_target == Some(false) && !action.searches => stale,
             _ if size > MESSAGE && new_target != Some(true) => stale,
             _ if reads || action.kind == Kind::Wait => Gain::Unclear,

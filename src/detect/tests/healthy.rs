@@ -87,7 +87,9 @@ fn paging_is_not_a_loop() {
 
 #[test]
 fn batch_over_new_targets_is_not_a_loop() {
-    let batches: [fn(&mut Chat, usize) -> &mut Chat; 7] = [
+    let batches: [fn(&mut Chat, usize) -> &mut Chat; 9] = [
+        |chat, n| chat.call("translate", &json!({"page": n}), "Done."),
+        |chat, n| chat.bash(&format!("./migrate {}", word(n)), &listing(1..30)),
         |chat, n| chat.call("delete_record", &json!({"id": n}), "ok"),
         |chat, n| chat.call("frobnicate", &json!({"item": n}), r#"{"ok": true, "errors": []}"#),
         |chat, n| chat.bash(&format!("gzip part_{n}.csv"), ""),

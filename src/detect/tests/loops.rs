@@ -113,9 +113,16 @@ fn repeats_between_new_reads_are_warned_about_but_never_halted() {
 }
 
 #[test]
+fn notes_to_self_between_repeats_are_no_progress() {
+    let chat =
+        chat().times(8, |chat, n| chat.bash("make", "Error 2").call("think", &json!({"thought": word(n)}), "Noted."));
+    assert_eq!(chat.halt(), Some((15, "repeat")));
+}
+
+#[test]
 fn short_cycle_is_halted() {
     let chat = chat().times(8, |chat, _| chat.bash("./a", "alpha").bash("./b", "beta"));
-    assert_eq!(chat.ladder(), [Some(5), Some(7), Some(10)]);
+    assert_eq!(chat.ladder(), [Some(5), Some(8), Some(10)]);
 }
 
 #[test]
@@ -193,7 +200,7 @@ fn same_failed_edit_after_each_reread_is_a_loop() {
         chat.call("Edit", &json!({"file_path": "a.rs", "old_string": "x"}), "String to replace not found in file.");
         chat.call("Read", &json!({"file_path": "a.rs"}), &listing(1..30))
     });
-    assert_eq!(chat.ladder(), [Some(5), Some(6), Some(9)]);
+    assert_eq!(chat.ladder(), [Some(5), Some(7), Some(9)]);
 }
 
 #[test]
