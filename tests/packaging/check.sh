@@ -4,16 +4,21 @@
 # usage: tests/packaging/check.sh [image|git|package]...   (default: all three)
 #
 # Each is a release build. They share CARGO_TARGET_DIR (default: target), so that dependencies are built once.
+# loopfuse's own release build is removed from that folder.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
 CARGO_TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-$root/target}")
 export CARGO_TARGET_DIR
 scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
 
-# Each build leaves out/bin/loopfuse in the current folder. Copies get new times, or cargo would take the previous
-# build for this one and a missing file would go unnoticed.
+# Cargo would take one copy's build for another's, and a missing file would go unnoticed.
+forget_build() {
+    cargo clean --quiet --release --package loopfuse --manifest-path "$root/Cargo.toml"
+}
+trap 'rm -rf "$scratch"; forget_build' EXIT
+
+# Each build leaves out/bin/loopfuse in the current folder.
 
 # Runs the Dockerfile's first stage on exactly the files that it copies.
 build_image() {
@@ -41,7 +46,7 @@ build_git() {
 build_package() {
     cargo package --locked --allow-dirty --no-verify --manifest-path "$root/Cargo.toml" --target-dir packed
     mkdir unpacked
-    tar --extract --touch --strip-components=1 --directory unpacked --file packed/package/loopfuse-*.crate
+    tar --extract --strip-components=1 --directory unpacked --file packed/package/loopfuse-*.crate
     cargo install --locked --path unpacked --root out
 }
 
@@ -52,6 +57,7 @@ for way; do
         exit 2
     fi
     echo "== $way"
+    forget_build
     mkdir "$scratch/$way"
     (cd "$scratch/$way" && "build_$way")
     # The binary must need none of the files that it was built from.
