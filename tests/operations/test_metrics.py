@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 import yaml
 
 from fleet import HEALTHY, RECOVERING, STUCK, Agent, Fleet
@@ -16,13 +17,14 @@ def test_metrics_pass_promtool_at_start_and_with_hostile_names(fleet: Fleet) -> 
     assert "loopfuse_forged_total" not in fleet.proxy.metrics()
 
 
-def test_first_loop_adds_no_detection_series(fleet: Fleet) -> None:
-    def series() -> set[str]:
-        return set(re.findall(r"^loopfuse_(?:detections|loops_ended)_total\{.*\}", fleet.proxy.metrics(), re.MULTILINE))
-
-    before = series()
-    fleet.run(STUCK)
-    assert series() == before
+@pytest.mark.parametrize("settings", [{}, {"budget.steps": "2"}], ids=["detector", "budget"])
+def test_first_halt_is_counted_in_series_that_were_there_at_zero(settings: dict[str, str]) -> None:
+    series = re.compile(r"^loopfuse_(?:detections|loops_ended)_total\{.*\}", re.MULTILINE)
+    with Fleet.start(settings) as fleet:
+        before = series.findall(fleet.proxy.metrics())
+        fleet.run(STUCK)
+        assert fleet.proxy.count("loopfuse_detections_total", action="halt") == 1
+        assert series.findall(fleet.proxy.metrics()) == before
 
 
 def test_each_loop_counts_once_per_rung_and_once_at_its_end(fleet: Fleet) -> None:

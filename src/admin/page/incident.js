@@ -37,7 +37,7 @@ function eventList({ events }) {
       "li",
       {},
       element("span", { className: `pill ${action}` }, ACTIONS[action]),
-      element("span", {}, sentence(reason), element("span", { className: "muted" }, ` Step ${step}, ${clock(at)}`)),
+      element("div", {}, sentence(reason), element("p", { className: "muted" }, `Step ${step}, ${clock(at)}`)),
     ),
   );
   return element("ol", { className: "events", ariaLabel: "Interventions" }, ...rows);

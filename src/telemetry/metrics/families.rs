@@ -54,7 +54,7 @@ impl Traffic {
                 ("reason", UNINSPECTED_REASONS),
             )?,
             upstream_latency: r.per_api("upstream_latency_seconds", "Time until the upstream's response headers.")?,
-            first_token: r.per_api("first_token_seconds", "Time until the first bytes of a streamed reply.")?,
+            first_token: r.per_api("first_token_seconds", "Time until the first content of a streamed reply.")?,
             overhead: r.add(Histogram::with_opts(
                 HistogramOpts::new("overhead_seconds", "Time that the proxy took to read, judge and edit a request.")
                     .buckets(OVERHEAD_BUCKETS.to_vec()),

@@ -45,9 +45,9 @@ label! {
         Halted => "halted",
         /// A guard ended the reply.
         Cut => "cut",
-        /// The upstream answered with an error, or broke off.
+        /// The upstream answered with an error status.
         UpstreamError => "upstream_error",
-        /// The proxy answered with an error of its own.
+        /// The proxy had no route, or the upstream was unreachable, silent or broke off.
         ProxyError => "proxy_error",
         /// The client went away first.
         ClientLeft => "client_left",

@@ -179,7 +179,7 @@ impl Metrics {
         self.traffic.upstream_latency[api as usize].observe(took.as_secs_f64());
     }
 
-    /// Records the wait for the first bytes of a streamed reply.
+    /// Records the wait for the first content of a streamed reply.
     pub fn first_token(&self, api: Api, took: Duration) {
         self.traffic.first_token[api as usize].observe(took.as_secs_f64());
     }
