@@ -10,6 +10,8 @@ mod resume;
 mod rewrite;
 mod settings;
 mod steps;
+#[cfg(test)]
+mod tests;
 mod trail;
 mod verdict;
 mod wording;

@@ -158,3 +158,55 @@ impl Inner {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SCOPE: Fingerprint = Fingerprint(1);
+    const VARIANT: Fingerprint = Fingerprint(2);
+
+    fn history(length: usize) -> Vec<u8> {
+        (0..length).map(|index| b'a' + u8::try_from(index % 23).unwrap()).collect()
+    }
+
+    fn keep(memo: &Memo, bytes: &[u8], offsets: &[usize]) {
+        let hashed = Hashed::new(SCOPE, bytes);
+        let boundaries = offsets.iter().map(|offset| Boundary { offset: *offset, fold: Arc::default() }).collect();
+        memo.keep(&hashed, VARIANT, memo.find(&hashed, Some(VARIANT)).first(), boundaries);
+    }
+
+    fn offsets(memo: &Memo, scope: Fingerprint, bytes: &[u8], variant: Fingerprint) -> Vec<usize> {
+        memo.find(&Hashed::new(scope, bytes), Some(variant)).iter().map(|known| known.boundary.offset).collect()
+    }
+
+    #[test]
+    fn longest_unchanged_prefix_is_found_for_its_caller_and_variant_alone() {
+        let (memo, mut bytes) = (Memo::new(1 << 20), history(20_000));
+        keep(&memo, &bytes[..15_000], &[100, BLOCK, 14_000]);
+        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [14_000, BLOCK, 100]);
+        assert_eq!(offsets(&memo, SCOPE, &bytes[..13_999], VARIANT), [BLOCK, 100]);
+        assert_eq!(offsets(&memo, Fingerprint(9), &bytes, VARIANT), [0; 0]);
+        assert_eq!(offsets(&memo, SCOPE, &bytes, Fingerprint(9)), [0; 0]);
+        bytes[13_999] = b'!';
+        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [BLOCK, 100]);
+        bytes[0] = b'!';
+        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [0; 0]);
+    }
+
+    #[test]
+    fn growing_conversation_keeps_two_states() {
+        let (memo, bytes) = (Memo::new(1 << 20), history(50_000));
+        (1..=50).for_each(|step| keep(&memo, &bytes[..step * 1000], &[step * 1000]));
+        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [50_000, 49_000]);
+    }
+
+    #[test]
+    fn least_recently_used_states_go_when_it_is_full() {
+        let memo = Memo::new(3 * (Fold::default().weight() + size_of::<Entry>()));
+        let histories: Vec<_> = (0..5).map(|byte| vec![byte; BLOCK]).collect();
+        histories.iter().for_each(|bytes| keep(&memo, bytes, &[BLOCK]));
+        let kept: Vec<_> = histories.iter().map(|bytes| offsets(&memo, SCOPE, bytes, VARIANT).len()).collect();
+        assert_eq!(kept, [0, 0, 1, 1, 1]);
+    }
+}
