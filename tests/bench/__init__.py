@@ -1,0 +1,1 @@
+"""What loopfuse costs in CPU and memory, on generated conversations and beside nginx."""

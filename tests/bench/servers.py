@@ -1,0 +1,171 @@
+"""loopfuse and nginx as child processes, and what Linux knows about them."""
+
+import re
+import socket
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .report import BenchError
+
+HOST = "127.0.0.1"
+START_SECONDS = 20
+
+NGINX_CONFIG = """
+daemon off;
+master_process off;
+pid nginx.pid;
+events {}
+http {
+    access_log off;
+    keepalive_requests 100000000;
+    client_max_body_size 0;
+    client_body_buffer_size 32m;
+    client_body_temp_path .;
+    proxy_temp_path .;
+    fastcgi_temp_path .;
+    uwsgi_temp_path .;
+    scgi_temp_path .;
+    %(upstream)s
+    server {
+        listen %(address)s;
+        %(locations)s
+    }
+}
+"""
+NGINX_UPSTREAM = "upstream model { server %s:%d; keepalive 8; keepalive_requests 100000000; }"
+NGINX_RELAY = """
+location / {
+    proxy_pass http://model;
+    proxy_buffering off;
+    proxy_http_version 1.1;
+    proxy_set_header Connection "";
+}
+"""
+NGINX_REPLY = "location = %s { default_type application/json; return 200 '%s'; }"
+
+
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    port: int
+
+    def cpu_seconds(self) -> float:
+        """Time on a core, in user and kernel mode, of the threads now alive."""
+        threads = Path(f"/proc/{self.pid}/task").iterdir()
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+    def resident(self) -> int:
+        return self._status_bytes("VmRSS")
+
+    def peak_resident(self) -> int:
+        return self._status_bytes("VmHWM")
+
+    def _status_bytes(self, field: str) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition(f"{field}:")[2].split()[0]) * 1024
+
+
+@dataclass(frozen=True)
+class Loopfuse(Server):
+    admin_port: int
+
+    def count(self, metric: str, label: str = "") -> float:
+        """The sum of the metric's series whose labels contain `label`."""
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with direct.open(f"http://{HOST}:{self.admin_port}/metrics", timeout=30) as response:
+            text = response.read().decode()
+        series = re.findall(rf"^loopfuse_{metric}(\{{.*\}})? (\S+)$", text, re.MULTILINE)
+        return sum(float(value) for labels, value in series if label in labels)
+
+    def check_healthy(self) -> None:
+        """Figures count only if all traffic was inspected and none of it looked like a loop."""
+        counts = {
+            "detections": self.count("detections_total"),
+            "uninspected requests or replies": self.count("uninspected_total"),
+            "re-asks": self.count("reasks_total"),
+            "failed requests": self.count("requests_total", "_error"),
+        }
+        if faults := [f"{count:.0f} {name}" for name, count in counts.items() if count]:
+            raise BenchError(f"the figures are void: loopfuse counted {', '.join(faults)}")
+
+
+@contextmanager
+def loopfuse(binary: Path, upstream_port: int, workers: int = 0) -> Iterator[Loopfuse]:
+    """`loopfuse serve` with default settings. Its metrics are checked when the block ends."""
+    port, admin_port = _free_ports(2)
+    command = [str(binary), "serve", "--upstream", f"http://{HOST}:{upstream_port}"]
+    command += ["--listen", f"{HOST}:{port}", "--admin-listen", f"{HOST}:{admin_port}"]
+    with tempfile.TemporaryDirectory() as home:
+        env = {
+            "HOME": home,
+            "LOOPFUSE_SERVER__WORKERS": str(workers),
+            "LOOPFUSE_LOG__LEVEL": "warn",
+        }
+        with child(command, home, env) as process:
+            _await_port(process, port)
+            _await_port(process, admin_port)
+            server = Loopfuse(process.pid, port, admin_port)
+            yield server
+            server.check_healthy()
+
+
+@contextmanager
+def nginx_relay(upstream_port: int) -> Iterator[Server]:
+    """The yardstick: one process that keeps bodies in memory, logs nothing and reads nothing."""
+    with _nginx(NGINX_RELAY, NGINX_UPSTREAM % (HOST, upstream_port)) as server:
+        yield server
+
+
+@contextmanager
+def nginx_model(replies: Mapping[str, bytes]) -> Iterator[Server]:
+    """An upstream with one reply per path, in which `$request_id` stands for a fresh id."""
+    locations = (NGINX_REPLY % (path, reply.decode()) for path, reply in replies.items())
+    with _nginx("\n".join(locations)) as server:
+        yield server
+
+
+@contextmanager
+def child(
+    command: list[str], folder: str, env: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _nginx(locations: str, upstream: str = "") -> Iterator[Server]:
+    (port,) = _free_ports(1)
+    fields = {"upstream": upstream, "address": f"{HOST}:{port}", "locations": locations}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "nginx.conf").write_text(NGINX_CONFIG % fields)
+        with child(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder) as process:
+            _await_port(process, port)
+            yield Server(process.pid, port)
+
+
+def _free_ports(count: int) -> list[int]:
+    # All are held at once, so that they differ.
+    holders = [socket.create_server((HOST, 0)) for _ in range(count)]
+    ports = [holder.getsockname()[1] for holder in holders]
+    for holder in holders:
+        holder.close()
+    return ports
+
+
+def _await_port(process: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        with socket.socket() as probe:
+            if probe.connect_ex((HOST, port)) == 0:
+                return
+        time.sleep(0.02)
+    raise BenchError(f"this command did not start to listen: {process.args!r}")
