@@ -32,7 +32,11 @@ fn main() -> Fallible<ExitCode> {
         .spawn()?;
     let mut announced = String::new();
     BufReader::new(proxy.stdout.as_mut().ok_or("the proxy has no output")?).read_line(&mut announced)?;
-    let halted = announced.trim().split_once("http://").ok_or("the proxy did not start".into()).and_then(|(_, at)| run_agent(at));
+    let halted = announced
+        .trim()
+        .split_once("http://")
+        .ok_or("the proxy did not start".into())
+        .and_then(|(_, at)| run_agent(at));
     proxy.kill()?;
     proxy.wait()?;
     Ok(if halted? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -77,7 +81,8 @@ fn answer(connection: &TcpStream, number: u32) -> Fallible<()> {
 
 fn send(mut connection: &TcpStream, start: &str, body: &Value) -> Fallible<()> {
     let body = body.to_string();
-    let head = format!("{start}\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
+    let head =
+        format!("{start}\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {}", body.len());
     Ok(connection.write_all(format!("{head}\r\n\r\n{body}").as_bytes())?)
 }
 

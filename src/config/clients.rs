@@ -1,6 +1,6 @@
 //! What particular clients say in their headers.
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 #[serde(default, deny_unknown_fields)]
 pub struct Clients {
     /// Headers that name a session. The first one present gives the name in reports.
-    pub session_headers: Vec<String>,
+    session_headers: Vec<String>,
     /// Headers that tell the agents of one session apart.
-    pub agent_headers: Vec<String>,
+    agent_headers: Vec<String>,
     /// Clients that retry a 403, and so are halted with a 400.
-    pub halt_with_400: Vec<HeaderSign>,
+    halt_with_400: Vec<HeaderSign>,
     /// Requests for a summary or a title, which are never answered with halt text.
-    pub side_calls: Vec<HeaderSign>,
+    side_calls: Vec<HeaderSign>,
     /// Headers in which a client numbers its retries of one request.
-    pub retry_headers: Vec<String>,
+    retry_headers: Vec<String>,
 }
 
 /// A header by which a client or a kind of request is known.
@@ -60,6 +60,16 @@ impl Default for Clients {
 }
 
 impl Clients {
+    /// The sessions that `headers` name, in order.
+    pub fn sessions<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
+        names(&self.session_headers, headers)
+    }
+
+    /// The agents that `headers` name.
+    pub fn agents<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
+        names(&self.agent_headers, headers)
+    }
+
     /// Whether the sender retries a 403.
     pub fn retries_403(&self, headers: &HeaderMap) -> bool {
         self.halt_with_400.iter().any(|sign| sign.is_in(headers))
@@ -72,15 +82,24 @@ impl Clients {
 
     /// Whether the client says that it has sent this request before.
     pub fn is_retry(&self, headers: &HeaderMap) -> bool {
-        self.retry_headers.iter().filter_map(|name| headers.get(name)).any(|count| count != "0")
+        self.retry_headers.iter().filter_map(|name| header(headers, name)).any(|count| count != "0")
     }
 }
 
 impl HeaderSign {
     fn is_in(&self, headers: &HeaderMap) -> bool {
         let wanted = self.contains.as_bytes();
-        headers.get(&self.header).is_some_and(|value| {
+        header(headers, &self.header).is_some_and(|value| {
             wanted.is_empty() || value.as_bytes().windows(wanted.len()).any(|part| part.eq_ignore_ascii_case(wanted))
         })
     }
+}
+
+fn names<'a>(wanted: &'a [String], headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
+    wanted.iter().filter_map(|name| header(headers, name)?.to_str().ok()).filter(|value| !value.is_empty())
+}
+
+/// A request has few headers, and comparing their lengths is cheaper than parsing and hashing a name.
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
+    headers.iter().find(|(key, _)| key.as_str().eq_ignore_ascii_case(name)).map(|(_, value)| value)
 }

@@ -2,12 +2,14 @@
 
 use http::HeaderMap;
 
+use super::clients::header;
+
 /// Headers that hold a bare key. They come first, since a gateway in front may use `Authorization` for its own.
 const KEY_HEADERS: [&str; 3] = ["x-api-key", "x-goog-api-key", "api-key"];
 
 /// The key itself, without `Bearer `.
 pub fn credential<'a>(headers: &'a HeaderMap, query: Option<&'a str>) -> Option<&'a [u8]> {
-    let bare = KEY_HEADERS.iter().filter_map(|name| headers.get(*name)).map(http::HeaderValue::as_bytes);
+    let bare = KEY_HEADERS.iter().filter_map(|name| header(headers, name)).map(http::HeaderValue::as_bytes);
     let bearer = headers.get(http::header::AUTHORIZATION).map(|value| without_scheme(value.as_bytes()));
     let in_query = || query?.split('&').find_map(|pair| pair.strip_prefix("key=")).map(str::as_bytes);
     bare.chain(bearer).find(|key| !key.is_empty()).or_else(in_query)

@@ -192,6 +192,10 @@ impl Policies {
         std::iter::once(DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
     }
 
+    pub(super) fn goes_by_model(&self, name: &str) -> bool {
+        self.entries.iter().any(|entry| entry.alone.name == name && entry.conditions.model.is_some())
+    }
+
     pub(super) fn select(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
         let key = request.credential.filter(|_| self.hashes_keys).map(KeyHash::of);
         let mut matched = Vec::new();

@@ -74,6 +74,11 @@ impl Snapshot {
         self.policies.default()
     }
 
+    /// Whether the policy `name` matches on the model.
+    pub fn goes_by_model(&self, name: &str) -> bool {
+        self.policies.goes_by_model(name)
+    }
+
     /// `default`, then each configured policy's name.
     pub fn policy_names(&self) -> Vec<&str> {
         self.policies.names()

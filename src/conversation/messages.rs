@@ -46,9 +46,15 @@ pub fn matches(patterns: &[String], text: &str) -> bool {
         None => text.starts_with(pattern.trim_end_matches('*')),
         Some(end) => match end.strip_suffix('*') {
             None => text.ends_with(end),
-            Some(inner) => head.contains(inner) || (head.len() < text.len() && tail.contains(inner)),
+            Some(inner) => holds(head, inner) || (head.len() < text.len() && holds(tail, inner)),
         },
     })
+}
+
+/// `str::contains` takes longer to prepare for a long pattern than this takes to search an edge.
+fn holds(edge: &str, pattern: &str) -> bool {
+    let (edge, pattern) = (edge.as_bytes(), pattern.as_bytes());
+    pattern.first().is_none_or(|first| memchr::memchr_iter(*first, edge).any(|at| edge[at..].starts_with(pattern)))
 }
 
 /// `text` without the elements that open it and that a pattern names, since a human's words may follow a reminder.

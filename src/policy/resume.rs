@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::fold::{Fold, Rules};
-use super::steps::Steps;
+use super::steps::{RawStep, Steps};
 use crate::wire::Request;
 
 /// How many of the latest step boundaries are kept. Clients rewrite their last messages, above all to move cache
 /// markers, so the next request may match only an earlier one.
 const BOUNDARIES_KEPT: usize = 3;
 /// Boundaries further than this many items from the end are not worth a copy of the state.
-const ITEMS_FROM_END: usize = 12;
+const ITEMS_FROM_END: usize = 6;
 
 /// The state at the end of a step, and that place in the history's bytes.
 #[derive(Clone)]
@@ -37,6 +37,13 @@ impl Folded {
         Self::run(start, first, steps, rules)
     }
 
+    /// Folds the whole of `request`, unless it has no reply yet: such a history can have no verdict.
+    pub fn once_begun(request: &Request<'_>, rules: Rules<'_>) -> Option<Self> {
+        let mut steps = Steps::new(request, 0);
+        let first = steps.next().filter(|first| first.reply.is_some() || !steps.is_done())?;
+        Some(Self::run(Fold::default(), Some(first), steps, rules))
+    }
+
     /// Folds what follows `from`. Returns `None` where the step that ended there has been extended since.
     pub fn resume(from: &Boundary, request: &Request<'_>, rules: Rules<'_>) -> Option<Self> {
         let mut steps = Steps::new(request, from.offset);
@@ -47,12 +54,7 @@ impl Folded {
         }
     }
 
-    fn run<'a>(
-        mut fold: Fold,
-        mut next: Option<super::steps::RawStep<'a>>,
-        mut steps: Steps<'_, 'a>,
-        rules: Rules<'_>,
-    ) -> Self {
+    fn run<'a>(mut fold: Fold, mut next: Option<RawStep<'a>>, mut steps: Steps<'_, 'a>, rules: Rules<'_>) -> Self {
         let mut boundaries = Vec::new();
         let mut end = None;
         while let Some(step) = next {

@@ -126,7 +126,11 @@ fn notes_say_what_repeated_and_what_the_task_was_but_quote_no_output() {
     let changes = Changes { notes: Notes::All, odds: 0, drop_thinking: false };
     let rewritten = changes.apply(&request(&body(&pieces), 0), "/", &fold, &policy).body.unwrap();
     let messages = serde_json::from_slice::<Value>(&rewritten).unwrap()["messages"].clone();
-    insta::assert_snapshot!(format!("{}\n---\n{}", messages[6]["content"].as_str().unwrap(), messages[10]["content"].as_str().unwrap()));
+    insta::assert_snapshot!(format!(
+        "{}\n---\n{}",
+        messages[6]["content"].as_str().unwrap(),
+        messages[10]["content"].as_str().unwrap()
+    ));
     assert!(fold.notes.iter().all(|note| !note.text.contains("SECRET")));
 }
 
@@ -137,14 +141,16 @@ fn stored_form_holds_no_text_and_goes_on_alike() {
     let stored = serde_json::to_string(&*fold(&pieces, &policy, &[])).unwrap();
     assert!(!stored.contains("MARKER"), "{stored}");
     let more = body(&pieces[4..]);
-    let resumed = Folded::onto(serde_json::from_str(&stored).unwrap(), &request(&more, 0), Rules { policy: &policy, marks: &[] });
+    let resumed =
+        Folded::onto(serde_json::from_str(&stored).unwrap(), &request(&more, 0), Rules { policy: &policy, marks: &[] });
     assert_eq!(rung(&resumed.fold, &policy), Some(Rung::Redirect));
 }
 
 #[test]
 fn operators_release_lifts_a_latch_and_starts_the_step_budget_again() {
     let policy = policy(json!({"budget": {"steps": 3}}));
-    let pieces: Vec<_> = [user("Go.")].into_iter().chain((0..6).map(|n| ran(&format!("cat {n}"), &format!("text {n}")))).collect();
+    let pieces: Vec<_> =
+        [user("Go.")].into_iter().chain((0..6).map(|n| ran(&format!("cat {n}"), &format!("text {n}")))).collect();
     let at = fold(&pieces[..4], &policy, &[]).history;
     let halt = MarkKind::Halt { detector: "budget".into(), reason: String::new() };
     let marks = [halt, MarkKind::Release].map(|kind| Mark { at, kind });
@@ -158,7 +164,8 @@ fn unchanged_poll_is_halted_after_thirty_minutes() {
     let waiting = fold(&repeated(ran("sleep 60; kubectl get job build", "Running"), 25), &policy, &[]);
     assert_eq!(rung(&waiting, &policy), Some(Rung::Warn));
     let mut activity = Activity::default();
-    let overrun = [5, 34, 35].map(|minutes| activity.overrun(MINUTE * minutes, &waiting, &policy).map(|v| v.finding.rung));
+    let overrun =
+        [5, 34, 35].map(|minutes| activity.overrun(MINUTE * minutes, &waiting, &policy).map(|v| v.finding.rung));
     assert_eq!(overrun, [None, None, Some(Rung::Halt)]);
 }
 

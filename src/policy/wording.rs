@@ -127,7 +127,7 @@ fn fill(prefix: &str, template: &str, facts: Facts<'_>) -> String {
             Some(("reason", rest)) => write!(text, "{}{rest}", facts.reason),
             Some(("suggestion", rest)) => write!(text, "{}{rest}", facts.suggestion),
             Some(("calls", rest)) if !facts.calls.is_empty() => write!(text, "Last tried: {}.{rest}", facts.calls),
-            Some(("task", rest)) if !facts.task.is_empty() => write!(text, "The task was: \"{}\".{rest}", facts.task),
+            Some(("task", rest)) if !facts.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", facts.task),
             Some((_, rest)) => write!(text, "{rest}"),
             None => write!(text, "{{{piece}"),
         };

@@ -44,6 +44,9 @@ pub async fn handle(worker: Arc<Worker>, request: Request<Incoming>) -> Response
         Ok(Read::Unread(body, reason)) => (body, reason),
         Err(failure) => return respond::failure(&mut exchange, &failure),
     };
+    if exchange.may_be_stopped_unread() {
+        return respond::failure(&mut exchange, &Failure::Stopped);
+    }
     exchange.shared().metrics.uninspected(reason);
     Box::pin(relay::relay(exchange, body)).await
 }
@@ -121,6 +124,9 @@ impl Exchange {
     pub fn policy(&mut self) -> Arc<Policy> {
         let policy = self.policy.take().unwrap_or_else(|| {
             let model = self.model.as_deref();
+            if self.snapshot.settings.policies.is_empty() {
+                return Arc::clone(self.snapshot.default_policy());
+            }
             let route = self.route(self.target()).map_or("default", |routed| routed.name);
             self.snapshot.policy(&PolicyQuery {
                 route,
@@ -136,6 +142,11 @@ impl Exchange {
     pub fn is_stopped(&mut self) -> bool {
         let policy = self.policy();
         watchdog::is_stopped(&self.shared().store.stops().borrow(), &policy)
+    }
+
+    /// Whether a stop is on for a policy that goes by the model, which an unread body hides. A stop never fails open.
+    fn may_be_stopped_unread(&self) -> bool {
+        self.shared().store.stops().borrow().policies().any(|name| self.snapshot.goes_by_model(name))
     }
 
     pub fn watchdog(&mut self) -> Watchdog {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::worker::Shared;
 use crate::conversation::Fingerprint;
-use crate::policy::{Fold, Folded, Mark, Policy, Rules};
+use crate::policy::{Activity, Fold, Folded, Rules};
 use crate::store::{Hashed, Known};
 use crate::wire::{Head, Request, Unreadable};
 
@@ -31,12 +31,12 @@ impl<'a> History<'a> {
     }
 
     /// The state after the whole history, which goes on from `held` where the provider holds its start.
-    pub fn fold(&self, held: Option<&Fold>, generation: u64, policy: &Policy, marks: &[Mark]) -> Arc<Fold> {
-        let rules = Rules { policy, marks };
-        let (Some(hashed), None) = (&self.hashed, held) else {
-            return Folded::onto(held.cloned().unwrap_or_default(), &self.request, rules).fold;
-        };
-        let (memo, variant) = (&self.shared.memo, variant((generation, &policy.members, marks)));
+    pub fn fold(&self, held: Option<&Fold>, generation: u64, rules: Rules<'_>) -> Arc<Fold> {
+        if let Some(held) = held {
+            return Folded::onto(held.clone(), &self.request, rules).fold;
+        }
+        let Some(hashed) = &self.hashed else { return self.fold_cold(rules).fold };
+        let (memo, variant) = (&self.shared.memo, variant((generation, &rules.policy.members, rules.marks)));
         let searched;
         let known = if self.known.iter().all(|known| known.is_for(variant)) {
             &self.known
@@ -44,17 +44,24 @@ impl<'a> History<'a> {
             searched = memo.find(hashed, Some(variant));
             &searched
         };
-        let resumed =
-            known.iter().find_map(|known| Some((known, Folded::resume(&known.boundary, &self.request, rules)?)));
-        let (from, folded) = match resumed {
-            Some((known, folded)) => (Some(known), folded),
-            None => (None, Folded::onto(Fold::default(), &self.request, rules)),
-        };
-        if marks.is_empty() && folded.fold.steps > 0 {
+        let resume = |known: &Known| Folded::resume(&known.boundary, &self.request, rules);
+        let resumed = known.iter().find_map(|known| Some((Some(known), resume(known)?)));
+        let (from, folded) = resumed.unwrap_or_else(|| (None, self.fold_cold(rules)));
+        if rules.marks.is_empty() && folded.fold.steps > 0 {
             self.shared.metrics.memo(from.is_some());
         }
         memo.keep(hashed, variant, from, folded.boundaries);
         folded.fold
+    }
+
+    /// Most first requests are also the last, so one is folded only if something is stored after its reply.
+    fn fold_cold(&self, rules: Rules<'_>) -> Folded {
+        let envelope = &self.request.envelope;
+        if envelope.stored || self.shared.store.checkpoints().is_some() || Activity::needed_from_start(rules.policy) {
+            return Folded::onto(Fold::default(), &self.request, rules);
+        }
+        Folded::once_begun(&self.request, rules)
+            .unwrap_or_else(|| Folded { fold: Arc::clone(&self.shared.no_steps), boundaries: Vec::new() })
     }
 }
 

@@ -43,10 +43,9 @@ impl Identity {
         in_body: Option<&str>,
         clients: &Clients,
     ) -> Self {
-        let value = |name: &String| headers.get(name)?.to_str().ok().filter(|value| !value.is_empty());
-        let mut sessions = clients.session_headers.iter().filter_map(value).chain(label).chain(in_body).peekable();
+        let mut sessions = clients.sessions(headers).chain(label).chain(in_body).peekable();
         let session = sessions.peek().map(|name| excerpt(name, SESSION_NAME));
-        let agent = sessions.chain(clients.agent_headers.iter().filter_map(value)).fold(scope, Fingerprint::and);
+        let agent = sessions.chain(clients.agents(headers)).fold(scope, Fingerprint::and);
         Self { scope, session, agent }
     }
 

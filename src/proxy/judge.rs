@@ -14,7 +14,7 @@ use super::history::History;
 use super::identity::Identity;
 use super::{link, pace};
 use crate::conversation::Fingerprint;
-use crate::policy::{Bursting, Fold, MarkKind, Policy, Verdict};
+use crate::policy::{Bursting, Fold, MarkKind, Policy, Rules, Verdict};
 use crate::wire::{Api, Envelope, Head, Unreadable};
 
 /// A body that may be larger than this is read on a thread of its own, so that other clients' streams go on.
@@ -58,8 +58,8 @@ struct Findings {
 pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> Judged {
     let body = RequestBody { plain: sent.clone(), sent, share };
     let mut hearing = Box::new(Hearing { read_at: exchange.shared().now(), exchange, api, body, held: None });
-    let heavy =
-        hearing.body.sent.len() > INLINE_BYTES || hearing.exchange.head.headers.contains_key("content-encoding");
+    let heavy = hearing.body.sent.len() > INLINE_BYTES
+        || hearing.exchange.head.headers.contains_key(http::header::CONTENT_ENCODING);
     loop {
         let reading;
         (hearing, reading) = if heavy { off_thread(hearing).await } else { hearing.read_guarded() };
@@ -120,7 +120,7 @@ impl Hearing {
         let identity = Identity::new(scope, headers, label, envelope.session.as_deref(), &snapshot.settings.clients);
 
         // The conversation's id comes from the fold, so its marks can only be taken in by a second one.
-        let refold = |marks| history.fold(self.held.as_ref(), snapshot.generation, &policy, marks);
+        let refold = |marks| history.fold(self.held.as_ref(), snapshot.generation, Rules { policy: &policy, marks });
         let mut fold = refold(&[]);
         let conversation = identity.conversation(fold.opening);
         pace::mark_if_scheduled(shared, conversation, &fold, &policy);

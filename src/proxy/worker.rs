@@ -12,7 +12,7 @@ use super::pace::Lineage;
 use crate::config::Live;
 use crate::conversation::Fingerprint;
 use crate::egress::{Client, Connector};
-use crate::policy::Activity;
+use crate::policy::{Activity, Fold};
 use crate::store::{Memo, Store, Table};
 use crate::telemetry::Metrics;
 use crate::wire::Stamp;
@@ -33,6 +33,8 @@ pub struct Shared {
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
     pub memo: Memo,
+    /// The state of every history that has no step yet.
+    pub no_steps: Arc<Fold>,
     pub activity: Table<Activity>,
     pub lineages: Table<Lineage>,
     pub allowance: Arc<Allowance>,
@@ -59,6 +61,7 @@ impl Shared {
         let limits = &snapshot.settings.limits;
         Self {
             memo: Memo::new(limits.memo_bytes),
+            no_steps: Arc::default(),
             activity: Table::new(limits.conversations),
             lineages: Table::new(limits.conversations),
             allowance: Arc::new(Allowance::new(limits.buffered_bytes, Arc::clone(&metrics))),

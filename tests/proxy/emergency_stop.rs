@@ -115,3 +115,21 @@ async fn stop_that_cannot_be_saved_holds_and_says_so() {
     assert_eq!(stop(&proxy, json!({"active": true})).await["saved"], false);
     assert_eq!(status(&Agent::chat(&proxy)).await, 503);
 }
+
+#[tokio::test]
+async fn stop_on_a_policy_that_goes_by_model_also_refuses_a_body_that_hides_its_model() {
+    let upstream = Upstream::stuck().await;
+    let config = "limits.inspect_bytes = 10\npolicies = [{ name = 'big', match = { model = 'm' } }]";
+    let proxy = Proxy::with(&upstream, config);
+    assert_eq!(Agent::chat(&proxy).ask().await.answer.status, 200);
+    proxy.api("/api/emergency-stop", Some(json!({"active": true, "policy": "big"}))).await;
+    assert_eq!((Agent::chat(&proxy).ask().await.answer.status, upstream.calls()), (503, 1));
+}
+
+#[tokio::test]
+async fn later_matching_policy_does_not_lift_the_stop_of_an_earlier_one() {
+    let upstream = Upstream::stuck().await;
+    let proxy = Proxy::with(&upstream, "policies = [{ name = 'all' }, { name = 'own', match.header.x-team = 'a' }]");
+    proxy.api("/api/emergency-stop", Some(json!({"active": true, "policy": "all"}))).await;
+    assert_eq!(Agent::chat(&proxy).header("x-team", "a").ask().await.answer.status, 503);
+}
