@@ -100,6 +100,7 @@ pub(super) struct Router {
     upstream: Option<HttpUrl>,
     openai: HttpUrl,
     anthropic: HttpUrl,
+    anthropic_v1: HttpUrl,
     gemini: HttpUrl,
 }
 
@@ -114,6 +115,7 @@ impl Router {
             upstream: config.upstream.clone(),
             openai: HttpUrl::from_static("https://api.openai.com/v1"),
             anthropic: HttpUrl::from_static("https://api.anthropic.com"),
+            anthropic_v1: HttpUrl::from_static("https://api.anthropic.com/v1"),
             gemini: HttpUrl::from_static("https://generativelanguage.googleapis.com"),
         })
     }
@@ -135,6 +137,8 @@ impl Router {
     fn fallback(&self, request: &RouteQuery<'_>) -> Option<&HttpUrl> {
         self.upstream.as_ref().or(match request.api {
             Some(Api::Chat | Api::Responses) => Some(&self.openai),
+            // The AI SDK, and so OpenCode, takes `ANTHROPIC_BASE_URL` to end in `/v1`, unlike Anthropic's own SDKs.
+            Some(Api::Anthropic) if request.path == "/messages" => Some(&self.anthropic_v1),
             Some(Api::Anthropic) => Some(&self.anthropic),
             Some(Api::Gemini) => Some(&self.gemini),
             None => request.path.starts_with("/v1/").then_some(&self.openai),

@@ -20,6 +20,7 @@ fn with_no_upstream_each_api_goes_to_its_maker() {
         ("/v1/chat/completions", Some(Api::Chat), "https://api.openai.com/v1/chat/completions"),
         ("/responses", Some(Api::Responses), "https://api.openai.com/v1/responses"),
         ("/v1/models", Some(Api::Anthropic), "https://api.anthropic.com/v1/models"),
+        ("/messages", Some(Api::Anthropic), "https://api.anthropic.com/v1/messages"),
         ("/v1beta/models", Some(Api::Gemini), "https://generativelanguage.googleapis.com/v1beta/models"),
         ("/v1/models", None, "https://api.openai.com/v1/models"),
     ];
