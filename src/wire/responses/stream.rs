@@ -107,11 +107,15 @@ impl Events for Items {
     }
 
     fn error(&self, said: &Transcript, fault: &Fault<'_>, context: &Context) -> String {
+        // The SDKs' stream helpers lose an error that is a stream's first event.
+        let created = (said.progress.sequence == 0)
+            .then(|| json!({"type": "response.created", "response": response(said, context, "in_progress", &[])}));
         let mut response = response(said, context, "failed", &[]);
         // Codex tries again after any other code.
         let code = if fault.status < 500 { "invalid_prompt" } else { "server_error" };
         response["error"] = json!({"code": code, "message": format!("{} ({})", fault.message, fault.code)});
-        numbered([json!({"type": "response.failed", "response": response})], said.progress.sequence)
+        let failed = json!({"type": "response.failed", "response": response});
+        numbered(created.into_iter().chain([failed]), said.progress.sequence)
     }
 
     fn beat(&self, number: u64, context: &Context) -> String {

@@ -122,3 +122,12 @@ fn a_notice_goes_into_the_message_where_a_plain_body_also_has_a_delta() {
     let body = Script::calls("a").plain(Api::Chat).replace("\"message\"", "\"delta\":{\"content\":\"\"},\"message\"");
     assert_eq!(setup(Api::Chat).with_notice().run(&body).reread(Api::Chat).reply().raw.text, NOTICE);
 }
+
+#[test]
+fn an_error_is_never_the_first_event_of_a_responses_stream() {
+    let setup = setup(Api::Responses).with(|setup| setup.envelope.stored = true);
+    let mut keep_alive = KeepAlive::new(setup.api, &setup.envelope, Stamp::default());
+    let output = String::from_utf8([keep_alive.beat(), keep_alive.fail(&STOP)].concat()).unwrap();
+    let events: Vec<&str> = output.lines().filter_map(|line| line.strip_prefix("event: ")).collect();
+    assert_eq!(events, ["response.created", "response.failed"]);
+}
