@@ -74,7 +74,7 @@ impl Verdict {
         policy.settings.ladder.halt_form == HaltForm::Error
             || envelope.forces_tool
             || envelope.structured
-            || envelope.previous.is_some()
+            || envelope.is_chained()
             || fold.style == Some(Style::TextAction)
             || (self.repeated && !retry)
     }
@@ -109,7 +109,7 @@ impl Verdict {
 
     /// The one-line notice, where this reply is the one in its turn to carry it and the client can take it.
     pub fn notice(&self, fold: &Fold, envelope: &Envelope, policy: &Policy) -> Option<String> {
-        let safe = fold.style == Some(Style::Calls) && !envelope.structured && envelope.previous.is_none();
+        let safe = fold.style == Some(Style::Calls) && !envelope.structured && !envelope.is_chained();
         (policy.settings.ladder.notice && safe && fold.notice_at == Some(fold.steps))
             .then(|| policy.settings.wording.notice(&self.finding.reason))
     }

@@ -67,7 +67,7 @@ pub fn halt(case: &Case, verdict: &Verdict) -> Response<Body> {
 /// The same for a stream whose head has left. A history that the provider holds cannot take a made-up reply.
 pub fn halt_events(case: &Case, verdict: &Verdict, keep_alive: &mut KeepAlive) -> Bytes {
     let text = halt_text(case, verdict);
-    if case.envelope.previous.is_some() {
+    if case.envelope.is_chained() {
         return keep_alive.fail(&Fault { status: StatusCode::FORBIDDEN.as_u16(), code: LOOP_DETECTED, message: &text });
     }
     keep_alive.resume(case.api.text_reply(&case.envelope, &text, case.shared().stamp()).body.into())

@@ -62,8 +62,17 @@ pub struct Envelope {
     pub absorbs_replies: bool,
     /// The provider keeps the reply, so a later request may continue from its id.
     pub stored: bool,
+    /// The client says that it will continue from the reply's id, even if this is its first request.
+    pub threaded: bool,
     /// A session id in the body.
     pub session: Option<String>,
+}
+
+impl Envelope {
+    /// Whether the next request will build on the provider's copy of the reply, and not on the client's.
+    pub fn is_chained(&self) -> bool {
+        self.threaded || self.previous.is_some()
+    }
 }
 
 /// Token counts as the provider reported them.

@@ -41,7 +41,7 @@ impl Rules {
 
     /// Whether the client's copy of the reply may differ from the provider's, which a later request would build on.
     pub fn may_shorten(&self) -> bool {
-        self.alter && self.envelope.previous.is_none()
+        self.alter && !self.envelope.is_chained()
     }
 
     /// Whether the proxy's own text may go into the reply.

@@ -33,6 +33,7 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
         reasoning: fields.inner("thinking", "type").is_some_and(|kind| !kind.is("disabled")),
         previous,
         stored: fields.has("thread"),
+        threaded: fields.has("thread"),
         session: claude_code_session(fields).or_else(|| fields.gateway_session()),
         ..Envelope::default()
     }

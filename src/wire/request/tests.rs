@@ -171,6 +171,7 @@ fn histories_that_the_provider_holds_are_recognised() {
     ] {
         let read = envelope(api, fields);
         assert_eq!((read.previous.as_deref(), read.absorbs_replies, read.stored), (previous, absorbs, true));
+        assert!(read.is_chained());
     }
 }
 

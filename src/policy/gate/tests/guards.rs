@@ -189,6 +189,13 @@ fn a_flood_in_a_history_that_the_provider_holds_is_never_shortened() {
 }
 
 #[test]
+fn a_flood_in_the_first_reply_of_a_thread_is_not_shortened() {
+    let setup = setup(Api::Anthropic).with(|setup| setup.envelope.threaded = true);
+    let plain = setup.run(&Script::calls("ababab").plain(setup.api));
+    assert_eq!((plain.detectors(), plain.passed.untouched), (vec!["flood"], true));
+}
+
+#[test]
 fn a_guard_that_is_off_does_nothing() {
     let policy = policy(|settings| (settings.guards.flood.enabled, settings.guards.runaway.enabled) = (false, false));
     let setup = setup(Api::Chat).with(|setup| setup.policy = policy);
