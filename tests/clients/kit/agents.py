@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import count
 
 from kit.apis.responses import asks_for_compaction
 from kit.model import Call, Reply, Request
@@ -55,8 +56,19 @@ class Agent:
         return sandbox.run(command, {**self.offline, **env})
 
 
-def _calling(tool: str, **arguments: str) -> Callable[[str], Reply]:
-    return lambda command: Reply(calls=(Call(tool, {"command": command, **arguments}),))
+def _bash(command: str) -> Reply:
+    return Reply(calls=(Call("bash", {"command": command}),))
+
+
+def _described(tool: str) -> Callable[[str], Reply]:
+    """Words each call's description anew, as models do. Gemini CLI's own loop guard misses that."""
+    attempts = count(1)
+
+    def run(command: str) -> Reply:
+        arguments = {"command": command, "description": f"Attempt {next(attempts)}"}
+        return Reply(calls=(Call(tool, arguments),))
+
+    return run
 
 
 def _openai(url: str) -> Setup:
@@ -78,8 +90,8 @@ CLAUDE_CODE = Agent(
         "DISABLE_TELEMETRY": "1",
     },
     point_at=lambda url: Setup({"ANTHROPIC_BASE_URL": url}),
-    run=_calling("Bash", description="Print a word"),
-    is_side_call=lambda request: "CRITICAL: Respond with TEXT ONLY" in request.history[-1].text,
+    run=_described("Bash"),
+    is_side_call=lambda request: "CRITICAL: Respond with TEXT ONLY" in request.texts("user")[-1],
 )
 
 _CODEX_CONFIG = """\
@@ -123,22 +135,12 @@ GEMINI_CLI = Agent(
     resume=["--resume", "latest", *_GEMINI],
     offline={"GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"},
     point_at=lambda url: Setup({"GOOGLE_GEMINI_BASE_URL": url}),
-    run=_calling("run_shell_command", description="Print a word"),
+    run=_described("run_shell_command"),
     files={".gemini/settings.json": json.dumps(_GEMINI_SETTINGS)},
 )
 
 
-def _opencode_config(url: str) -> Setup:
-    provider = {
-        "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{url}/v1", "apiKey": DUMMY_KEY},
-        "models": {"scripted": {"limit": {"context": 200_000, "output": 8_000}}},
-    }
-    config = {"share": "disabled", "provider": {"test": provider}}
-    return Setup({"OPENCODE_CONFIG_CONTENT": json.dumps(config)})
-
-
-_OPENCODE = ["run", "--model", "test/scripted"]
+_OPENCODE = ["run", "--model", "openai/gpt-4.1"]
 
 OPENCODE = Agent(
     name="opencode",
@@ -146,6 +148,8 @@ OPENCODE = Agent(
     start=_OPENCODE,
     resume=[*_OPENCODE, "--continue"],
     offline={
+        "OPENAI_API_KEY": DUMMY_KEY,
+        "OPENCODE_CONFIG_CONTENT": json.dumps({"share": "disabled"}),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
         "OPENCODE_DISABLE_CLAUDE_CODE": "1",
         "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
@@ -153,9 +157,31 @@ OPENCODE = Agent(
         "OPENCODE_DISABLE_MODELS_FETCH": "1",
         "npm_config_offline": "true",
     },
-    point_at=_opencode_config,
-    run=_calling("bash"),
+    point_at=_openai,
+    run=_bash,
     is_side_call=lambda request: "tools" not in request.body,
+)
+
+
+def _custom_provider(url: str) -> Setup:
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1", "apiKey": DUMMY_KEY},
+        "models": {"scripted": {}},
+    }
+    config = {"share": "disabled", "provider": {"test": provider}}
+    return Setup({"OPENCODE_CONFIG_CONTENT": json.dumps(config)})
+
+
+_OPENCODE_CUSTOM = ["run", "--model", "test/scripted"]
+
+# This one speaks Chat Completions, where the built-in provider speaks Responses.
+OPENCODE_CUSTOM = replace(
+    OPENCODE,
+    name="opencode-custom",
+    start=_OPENCODE_CUSTOM,
+    resume=[*_OPENCODE_CUSTOM, "--continue"],
+    point_at=_custom_provider,
 )
 
 MINI_SWE_AGENT = Agent(
@@ -170,8 +196,8 @@ MINI_SWE_AGENT = Agent(
         "MSWEA_COST_TRACKING": "ignore_errors",
     },
     point_at=_openai,
-    run=_calling("bash"),
-    finish=Reply(DONE, _calling("bash")("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT").calls),
+    run=_bash,
+    finish=Reply(DONE, _bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT").calls),
 )
 
 
@@ -201,11 +227,9 @@ def _framework(
     )
 
 
+STREAMING_AGENTS = [CLAUDE_CODE, CODEX, GEMINI_CLI, OPENCODE, OPENCODE_CUSTOM]
 AGENTS = [
-    CLAUDE_CODE,
-    CODEX,
-    GEMINI_CLI,
-    OPENCODE,
+    *STREAMING_AGENTS,
     MINI_SWE_AGENT,
     _framework("openai-agents", "agent_openai.py"),
     _framework("langgraph", "agent_langgraph.py"),

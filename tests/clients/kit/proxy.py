@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from typing import IO
 
 ADMIN_SECRET = "a-secret-for-tests-only"
+# With these settings, a held reply that pauses this long is certain to follow keep-alives.
+EAGER_KEEP_ALIVE = {"server.hold_headers": "20ms", "server.keep_alive": "20ms"}
+PAUSE = 0.2
 
 
 @dataclass(frozen=True)

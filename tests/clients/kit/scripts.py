@@ -11,6 +11,7 @@ DONE = "The work is finished."
 FINISH = Reply(DONE)
 STUCK_COMMAND = "echo stuck"
 HEALTHY_COMMANDS = ("echo one", "echo two", "echo three", "echo four")
+RUNAWAY = "Here is my plan. " + "I will now check the file again. " * 1000
 
 
 def shell(command: str) -> Reply:

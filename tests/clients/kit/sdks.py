@@ -45,6 +45,10 @@ class Seen:
     commands: list[str] = field(default_factory=list)
     status: int | None = None
 
+    @property
+    def is_error(self) -> bool:
+        return self.status is not None
+
 
 class Workers:
     def __init__(self, sandbox: Sandbox) -> None:

@@ -55,14 +55,18 @@ def responses(client: OpenAI, job: Job) -> Turn:
         "tools": [{"type": "function", **FUNCTION}],
         "tool_choice": "required" if job.force_tool else "auto",
         "temperature": 0.2,
+        "store": "chained" in job.mode,
     }
 
     def ask() -> Any:
         if "stream" not in job.mode:
             return client.responses.create(**request)
         with client.responses.stream(**request) as stream:
-            deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
+            events = list(stream)
+            if events[-1].type == "response.failed":
+                raise RuntimeError(events[-1].response.error)
             response = stream.get_final_response()
+        deltas = [event.delta for event in events if event.type == "response.output_text.delta"]
         assert "".join(deltas) == response.output_text, "the deltas differ from the final text"
         return response
 

@@ -78,7 +78,7 @@ def events(request: Request, reply: Reply) -> Iterator[bytes]:
 
 
 def _blocks(request: Request, reply: Reply) -> Iterator[Json]:
-    if request.body.get("thinking", {}).get("type", "disabled") != "disabled":
+    if reply.calls and request.body.get("thinking", {}).get("type", "disabled") != "disabled":
         yield {"type": "thinking", "thinking": "Let me see.", "signature": digest(request.history)}
     if reply.text:
         yield {"type": "text", "text": reply.text}
