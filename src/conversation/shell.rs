@@ -142,7 +142,7 @@ fn split(script: &str) -> (&str, bool, &str) {
             (None, b'"' | b'\'' | b'`') => quote = Some(byte),
             (None, b'<') if previous == Some(b'<') => document = document.or(Some(at + 1)),
             (None, b'>') if !matches!(previous, Some(b'=' | b'-' | b'2' | b'>')) => {
-                let target = script[at..].trim_start_matches(['>', ' ']);
+                let target = script[at..].trim_start_matches('>').trim_start_matches(' ');
                 redirects |= !target.starts_with(['&', '=']) && !target.starts_with("/dev/");
             }
             (None, b'&') if previous == Some(b'>') => {}

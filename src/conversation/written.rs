@@ -26,8 +26,8 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
         return (action, Markup::Call);
     }
     let Some((block, after)) = last_block(text, "```", "```").or_else(|| last_block(text, "<code>", "</code>")) else {
-        let call = Fingerprint::of(text);
-        return (Action { call, shape: call, ..Action::default() }, Markup::None);
+        // All replies without an action share one shape, so that rewording is no progress.
+        return (Action { call: Fingerprint::of(text), ..Action::default() }, Markup::None);
     };
     let language = block.split_once('\n').filter(|(language, _)| is_name(language));
     let code = language.map_or(block, |(_, code)| code).trim();

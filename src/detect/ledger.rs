@@ -13,6 +13,8 @@ const MESSAGE: u32 = 48;
 
 /// The most figures that may change in a result that is still the same one.
 const DRIFT: usize = 4;
+/// The most distinct words in a call that only names a target.
+const SHORT_CALL: u32 = 16;
 /// A read is stale if no more than one token in this many is new.
 const OVERLAP: u32 = 16;
 
@@ -168,7 +170,7 @@ impl Ledger {
             Status::Succeeded if new_call && !reads && !action.waits => Gain::Change,
             _ if !new_shape => stale,
             // One constant message, however long, for each new target.
-            _ if usual_answer && !reads && !action.advances && !action.waits => Gain::Change,
+            _ if usual_answer && is_batch_item(action) => Gain::Change,
             _ if reads && new_target == Some(false) && !action.searches => stale,
             _ if size > MESSAGE && new_target != Some(true) => stale,
             _ if reads || action.kind == Kind::Wait => Gain::Unclear,
@@ -208,6 +210,12 @@ impl Ledger {
             *oldest = fresh;
         }
     }
+}
+
+/// Whether a call may be one of a batch: short, and neither a look nor a wait.
+fn is_batch_item(action: &Action) -> bool {
+    let is_short = action.words.count_outside(&WordSet::default()) <= SHORT_CALL;
+    is_short && action.kind != Kind::Read && !action.advances && !action.waits
 }
 
 /// Whether a call's result is the one on `record` again, noise aside.

@@ -113,8 +113,11 @@ pub struct ToolLimits {
 impl ToolLimits {
     /// These thresholds, with `general` where the profile has none.
     pub fn or(self, general: Thresholds) -> Thresholds {
-        let halt =
-            self.halt.unwrap_or(if general.halt == 0 { 0 } else { general.halt.max(self.warn.unwrap_or(0) + 1) });
+        let halt = self.halt.unwrap_or(if general.halt == 0 {
+            0
+        } else {
+            general.halt.max(self.warn.unwrap_or(0).saturating_add(1))
+        });
         Thresholds { warn: self.warn.unwrap_or(general.warn), halt }
     }
 }

@@ -40,6 +40,12 @@ fn json_reply_is_judged_by_its_commands() {
 }
 
 #[test]
+fn replies_without_an_action_that_meet_one_complaint_are_halted() {
+    let chat = chat().times(12, |chat, n| chat.says(&word(n), "Observation: use a code block"));
+    assert_eq!(chat.halt(), Some((12, "no_progress")));
+}
+
+#[test]
 fn written_edits_between_tests_are_progress() {
     let chat = chat().times(20, |chat, n| {
         chat.says(&format!("```\nedit 3:3\nx = {n}\nend_of_edit\n```"), "File updated.\nbash-$");
