@@ -225,7 +225,7 @@ impl Policies {
         let members = matched.iter().map(|index| self.entries[*index].alone.name.clone()).collect();
         let policy = compile(&alone.name, trees).map_or_else(
             |problem| {
-                tracing::warn!(policy = alone.name, %problem, "a policy contradicts earlier matches, so it applies alone");
+                tracing::warn!(policy = alone.name, %problem, "a policy that contradicts earlier ones applies alone");
                 Arc::clone(alone)
             },
             |policy| Arc::new(Policy { members, ..policy }),

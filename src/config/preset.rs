@@ -21,8 +21,8 @@ pub enum Preset {
 pub(super) fn tree(preset: Option<Preset>) -> Result<Tree, Problem> {
     let text = match preset {
         None => "",
-Some(Preset::Strict) => include_str!("../../config/presets/strict.toml"),
-Some(Preset::Lenient) => include_str!("../../config/presets/lenient.toml"),
+        Some(Preset::Strict) => include_str!("../../config/presets/strict.toml"),
+        Some(Preset::Lenient) => include_str!("../../config/presets/lenient.toml"),
     };
     file::toml(text).map_err(|message| Problem::at("preset", message))
 }

@@ -92,3 +92,23 @@ fn of_policies_that_contradict_each_other_the_last_applies_alone() {
     let repeat = &snapshot.shown(&policy(&snapshot, "default", "m", &[]))["detectors"]["repeat"];
     assert_eq!((&repeat["warn"], &repeat["halt"]), (&3.into(), &5.into()));
 }
+
+#[test]
+fn a_preset_lies_under_the_values_beside_it_and_over_those_above() {
+    let snapshot = load(
+        "preset = 'lenient'
+         detectors.repeat.halt = 99
+         policies = [{ name = 'a', preset = 'strict', detectors.repeat.warn = 2 }]",
+    );
+    let thresholds = |snapshot: &Snapshot, policy: &Policy| {
+        let repeat = &snapshot.shown(policy)["detectors"]["repeat"];
+        (repeat["warn"].as_u64().unwrap(), repeat["halt"].as_u64().unwrap())
+    };
+    let [lenient, strict] = ["lenient", "strict"].map(|name| {
+        let preset = load(&format!("preset = '{name}'"));
+        thresholds(&preset, preset.default_policy())
+    });
+
+    assert_eq!(thresholds(&snapshot, snapshot.default_policy()), (lenient.0, 99));
+    assert_eq!(thresholds(&snapshot, &policy(&snapshot, "default", "m", &[])), (2, strict.1));
+}

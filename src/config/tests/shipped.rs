@@ -39,3 +39,13 @@ fn the_committed_schema_is_current() {
     let committed: serde_json::Value = serde_json::from_slice(&std::fs::read(shipped("schema.json")).unwrap()).unwrap();
     assert!(&committed == schema(), "run: cargo run -- config schema > config/schema.json");
 }
+
+#[test]
+fn a_preset_gives_the_same_settings_by_name_and_as_a_file() {
+    for name in ["strict", "lenient"] {
+        let file = Source { file: Some(shipped(&format!("presets/{name}.toml"))), ..Source::default() }.load().unwrap();
+        let named = load(&format!("preset = '{name}'"));
+        assert_eq!(tree_of(&named.default_policy().settings), tree_of(&file.default_policy().settings));
+        assert_ne!(file.hash, load("").hash);
+    }
+}
