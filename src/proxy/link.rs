@@ -1,6 +1,5 @@
 //! Follows histories that the provider holds, by storing the fold under each reply's id.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::case::Case;
@@ -31,7 +30,7 @@ pub async fn store(case: &Case, reply: &ModelReply) {
     }
     let link = Link { version: VERSION, fold: case.fold.awaiting(&reply.raw, &case.policy) };
     let Ok(value) = serde_json::to_vec(&link) else { return };
-    let shared = case.shared().store.put_link(case.identity.scope, id, Bytes::from(value), conversation.is_some());
+    let shared = case.shared().store.put_link(case.identity.scope, id, &value, conversation.is_some());
     // A client that sent its own history will do so again, and need not wait for a link that it will not use.
     if envelope.previous.is_some() || case.fold.steps == 0 {
         shared.await;

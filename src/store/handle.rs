@@ -126,10 +126,12 @@ impl Store {
         &self,
         scope: Fingerprint,
         id: &str,
-        value: Bytes,
+        value: &[u8],
         mutable: bool,
     ) -> impl Future<Output = ()> + Send + use<> {
         let key = LinkKey::new(scope, id);
+        // The budget counts lengths, and a buffer that was grown by doubling may be twice its length.
+        let value = Bytes::copy_from_slice(value);
         let mut links = lock(&self.links);
         let at = Timestamp::now().after(links.get(&key).map(|last| last.at).unwrap_or_default());
         let link = Link { value, mutable, at };

@@ -30,10 +30,22 @@ fn statuses(store: &Store) -> Vec<IncidentStatus> {
 async fn a_link_is_there_at_once_and_only_for_its_credential() {
     let store = open().await;
     let (mine, theirs) = (store.scope(Some(b"mine")), store.scope(Some(b"theirs")));
-    drop(store.put_link(mine, "resp_1", Bytes::from_static(b"state"), false));
+    drop(store.put_link(mine, "resp_1", b"state", false));
 
     assert_eq!(store.link(mine, "resp_1").await.unwrap(), "state");
     assert_eq!(store.link(theirs, "resp_1").await, None);
+}
+
+#[tokio::test]
+async fn a_link_occupies_no_more_than_the_budget_counts() {
+    let store = open().await;
+    let mut value = Vec::with_capacity(4096);
+    value.extend_from_slice(b"state");
+    store.put_link(ONE, "resp_1", &value, false).await;
+    let kept = store.link(ONE, "resp_1").await.unwrap();
+    // Once its other owner is gone, the buffer itself can be looked at.
+    store.put_link(ONE, "resp_1", b"", false).await;
+    assert_eq!(kept.try_into_mut().unwrap().capacity(), 5);
 }
 
 #[tokio::test]
@@ -41,7 +53,7 @@ async fn links_beyond_the_budget_push_out_the_oldest() {
     let store = open().await;
     let value = Bytes::from(vec![0; 1 << 20]);
     for id in 0..100 {
-        store.put_link(ONE, &id.to_string(), value.clone(), false).await;
+        store.put_link(ONE, &id.to_string(), &value, false).await;
     }
     assert_eq!((store.link(ONE, "36").await, store.link(ONE, "37").await), (None, Some(value)));
 }
