@@ -42,7 +42,7 @@ class Conversation:
 
 @dataclass(frozen=True)
 class Shape:
-    """The defaults make a last request of about 100 KB."""
+    """The defaults make a last request of about 110 KB."""
 
     steps: int = 40
     parallel_calls: int = 1

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from . import servers
 from .apis import APIS, Stream
-from .conversations import Author, Conversation
+from .conversations import Author, Conversation, Shape
 from .report import BenchError, size, table
 from .servers import Server
 from .traffic import OpenStream, Upstream
@@ -27,7 +27,7 @@ async def _open(
 
 async def run(binary: Path) -> None:
     author = Author(seed=5)
-    conversation = author.conversation()
+    conversation = author.conversation(Shape(steps=36))
     request_size = size(len(APIS[0].request(conversation).body))
     async with Upstream().listening() as upstream:
         with servers.loopfuse(binary, upstream.port) as proxy:
