@@ -27,7 +27,7 @@ from kit.upstream import Upstream
 
 pytestmark = pytest.mark.agents
 
-MOST_CALLS_WHEN_STUCK = 10
+MOST_CALLS_WHEN_STUCK = 8
 HALTED = 3
 SUMMARY = "Some commands were run."
 
@@ -73,7 +73,8 @@ def test_stuck_run_is_halted_and_a_human_releases_it(agent: Agent, sandbox: Sand
         halted = agent.ask(sandbox, proxy.url, TASK)
         calls = len(steps(agent, upstream))
         assert calls <= MOST_CALLS_WHEN_STUCK
-        assert "[loopfuse]" in halted.output
+        assert "[loopfuse] Halted" in halted.output
+        assert halted.status == int(agent.halts_with_error)
         # One halt, and one more as an error for an agent that takes no text for an answer.
         assert proxy.count("loopfuse_requests_total", outcome="halted") in (1, 2)
         if agent.resume is None:

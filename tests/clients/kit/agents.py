@@ -32,6 +32,7 @@ class Agent:
     point_at: Callable[[str], Setup]
     run: Callable[[str], Reply] = shell
     finish: Reply = FINISH
+    halts_with_error: bool = False
     files: Mapping[str, str] = field(default_factory=dict)
     is_side_call: Callable[[Request], bool] = lambda _: False
 
@@ -196,6 +197,7 @@ MINI_SWE_AGENT = Agent(
         "MSWEA_COST_TRACKING": "ignore_errors",
     },
     point_at=_openai,
+    halts_with_error=True,
     run=_bash,
     finish=Reply(DONE, _bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT").calls),
 )
@@ -205,6 +207,7 @@ def _framework(
     name: str,
     program: str,
     *options: str,
+    halts_with_error: bool = False,
     run: Callable[[str], Reply] = shell,
     finish: Reply = FINISH,
 ) -> Agent:
@@ -224,6 +227,7 @@ def _framework(
         point_at=_openai,
         run=run,
         finish=finish,
+        halts_with_error=halts_with_error,
     )
 
 
@@ -238,12 +242,14 @@ AGENTS = [
         "smolagents-tools",
         "agent_smol.py",
         "tools",
+        halts_with_error=True,
         finish=Reply(calls=(Call("final_answer", {"answer": DONE}),)),
     ),
     _framework(
         "smolagents-code",
         "agent_smol.py",
         "code",
+        halts_with_error=True,
         run=lambda command: Reply(f"Thought: Run it.\n<code>\nprint(shell({command!r}))\n</code>"),
         finish=Reply(f"Thought: That is all.\n<code>\nfinal_answer({DONE!r})\n</code>"),
     ),
