@@ -23,6 +23,11 @@ impl Allowance {
         Self { limit, used: AtomicUsize::new(0), metrics }
     }
 
+    /// Whether so much is buffered that memory is worth more than CPU.
+    pub fn is_crowded(&self) -> bool {
+        self.used.load(Ordering::Relaxed) > self.limit / 16
+    }
+
     /// An empty share.
     pub fn share(self: &Arc<Self>) -> Share {
         Share { allowance: Arc::clone(self), bytes: 0 }

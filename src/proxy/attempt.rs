@@ -94,6 +94,11 @@ impl Attempt {
         }
     }
 
+    /// Compresses the gate's copy of the request. Returns the bytes that it then occupies.
+    pub fn pack_request(&mut self) -> Option<usize> {
+        self.gate.as_mut()?.pack_request()
+    }
+
     /// Whether the stream's last event has been read but is still held.
     pub fn has_ended(&self) -> bool {
         self.gate.as_ref().is_some_and(Gate::has_ended)

@@ -3,8 +3,9 @@
 use bytes::Bytes;
 
 use super::attempt::{Attempt, Progress};
-use super::case::Case;
+use super::case::{Case, RequestBody};
 use super::failure::Failure;
+use super::judge::INLINE_BYTES;
 use super::watchdog::Watchdog;
 use super::{record, relay, respond};
 use crate::detect::Rung;
@@ -22,7 +23,10 @@ pub struct Flow {
 }
 
 impl Flow {
-    pub fn new(case: Box<Case>, watchdog: Watchdog, attempt: Attempt, first: Progress) -> Self {
+    pub fn new(mut case: Box<Case>, watchdog: Watchdog, mut attempt: Attempt, first: Progress) -> Self {
+        if case.shared().allowance.is_crowded() && !attempt.is_over() {
+            pack_request(&mut case, &mut attempt);
+        }
         Self { case, watchdog, attempt: Some(attempt), first: Some(first) }
     }
 
@@ -82,6 +86,17 @@ impl Flow {
             None => Err(relay::abort(&mut self.case.exchange, failure).await),
         }
     }
+}
+
+/// The request will not be sent again, so only the guards still need it, unless it is to be saved as a checkpoint.
+fn pack_request(case: &mut Case, attempt: &mut Attempt) {
+    if case.body.plain.len() > INLINE_BYTES || case.exchange.snapshot.settings.checkpoints.enabled {
+        return;
+    }
+    let Some(packed) = attempt.pack_request() else { return };
+    case.body = RequestBody { sent: Bytes::new(), plain: Bytes::new(), share: case.shared().allowance.share() };
+    // The request has just given back more than this.
+    let _ = case.body.share.grow(packed);
 }
 
 /// Counts what would have been asked again, had the verdicts been enforced.

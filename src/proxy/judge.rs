@@ -18,7 +18,7 @@ use crate::policy::{Bursting, Fold, MarkKind, Policy, Rules, Verdict};
 use crate::wire::{Api, Envelope, Head, Unreadable};
 
 /// A body that may be larger than this is read on a thread of its own, so that other clients' streams go on.
-const INLINE_BYTES: usize = 1 << 20;
+pub const INLINE_BYTES: usize = 1 << 20;
 
 /// What the judge phase ends with.
 pub enum Judged {

@@ -82,13 +82,13 @@ pub struct Runaway {
 
 impl Runaway {
     /// Whether `text`, which extends the text of the last call, has run away. What `request` holds may be copied.
-    pub fn check(&mut self, text: &str, request: &[u8], settings: &RunawaySettings) -> bool {
+    pub fn check(&mut self, text: &str, request: &(impl AsRef<[u8]> + ?Sized), settings: &RunawaySettings) -> bool {
         self.next_look = self.next_look.max(settings.min_chars);
         while self.next_look <= text.len() && self.searches < MAX_SEARCHES {
             let so_far = &text[..text.floor_char_boundary(self.next_look)];
             self.next_look += STRIDE;
             if let Some(stretch) = exact::stretch(so_far, settings).or_else(|| near::stretch(so_far, settings)) {
-                if !copied::is_in(stretch, request) {
+                if !copied::is_in(stretch, request.as_ref()) {
                     return true;
                 }
                 // The copy may yet outrun its source. Growing intervals keep the searches few.

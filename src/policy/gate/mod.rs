@@ -3,6 +3,7 @@
 mod flood_watch;
 mod outbox;
 mod plain;
+mod prompt;
 mod rules;
 mod stream;
 #[cfg(test)]
@@ -103,6 +104,11 @@ impl Gate {
             },
         };
         self.deliver(output)
+    }
+
+    /// Compresses the gate's copy of the request. Returns the bytes that it then occupies.
+    pub fn pack_request(&mut self) -> Option<usize> {
+        self.rules.request.pack()
     }
 
     /// Stops holding, and gives what was held. The reply cannot be withheld afterwards.

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-
+use super::prompt::Prompt;
 use super::{GatePlan, Hold, Passed};
 use crate::conversation::MARKER;
 use crate::detect::{Finding, GuardSettings};
@@ -14,7 +13,7 @@ pub struct Rules {
     pub api: Api,
     pub envelope: Envelope,
     pub policy: Arc<Policy>,
-    pub request: Bytes,
+    pub request: Prompt,
     pub hold: Hold,
     pub notice: Option<String>,
     pub alter: bool,
@@ -30,6 +29,7 @@ impl Rules {
             _ if !alter => Hold::No,
             hold => hold,
         };
+        let request = Prompt::new(request);
         let mut rules = Self { api, envelope: envelope.clone(), policy, request, hold, notice, alter, limit, stamp };
         rules.notice = rules.notice.take().filter(|_| rules.may_write()).map(|text| text.replace(['\r', '\n'], " "));
         rules
@@ -67,8 +67,8 @@ impl Rules {
             && !self.envelope.observe_only
             && transcript.finish() == Some(Finish::Natural)
             && !transcript.has_more_than_words()
-            && guard.is_vacuous(transcript.text(), || wire::question(self.api, &self.request))
-            && !wire::hides_stop_sequence(self.api, &self.request)
+            && guard.is_vacuous(transcript.text(), || wire::question(self.api, self.request.as_ref()))
+            && !wire::hides_stop_sequence(self.api, self.request.as_ref())
     }
 }
 
