@@ -104,6 +104,12 @@ impl Ledger {
                 self.wait_at = Some(number);
             }
         }
+        // A repeat beside progress, as with an edit and a test in one reply, begins a new run.
+        if acts.len() > 1 && self.news_at == number {
+            for record in self.recent.iter_mut().filter(|record| record.step == number) {
+                (record.run, record.loose_run) = (Run::starting(number), Run::starting(number));
+            }
+        }
     }
 
     pub fn weight(&self) -> usize {

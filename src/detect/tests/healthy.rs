@@ -22,6 +22,15 @@ fn edit_then_the_same_failing_test_is_not_a_loop() {
 }
 
 #[test]
+fn test_that_ran_beside_edits_may_run_once_more_alone() {
+    let test = json!({"command": "pytest"});
+    let mut chat = chat().times(10, |chat, n| {
+        chat.step(exchange("", &[("Edit", &json!({"new_string": word(n)}), "ok"), ("bash", &test, FAILURE)]))
+    });
+    assert_eq!(chat.bash("pytest", FAILURE).ladder(), QUIET);
+}
+
+#[test]
 fn failed_edit_then_a_reread_and_a_different_edit_is_not_a_loop() {
     let chat = chat().times(12, |chat, n| {
         for attempt in 0..3 {
