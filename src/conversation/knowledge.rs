@@ -121,6 +121,8 @@ impl Knowledge {
 
     /// A call's identity: its tool and its arguments as canonical JSON, without those that its profile ignores.
     pub fn call_fingerprint(&self, call: &Call) -> Fingerprint {
+        #[cfg(test)]
+        super::tripwire::pass();
         Action::new(&call.name, &call.arguments, self).call
     }
 

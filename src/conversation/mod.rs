@@ -16,6 +16,8 @@ mod shell;
 #[cfg(test)]
 mod tests;
 mod token;
+#[cfg(test)]
+pub mod tripwire;
 mod written;
 
 pub use action::Action;

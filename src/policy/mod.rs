@@ -2,6 +2,7 @@
 
 mod gate;
 mod activity;
+mod contain;
 mod fold;
 mod ladder;
 mod mark;
@@ -20,6 +21,7 @@ pub use gate::{Gate, GatePlan, Hold, Passed};
 pub use mark::{Mark, MarkKind};
 pub use settings::{HaltForm, Mode, Policy, Settings};
 pub use activity::{Activity, Bursting};
+pub use contain::contain;
 pub use fold::{Fold, Opening, Rules, identity};
 pub use replay::{Event, Replayed, replay};
 pub use resume::{Boundary, Folded};

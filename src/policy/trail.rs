@@ -40,6 +40,8 @@ impl Trail {
 
     /// The steps, oldest first.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = &TrailStep> {
+        #[cfg(test)]
+        crate::conversation::tripwire::pass();
         self.0.iter()
     }
 

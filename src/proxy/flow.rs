@@ -7,7 +7,7 @@ use super::case::{Case, RequestBody};
 use super::failure::Failure;
 use super::judge::INLINE_BYTES;
 use super::watchdog::Watchdog;
-use super::{record, relay, respond};
+use super::{guard, record, relay, respond};
 use crate::detect::Rung;
 use crate::policy::{self, Passed};
 use crate::telemetry::Outcome;
@@ -62,13 +62,17 @@ impl Flow {
         for finding in &passed.findings {
             record::finding(case, finding, case.fold.steps + 1);
         }
+        if passed.panicked {
+            guard::count_panic(case);
+        }
         match &passed.reply {
             Some(reply) => {
                 if !case.enforces() {
-                    observe(case, &passed);
+                    guard::unless_panic(case, || observe(case, &passed));
                 }
                 record::reply(case, reply).await;
             }
+            None if passed.panicked => {}
             None => case.shared().metrics.uninspected("reply"),
         }
         case.exchange.count(if passed.cut { Outcome::Cut } else { case.outcome() });

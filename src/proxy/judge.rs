@@ -1,6 +1,5 @@
 //! The judge phase: reads a request, folds its history and reaches a verdict. Whatever goes wrong, it fails open.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,9 +11,9 @@ use super::coding::{Decoder, Undecodable};
 use super::exchange::Exchange;
 use super::history::History;
 use super::identity::Identity;
-use super::{link, pace};
+use super::{guard, link, pace};
 use crate::conversation::Fingerprint;
-use crate::policy::{Bursting, Fold, MarkKind, Policy, Rules, Verdict};
+use crate::policy::{Bursting, Fold, MarkKind, Policy, Rules, Verdict, contain};
 use crate::wire::{Api, Envelope, Head, Unreadable};
 
 /// A body that may be larger than this is read on a thread of its own, so that other clients' streams go on.
@@ -84,10 +83,10 @@ async fn off_thread(hearing: Box<Hearing>) -> (Box<Hearing>, Result<Reading, &'s
 
 impl Hearing {
     fn read_guarded(mut self: Box<Self>) -> (Box<Self>, Result<Reading, &'static str>) {
-        let reading = catch_unwind(AssertUnwindSafe(|| {
+        let reading = contain(|| {
             self.decode()?;
             self.read().map_err(Unreadable::label)
-        }));
+        });
         (self, reading.unwrap_or(Err("panic")))
     }
 
@@ -162,8 +161,8 @@ impl Hearing {
             case.verdict = Some(Verdict::by_operator(&case.fold));
         } else if case.envelope.continues_own_reply() {
             case.verdict = Some(Verdict::after_halt_message(&case.fold));
-        } else if !side_call && case.fold.steps > 0 {
-            pace::weigh(&mut case);
+        } else if !side_call && case.fold.steps > 0 && contain(|| pace::weigh(&mut case)).is_none() {
+            guard::count_panic(&case);
         }
         case
     }

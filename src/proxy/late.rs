@@ -11,6 +11,7 @@ use super::body::{self, Body};
 use super::case::Case;
 use super::failure::Failure;
 use super::flow::Flow;
+use super::guard::unless_panic;
 use super::steer::{Answer, Begun, Steering};
 use super::watch::Settling;
 use super::{record, relay, respond};
@@ -48,7 +49,7 @@ impl Late {
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
         let (steering, answer) = match &mut self.stage {
-            Stage::Flowing(flow) => return Ok(flow.next().await?.map(|bytes| self.keep_alive.resume(bytes))),
+            Stage::Flowing(flow) => return resumed(flow, &self.keep_alive).await,
             Stage::Done => return Ok(None),
             Stage::Settling(settling, None) => settling.await,
             Stage::Settling(settling, Some(wait)) => match Box::pin(timeout(*wait, settling)).await {
@@ -72,9 +73,9 @@ impl Late {
             Answer::Reply(begun) => {
                 let Begun { attempt, first, .. } = *begun;
                 let mut flow = Flow::new(case, watchdog, attempt, first);
-                let bytes = flow.next().await?;
+                let bytes = resumed(&mut flow, &self.keep_alive).await?;
                 self.stage = Stage::Flowing(flow);
-                return Ok(bytes.map(|bytes| self.keep_alive.resume(bytes)));
+                return Ok(bytes);
             }
             Answer::Halt(halt) => {
                 record::halt(&mut case, &halt);
@@ -90,4 +91,10 @@ impl Late {
         case.exchange.fail(&failure);
         Ok(Some(respond::with_fault(&failure, |fault| self.keep_alive.fail(fault))))
     }
+}
+
+/// The next bytes of `flow`, made to fit the keep-alives before them.
+async fn resumed(flow: &mut Flow, keep_alive: &KeepAlive) -> Result<Option<Bytes>, Failure> {
+    let bytes = flow.next().await?;
+    Ok(bytes.map(|bytes| unless_panic(&flow.case, || keep_alive.resume(bytes.clone())).unwrap_or(bytes)))
 }

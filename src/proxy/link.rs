@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::case::Case;
+use super::guard::unless_panic;
 use crate::policy::Fold;
 use crate::wire::ModelReply;
 
@@ -28,8 +29,8 @@ pub async fn store(case: &Case, reply: &ModelReply) {
     if id.is_empty() || !(envelope.stored || envelope.absorbs_replies) {
         return;
     }
-    let link = Link { version: VERSION, fold: case.fold.awaiting(&reply.raw, &case.policy) };
-    let Ok(value) = serde_json::to_vec(&link) else { return };
+    let Some(fold) = unless_panic(case, || case.fold.awaiting(&reply.raw, &case.policy)) else { return };
+    let Ok(value) = serde_json::to_vec(&Link { version: VERSION, fold }) else { return };
     let shared = case.shared().store.put_link(case.identity.scope, id, &value, conversation.is_some());
     // A client that sent its own history will do so again, and need not wait for a link that it will not use.
     if envelope.previous.is_some() || case.fold.steps == 0 {

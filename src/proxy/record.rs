@@ -1,6 +1,7 @@
 //! The record phase: metrics, incidents, the latch, links and checkpoints.
 
 use super::case::Case;
+use super::guard::unless_panic;
 use super::link;
 use crate::conversation::{Call, Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung, Style};
@@ -36,6 +37,10 @@ pub fn halt(case: &mut Case, verdict: &Verdict) {
 
 /// Files `finding` under the incident that began at step `since`. True if its rung is new there.
 pub fn finding(case: &Case, finding: &Finding, since: StepNumber) -> bool {
+    unless_panic(case, || file(case, finding, since)).unwrap_or_default()
+}
+
+fn file(case: &Case, finding: &Finding, since: StepNumber) -> bool {
     let (fold, mode) = (&case.fold, case.policy.settings.mode);
     let timeline = fold.trail.steps().map(|step| TimelineStep {
         step: step.number,
@@ -101,6 +106,11 @@ pub fn discarded(case: &Case, reply: Option<&ModelReply>) {
 
 /// Records the reply that the client gets. Its end must not leave before this is done, so that its link is there.
 pub async fn reply(case: &Case, reply: &ModelReply) {
+    unless_panic(case, || delivered(case, reply));
+    link::store(case, reply).await;
+}
+
+fn delivered(case: &Case, reply: &ModelReply) {
     let (fold, shared) = (&*case.fold, case.shared());
     let conversation = match fold.steps {
         0 => case.identity.conversation(Opening { reply: policy::identity(&reply.raw), ..fold.opening }),
@@ -123,7 +133,6 @@ pub async fn reply(case: &Case, reply: &ModelReply) {
             checkpoint(case, conversation, reply.raw.calls.clone(), case.verdict.as_ref());
         }
     }
-    link::store(case, reply).await;
 }
 
 fn tokens(case: &Case, conversation: Fingerprint, usage: Usage, spent: Spent) {

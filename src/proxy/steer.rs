@@ -12,6 +12,7 @@ use super::ask::{Asked, Asker};
 use super::attempt::{Attempt, Progress};
 use super::case::Case;
 use super::failure::Failure;
+use super::guard::unless_panic;
 use super::record;
 use super::relay::Unwatched;
 use super::watchdog::Watchdog;
@@ -168,10 +169,12 @@ impl Steering {
     fn rule(&mut self, passed: &Passed) -> Ruling {
         let Some(reply) = passed.reply.as_ref().filter(|_| self.holds_whole()) else { return Ruling::Deliver };
         let case = &self.case;
-        let ruling = match (&case.verdict, case.bursting.finding(&reply.raw, &case.fold, &case.policy)) {
-            (Some(verdict), _) if verdict.blocks(&reply.raw, &case.fold, &case.policy) => {
-                self.block_repeat(verdict.clone())
-            }
+        let evidence = unless_panic(case, || {
+            let repeat = case.verdict.clone().filter(|verdict| verdict.blocks(&reply.raw, &case.fold, &case.policy));
+            (repeat, case.bursting.finding(&reply.raw, &case.fold, &case.policy))
+        });
+        let ruling = match evidence.unwrap_or_default() {
+            (Some(verdict), _) => self.block_repeat(verdict),
             (_, Some(finding)) => self.block_burst(finding),
             _ => Ruling::Deliver,
         };

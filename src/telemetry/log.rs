@@ -32,4 +32,33 @@ pub fn start_log(settings: &Log) {
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(own_events).try_init().ok();
+    // The default hook prints a panic's message, which may quote the text that was being read.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(at = panic.location().map(tracing::field::display), "a bug in loopfuse caused a panic");
+    }));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    const IS_CHILD: &str = "LOG_TEST_CHILD";
+
+    /// The hook is the whole process's, so the test runs itself again in another one.
+    #[test]
+    fn panic_is_logged_by_its_place_and_not_its_message() {
+        if std::env::var_os(IS_CHILD).is_some() {
+            start_log(&Log::default());
+            assert_eq!(crate::policy::contain(|| &std::hint::black_box("privé")[..5]), None);
+            return;
+        }
+        let name = std::thread::current().name().unwrap().to_owned();
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        let output = child.args(["--exact", &name, "--nocapture"]).env(IS_CHILD, "1").output().unwrap();
+        let log = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && log.contains("caused a panic at=src/telemetry/log.rs:"), "{log}");
+        assert!(!log.contains("priv"), "{log}");
+    }
 }

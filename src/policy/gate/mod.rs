@@ -69,6 +69,8 @@ pub struct Passed {
     pub vacuous: bool,
     /// What the runaway and flood guards found, whether or not they could act.
     pub findings: Vec<Finding>,
+    /// Reading the reply panicked, and from there on it was relayed.
+    pub panicked: bool,
 }
 
 /// The state of one attempt with a 2xx status. What it cannot read, it relays.

@@ -45,8 +45,13 @@ impl Outbox {
     }
 
     /// Takes back everything from `offset` on, which must be held.
-    pub fn retract(&mut self, offset: usize) -> Vec<u8> {
-        self.queue.split_off(offset - self.start)
+    pub fn retract(&mut self, offset: usize) {
+        self.queue.truncate(offset - self.start);
+    }
+
+    /// The bytes in `range`, which must be held.
+    pub fn held(&self, range: &Range<usize>) -> &[u8] {
+        &self.queue[range.start - self.start..range.end - self.start]
     }
 
     /// Forgets everything, when the client gets the upstream's own chunks.

@@ -5,6 +5,7 @@ use bytes::{Bytes, BytesMut};
 use super::Passed;
 use super::flood_watch::FloodWatch;
 use super::rules::{Rules, cut_notice};
+use crate::policy::contain;
 use crate::wire::{self, Shape};
 
 pub struct PlainGate {
@@ -59,10 +60,16 @@ impl PlainGate {
         held.unwrap_or_default()
     }
 
-    pub fn finish(self, rules: &Rules) -> Passed {
-        let body = self.body.unwrap_or_default().freeze();
+    pub fn finish(mut self, rules: &Rules) -> Passed {
+        let body = self.body.take().unwrap_or_default().freeze();
         let rest = if self.holding { body.clone() } else { Bytes::new() };
-        let Some(mut transcript) = wire::read_reply(rules.api, &body) else {
+        let inspected = contain(|| self.inspect(&body, rest.clone(), rules));
+        inspected.unwrap_or_else(|| Passed { rest, untouched: true, panicked: true, ..Passed::default() })
+    }
+
+    /// What becomes of `body`, of which the client is still owed `rest`.
+    fn inspect(&self, body: &[u8], rest: Bytes, rules: &Rules) -> Passed {
+        let Some(mut transcript) = wire::read_reply(rules.api, body) else {
             return Passed { rest, untouched: true, ..Passed::default() };
         };
         let mut watch = FloodWatch::default();
@@ -72,7 +79,7 @@ impl PlainGate {
             (Some(finding), Some(_)) if rules.may_write() => Some(cut_notice(finding)),
             _ => rules.notice.clone().filter(|_| self.holding),
         };
-        let revised = wire::revise_reply(&mut transcript, &body, keep, notice.as_deref(), rules.stamp);
+        let revised = wire::revise_reply(&mut transcript, body, keep, notice.as_deref(), rules.stamp);
         Passed {
             untouched: revised.is_none(),
             rest: revised.map_or(rest, Bytes::from),

@@ -11,6 +11,7 @@ use super::outbox::{Outbox, SPARE_BYTES};
 use super::rules::{Rules, cut_notice};
 use super::{Hold, Passed};
 use crate::detect::{Channel, Finding, Runaway};
+use crate::policy::contain;
 use crate::wire::{Fault, Framer, Framing, Position, StreamReader, Transcript};
 
 /// The largest frame that is read, and the most that is kept of what one stream says.
@@ -35,6 +36,7 @@ pub struct StreamGate {
     finding: Option<Finding>,
     altered: bool,
     cut: bool,
+    panicked: bool,
 }
 
 #[derive(Clone)]
@@ -60,6 +62,7 @@ impl StreamGate {
             finding: None,
             altered: false,
             cut: false,
+            panicked: false,
         }
     }
 
@@ -124,18 +127,22 @@ impl StreamGate {
 
     pub fn finish(mut self, rules: &Rules) -> Passed {
         // A last event may lack its blank line. Half an event is passed on, but must not spoil the transcript.
-        if !self.cut && self.reader.is_whole(&self.partial) {
+        let whole = contain(|| !self.cut && self.reader.is_whole(&self.partial));
+        if whole == Some(true) {
             self.pass_partial(rules);
         }
         self.outbox.write(&self.partial);
         self.outbox.release_to(self.outbox.end());
-        let summary = rules.summarise(self.reader.transcript());
+        let summary = contain(|| rules.summarise(self.reader.transcript()));
+        let panicked = self.panicked || whole.is_none() || summary.is_none();
+        let summary = summary.unwrap_or_default();
         Passed {
             rest: if rules.alter { self.outbox.take(None) } else { Bytes::new() },
             untouched: !self.altered,
             cut: self.cut,
             vacuous: summary.vacuous && !self.cut,
             findings: self.finding.into_iter().collect(),
+            panicked,
             ..summary
         }
     }
@@ -157,8 +164,17 @@ impl StreamGate {
         self.partial = frame;
     }
 
-    /// Takes one frame through its phases: read, guard, release.
+    /// Inspects one frame. A panic is caught here, where it is still known which bytes the client is owed.
     fn pass(&mut self, frame: &[u8], rules: &Rules) {
+        let start = self.outbox.end();
+        if contain(|| self.inspect(frame, rules)).is_none() {
+            self.panicked = true;
+            self.relay(if self.outbox.end() == start { frame } else { &[] });
+        }
+    }
+
+    /// Takes one frame through its phases: read, guard, release.
+    fn inspect(&mut self, frame: &[u8], rules: &Rules) {
         let after_the_end = self.has_ended();
         let read = self.reader.read(frame);
         self.altered |= !read.inserted.is_empty() || read.replaced.is_some();
@@ -219,14 +235,19 @@ impl StreamGate {
         let Some(finding) = self.finding.as_ref().filter(|_| rules.alter) else { return };
         let message = cut_notice(finding);
         let notice = rules.may_write().then_some(message.as_str());
-        if let Some(call) = from_call {
+        let kept = from_call.map(|call| {
             let Opening { frame, before } = &self.openings[call];
-            let retracted = self.outbox.retract(frame.start);
-            self.outbox.write(&self.reader.take_back(before, &retracted[..frame.len()], call, notice));
-        }
+            (frame.start, self.reader.take_back(before, self.outbox.held(frame), call, notice))
+        });
         let ending = if validly { self.reader.end(notice) } else { None };
         let fault = Fault { status: 403, code: "loop_detected", message: &message };
-        self.outbox.write(&ending.unwrap_or_else(|| self.reader.fail(&fault)));
+        let ending = ending.unwrap_or_else(|| self.reader.fail(&fault));
+        // The outbox changes last, so that a panic above loses no frame.
+        if let Some((start, kept)) = kept {
+            self.outbox.retract(start);
+            self.outbox.write(&kept);
+        }
+        self.outbox.write(&ending);
         self.altered = true;
         self.cut = true;
     }

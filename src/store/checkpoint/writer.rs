@@ -12,6 +12,7 @@ use super::shelf::Shelf;
 use super::{Checkpoint, Summary};
 use crate::config;
 use crate::conversation::Fingerprint;
+use crate::policy::contain;
 use crate::store::cache::Cache;
 use crate::store::folder;
 use crate::telemetry::{Metrics, Timestamp, Write};
@@ -64,7 +65,7 @@ impl Writer {
     }
 
     fn save(&mut self, checkpoint: Checkpoint) {
-        let written = self.append(checkpoint);
+        let written = contain(|| self.append(checkpoint)).unwrap_or_else(|| Err(io::Error::other("a panic")));
         self.metrics.checkpoint(if written.is_ok() { Write::Saved } else { Write::Failed });
         if let (Err(error), false) = (&written, self.failing) {
             tracing::error!(%error, "cannot save checkpoints; traffic is not affected");

@@ -53,6 +53,8 @@ impl<'a> Cursor<'a> {
 
     /// Passes one value.
     pub fn value(&mut self) -> Result<Json<'a>, Malformed> {
+        #[cfg(test)]
+        crate::conversation::tripwire::pass();
         let start = scan::skip_space(self.bytes, self.at);
         self.at = scan::value_end(self.bytes, start).ok_or(Malformed)?;
         str::from_utf8(&self.bytes[start..self.at]).map(Json).map_err(|_| Malformed)
