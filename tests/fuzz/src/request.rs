@@ -1,0 +1,57 @@
+//! A request through its reader, the fold and every edit.
+
+use crate::policy::{Changes, Fold, Folded, Notes, Rules, Verdict, replay};
+use crate::wire::{Api, Head, Request, Stamp, Unreadable};
+use crate::{Input, POLICY, is_json};
+
+/// The mode byte of an input that is a request.
+pub const MODE: u8 = b'Q';
+
+const TARGET: &str = "/v1/models/m:generateContent";
+const TEXT: &str = "A \"note\"\\\n";
+
+pub fn check(api: Api, input: &Input<'_>) {
+    let Ok(request) = read(api, input.body, 0) else { return };
+    let Folded { fold, boundaries } = Folded::onto(Fold::default(), &request, rules());
+    if input.is_on(0) {
+        for boundary in boundaries {
+            let again = read(api, input.body, boundary.offset).expect("what was readable stays so after a known part");
+            assert_eq!((again.history(), &again.envelope), (request.history(), &request.envelope));
+            if let Some(resumed) = Folded::resume(&boundary, &again, rules()) {
+                assert_eq!(outcome(&resumed.fold), outcome(&fold), "the memo changed the outcome");
+                assert_eq!(resumed.fold.notes, fold.notes);
+            }
+        }
+    }
+    if input.is_on(1) {
+        assert!(replay(&request, &POLICY).steps >= fold.steps);
+        let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
+        assert!(request.envelope.stream || is_json(&halt.body), "the halt message is not JSON");
+    }
+    check_edits(&request, &fold, input);
+}
+
+fn check_edits(request: &Request<'_>, fold: &Fold, input: &Input<'_>) {
+    let none = Changes { notes: Notes::None, odds: 0, drop_thinking: false };
+    assert_eq!(none.apply(request, TARGET, fold, &POLICY).body, None, "a request changed with nothing to change");
+
+    let mut fold = fold.clone();
+    fold.add_note(TEXT);
+    let changes = Changes { notes: Notes::All, odds: input.is_on(2).into(), drop_thinking: input.is_on(3) };
+    let Some(edited) = changes.apply(request, TARGET, &fold, &POLICY).body else { return };
+    let shown = String::from_utf8_lossy(&edited);
+    assert!(is_json(&edited) || !is_json(request.body), "the edits broke the JSON: {shown}");
+    assert!(read(request.api, &edited, 0).is_ok(), "the edits made the request unreadable: {shown}");
+}
+
+fn read(api: Api, body: &[u8], known: usize) -> Result<Request<'_>, Unreadable> {
+    Head::read(api, TARGET, body)?.finish(known)
+}
+
+fn rules() -> Rules<'static> {
+    Rules { policy: &POLICY, marks: &[] }
+}
+
+fn outcome(fold: &Fold) -> impl PartialEq + std::fmt::Debug {
+    (fold.steps, fold.history, fold.own_items.clone(), Verdict::of(fold, &POLICY))
+}
