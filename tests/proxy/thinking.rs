@@ -15,7 +15,9 @@ fn canonical(messages: &[Value]) -> String {
         }
         let blocks = message["content"].as_array_mut().unwrap();
         blocks.retain(|block| block["type"] != "thinking");
-        blocks.iter_mut().for_each(|block| drop(block.as_object_mut().unwrap().remove("cache_control")));
+        for block in &mut *blocks {
+            block.as_object_mut().unwrap().remove("cache_control");
+        }
     }
     let mut hasher = DefaultHasher::new();
     json!(messages).to_string().hash(&mut hasher);

@@ -1,7 +1,5 @@
 //! The test kit: a proxy, an upstream with a scripted model, and an agent that speaks every API.
 
-#![allow(dead_code, unused_imports)]
-
 mod agent;
 mod dialect;
 mod http;

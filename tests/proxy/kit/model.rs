@@ -136,9 +136,9 @@ impl Say {
         for (index, item) in items(&body["output"]) {
             let (mut opening, is_text) = (item.clone(), item["type"] == "message");
             if is_text {
-                opening["content"] = json!([])
+                opening["content"] = json!([]);
             } else {
-                opening["arguments"] = json!("")
+                opening["arguments"] = json!("");
             }
             events.push(json!({"type": "response.output_item.added", "output_index": index, "item": opening}));
             if is_text {

@@ -6,7 +6,7 @@ mod sharing;
 
 use serde_json::{Value, json};
 
-use self::server::Redis;
+pub use self::server::Redis;
 use crate::kit::{Agent, Api, Item, Proxy, Upstream, eventually};
 
 const STORE_UP: &str = "loopfuse_store_up";
