@@ -3,8 +3,6 @@
 //! The product is the `loopfuse` binary; this library only carries it. Modules are layers, and each imports only from
 //! those listed after it.
 
-#![allow(dead_code, unused_imports)]
-
 mod cli;
 
 mod admin;

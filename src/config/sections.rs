@@ -22,7 +22,7 @@ pub struct Server {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub drain: Duration,
-    /// How long a client may take to send a request's headers.
+    /// How long a connection may lie idle, or take over a request's headers. Keep it above a load balancer's own.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub header_timeout: Duration,
@@ -46,7 +46,7 @@ impl Default for Server {
             tls: None,
             workers: 0,
             drain: Duration::from_secs(30),
-            header_timeout: Duration::from_secs(30),
+            header_timeout: Duration::from_secs(65),
             body_timeout: Duration::from_mins(1),
             hold_headers: Duration::from_secs(15),
             keep_alive: Duration::from_secs(10),

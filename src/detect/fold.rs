@@ -16,6 +16,7 @@ const WINDOWS_WEIGHT: usize = 3 * 1024;
 
 /// The state of every detector after some steps. It is bounded and holds no message text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Detectors {
     ledger: Ledger,
     speakers: Speakers,

@@ -41,17 +41,7 @@ impl GuardSettings {
 /// A guard's finding. Its rung is the redirect: part of a reply is withheld, and the conversation goes on. A guard sees
 /// no history, so `since` is left at 0.
 pub(super) fn finding(guard: &str, tool: Option<&str>, reason: String) -> Finding {
-    Finding {
-        detector: guard.to_owned(),
-        rung: Rung::Redirect,
-        since: 0,
-        tool: tool.map(str::to_owned),
-        reason,
-        calls: Vec::new(),
-        steps_left: None,
-        patience: None,
-        across_turns: false,
-    }
+    Finding { tool: tool.map(str::to_owned), ..Finding::new(guard, Rung::Redirect, 0, reason) }
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ const OVERLAP: u32 = 16;
 
 /// What a turn has shown so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ledger {
     /// Lines of results, calls, and shapes of calls.
     seen: Seen,

@@ -47,6 +47,7 @@ macro_rules! detectors {
         }
 
         #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[serde(default)]
         pub struct States {
             $($name: super::$name::$state,)*
         }

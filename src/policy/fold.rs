@@ -104,6 +104,44 @@ impl Pending {
     }
 }
 
+/// The state at a reply whose history the provider holds. It is stored as the fold that it [resumes](Self::resume) to.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(into = "Fold", from = "Fold")]
+pub struct Awaiting {
+    before: Arc<Fold>,
+    reply: Option<Pending>,
+}
+
+impl Awaiting {
+    /// The provider has answered the history of `before` with `reply`.
+    pub fn new(before: Arc<Fold>, reply: &RawReply<'_>, policy: &Policy) -> Self {
+        Self { before, reply: Some(Pending::new(reply, policy)) }
+    }
+
+    /// Roughly the bytes that this keeps in memory.
+    pub fn weight(&self) -> usize {
+        self.before.weight() + self.reply.as_ref().map_or(0, |pending| size_of_val(&pending.reply.calls[..]))
+    }
+
+    /// The state to go on from, without the places that only the earlier request had.
+    pub fn resume(self) -> Fold {
+        let (anchor, read_to, notes, own_items) = Default::default();
+        Fold { pending: self.reply, anchor, read_to, notes, own_items, ..Arc::unwrap_or_clone(self.before) }
+    }
+}
+
+impl From<Awaiting> for Fold {
+    fn from(awaiting: Awaiting) -> Self {
+        awaiting.resume()
+    }
+}
+
+impl From<Fold> for Awaiting {
+    fn from(mut fold: Fold) -> Self {
+        Self { reply: fold.pending.take(), before: Arc::new(fold) }
+    }
+}
+
 /// Tells a reply from an equal one in another run: by its call ids where it has some.
 pub fn identity(reply: &RawReply<'_>) -> Fingerprint {
     if reply.calls.iter().all(|call| call.id.is_empty()) {
@@ -116,12 +154,7 @@ impl Fold {
     /// Roughly the bytes that this state occupies.
     pub fn weight(&self) -> usize {
         let notes: usize = self.notes.iter().map(|note| note.text.len() + size_of::<Note>()).sum();
-        size_of::<Self>() + self.detectors.weight() + self.trail.steps().count() * size_of::<TrailStep>() + notes
-    }
-
-    /// The state to go on from when the provider holds the history and has just answered with `reply`.
-    pub fn awaiting(&self, reply: &RawReply<'_>, policy: &Policy) -> Self {
-        Self { pending: Some(Pending::new(reply, policy)), ..self.clone() }
+        size_of::<Self>() + self.detectors.weight() + self.trail.weight() + notes
     }
 
     /// Takes in one step. A `last` reply with nothing after it is a prefill or a paused turn, and no step yet.

@@ -60,11 +60,6 @@ impl Ladder {
         self.releases < max_releases
     }
 
-    /// Whether repeated turns are known to come on a schedule.
-    pub fn scheduled(&self) -> bool {
-        self.scheduled
-    }
-
     /// Whether `step` is the one that shows the latest loop to be over.
     pub fn recovers_at(&self, step: StepNumber) -> bool {
         self.latest.as_ref().is_some_and(|latest| latest.until + STEPS_TO_RECOVER == step)

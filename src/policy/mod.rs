@@ -1,9 +1,9 @@
 //! Findings into a verdict, and the wording of notes.
 
-mod gate;
 mod activity;
 mod contain;
 mod fold;
+mod gate;
 mod ladder;
 mod mark;
 mod replay;
@@ -17,15 +17,15 @@ mod trail;
 mod verdict;
 mod wording;
 
-pub use gate::{Gate, GatePlan, Hold, Passed};
-pub use mark::{Mark, MarkKind};
-pub use settings::{HaltForm, Mode, Policy, Settings};
 pub use activity::{Activity, Bursting};
 pub use contain::contain;
-pub use fold::{Fold, Opening, Rules, identity};
+pub use fold::{Awaiting, Fold, Opening, Rules, identity};
+pub use gate::{Gate, GatePlan, Hold, Passed};
+pub use mark::{Mark, MarkKind};
 pub use replay::{Event, Replayed, replay};
 pub use resume::{Boundary, Folded};
 pub use rewrite::{Changes, Notes, Rewritten};
+pub use settings::{HaltForm, Mode, Policy, Settings};
 pub use verdict::{Verdict, vacuous_finding};
 pub use wording::{Facts, excerpt};
 

@@ -38,6 +38,11 @@ impl Trail {
         self.0.push_back(step);
     }
 
+    /// Roughly the bytes that the steps occupy.
+    pub fn weight(&self) -> usize {
+        self.0.len() * size_of::<TrailStep>()
+    }
+
     /// The steps, oldest first.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = &TrailStep> {
         #[cfg(test)]

@@ -59,12 +59,12 @@ impl Decoder {
 
     /// Everything that `piece` completes.
     pub fn decode(&mut self, piece: &[u8]) -> Result<Bytes, Undecodable> {
-        let feed = |decoder: &mut dyn Write| decoder.write_all(piece).and_then(|()| decoder.flush());
+        let write_to = |decoder: &mut dyn Write| decoder.write_all(piece).and_then(|()| decoder.flush());
         let (fed, out) = match self {
-            Self::Gzip(decoder) => (feed(decoder), decoder.get_mut()),
-            Self::Deflate(decoder) => (feed(decoder), decoder.get_mut()),
-            Self::Brotli(decoder) => (feed(decoder), decoder.get_mut()),
-            Self::Zstd(decoder) => (feed(decoder), decoder.get_mut()),
+            Self::Gzip(decoder) => (write_to(decoder), decoder.get_mut()),
+            Self::Deflate(decoder) => (write_to(decoder), decoder.get_mut()),
+            Self::Brotli(decoder) => (write_to(decoder), decoder.get_mut()),
+            Self::Zstd(decoder) => (write_to(decoder), decoder.get_mut()),
         };
         let bytes = std::mem::take(&mut out.bytes);
         match fed {

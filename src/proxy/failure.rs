@@ -14,7 +14,9 @@ use crate::telemetry::Outcome;
 pub enum Failure {
     #[error("The emergency stop is active. An operator must lift it before requests are served again.")]
     Stopped,
-    #[error("No upstream serves this path. Start loopfuse with --upstream URL, or add a route to its config.")]
+    #[error(
+        "No upstream serves this path. Start loopfuse with --upstream URL or add a route, and keep `..` out of the path."
+    )]
     NoRoute,
     #[error("The upstream is this proxy itself. Set --upstream to the model API, not to the proxy's own address.")]
     PointsAtItself,

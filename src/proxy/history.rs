@@ -1,6 +1,6 @@
 //! Reads and folds a request's history through the memo.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::worker::Shared;

@@ -11,9 +11,9 @@ use super::coding::{Decoder, Undecodable};
 use super::exchange::Exchange;
 use super::history::History;
 use super::identity::Identity;
-use super::{guard, link, pace};
+use super::{guard, pace};
 use crate::conversation::Fingerprint;
-use crate::policy::{Bursting, Fold, MarkKind, Policy, Rules, Verdict, contain};
+use crate::policy::{Awaiting, Bursting, Fold, MarkKind, Policy, Rules, Verdict, contain};
 use crate::wire::{Api, Envelope, Head, Unreadable};
 
 /// A body that may be larger than this is read on a thread of its own, so that other clients' streams go on.
@@ -66,7 +66,7 @@ pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> J
             Ok(Reading::Done(findings)) => return Judged::Case(hearing.into_case(*findings)),
             Ok(Reading::Continues(scope, id)) => {
                 let link = hearing.exchange.shared().store.link(scope, &id).await;
-                hearing.held = Some(link.and_then(|link| link::fold_of(&link)).unwrap_or_default());
+                hearing.held = Some(link.map(Awaiting::resume).unwrap_or_default());
             }
             Err(reason) => return Judged::Blind(Box::new(hearing.exchange), hearing.body.sent, reason),
         }

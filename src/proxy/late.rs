@@ -30,7 +30,7 @@ pub struct Late {
 enum Stage {
     /// The next keep-alive is due after this long.
     Settling(Settling, Option<Duration>),
-    Flowing(Flow),
+    Flowing(Box<Flow>),
     Done,
 }
 
@@ -52,13 +52,13 @@ impl Late {
             Stage::Flowing(flow) => return resumed(flow, &self.keep_alive).await,
             Stage::Done => return Ok(None),
             Stage::Settling(settling, None) => settling.await,
-            Stage::Settling(settling, Some(wait)) => match Box::pin(timeout(*wait, settling)).await {
-                Ok(settled) => settled,
-                Err(_) => {
+            Stage::Settling(settling, Some(wait)) => {
+                let Ok(settled) = Box::pin(timeout(*wait, settling)).await else {
                     *wait = self.interval.unwrap_or_default();
                     return Ok(Some(self.keep_alive.beat()));
-                }
-            },
+                };
+                settled
+            }
         };
         self.stage = Stage::Done;
         Box::pin(self.begin(steering, answer)).await
@@ -74,7 +74,7 @@ impl Late {
                 let Begun { attempt, first, .. } = *begun;
                 let mut flow = Flow::new(case, watchdog, attempt, first);
                 let bytes = resumed(&mut flow, &self.keep_alive).await?;
-                self.stage = Stage::Flowing(flow);
+                self.stage = Stage::Flowing(Box::new(flow));
                 return Ok(bytes);
             }
             Answer::Halt(halt) => {

@@ -30,5 +30,5 @@ mod watch;
 mod watchdog;
 mod worker;
 
-pub use server::{Server, StartError};
+pub use server::Server;
 pub use worker::Context;

@@ -77,7 +77,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn slow_reader_is_served_and_absent_reader_is_dropped() {
         let (near, mut far) = tokio::io::duplex(1);
-        let mut near = Impatient::new(near, Duration::from_secs(60));
+        let mut near = Impatient::new(near, Duration::from_mins(1));
         let reader = tokio::spawn(async move {
             for _ in 0..3 {
                 tokio::time::sleep(Duration::from_secs(50)).await;

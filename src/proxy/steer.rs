@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::Response;
 use http::response::Parts;
 use hyper::body::Incoming;
@@ -17,9 +16,8 @@ use super::record;
 use super::relay::Unwatched;
 use super::watchdog::Watchdog;
 use crate::detect::{Finding, Rung};
-use crate::policy::{Bursting, Facts, Hold, Passed, Verdict};
+use crate::policy::{Facts, Hold, Passed, Verdict};
 use crate::telemetry::Reask;
-use crate::wire::ModelReply;
 
 /// How long a held stream's connection may stay open after its last event.
 const CLOSING_TIME: Duration = Duration::from_secs(1);

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use serde::Serialize;
 use tokio::sync::watch;
 
@@ -20,7 +19,7 @@ use super::{Checkpoints, Stops, Stored, lock};
 use crate::config::Config;
 use crate::conversation::{Fingerprint, StepNumber};
 use crate::egress::TlsError;
-use crate::policy::Mark;
+use crate::policy::{Awaiting, Mark};
 use crate::telemetry::{Incident, IncidentStatus, Metrics, Report, Timestamp, Webhooks};
 
 /// How long shutdown waits for queued writes and webhooks.
@@ -105,8 +104,8 @@ impl Store {
         }
     }
 
-    /// The value stored under a provider's id. Redis is asked only if it may know better, and within its deadline.
-    pub async fn link(&self, scope: Fingerprint, id: &str) -> Option<Bytes> {
+    /// The state stored under a provider's id. Redis is asked only if it may know better, and within its deadline.
+    pub async fn link(&self, scope: Fingerprint, id: &str) -> Option<Awaiting> {
         let key = LinkKey::new(scope, id);
         let local = lock(&self.links).get(&key).cloned();
         if let Some(redis) = &self.redis
@@ -114,30 +113,28 @@ impl Store {
             && let Some(shared) = redis.link(key).await
             && local.as_ref().is_none_or(|link| link.at < shared.at)
         {
-            lock(&self.links).put(key, shared.clone(), shared.value.len());
-            return Some(shared.value);
+            lock(&self.links).put(key, shared.clone(), shared.weight());
+            return Some(shared.state);
         }
-        local.map(|link| link.value)
+        local.map(|link| link.state)
     }
 
-    /// Stores `value` under a provider's id, here at once. The future waits, up to the deadline, until other replicas
+    /// Stores `state` under a provider's id, here at once. The future waits, up to the deadline, until other replicas
     /// can read it too; they come to it even if the future is dropped. `mutable` says that the id will be reused.
     pub fn put_link(
         &self,
         scope: Fingerprint,
         id: &str,
-        value: &[u8],
+        state: Awaiting,
         mutable: bool,
     ) -> impl Future<Output = ()> + Send + use<> {
         let key = LinkKey::new(scope, id);
-        // The budget counts lengths, and a buffer that was grown by doubling may be twice its length.
-        let value = Bytes::copy_from_slice(value);
         let mut links = lock(&self.links);
         let at = Timestamp::now().after(links.get(&key).map(|last| last.at).unwrap_or_default());
-        let link = Link { value, mutable, at };
-        links.put(key, link.clone(), link.value.len());
-        drop(links);
-        let written = self.redis.as_ref().map(|redis| redis.put_link(key, link));
+        let link = Link::new(state, mutable, at);
+        let written = self.redis.as_ref().map(|redis| redis.put_link(key, link.clone()));
+        let bytes = link.weight();
+        links.put(key, link, bytes);
         async move {
             if let Some(written) = written {
                 written.await;

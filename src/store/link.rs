@@ -1,9 +1,13 @@
 //! Links: what the proxy knew at a reply whose history the provider holds, by the provider's id.
 
-use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 use crate::conversation::Fingerprint;
+use crate::policy::Awaiting;
 use crate::telemetry::Timestamp;
+
+/// The version of the stored form.
+const VERSION: u32 = 1;
 
 /// The memory for links.
 pub const LINK_BYTES: usize = 64 << 20;
@@ -21,36 +25,28 @@ impl LinkKey {
     }
 }
 
-/// An opaque value, and what is needed to choose between two versions of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A state, and what is needed to choose between two versions of it.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Link {
-    pub value: Bytes,
+    version: u32,
+    pub state: Awaiting,
     /// Later replies overwrite it, maybe on another replica.
     pub mutable: bool,
     pub at: Timestamp,
 }
 
 impl Link {
-    /// The stored form: a flag byte, the time, the value.
-    pub fn encode(&self) -> Vec<u8> {
-        [&[u8::from(self.mutable)][..], &self.at.0.to_le_bytes(), &self.value].concat()
+    pub fn new(state: Awaiting, mutable: bool, at: Timestamp) -> Self {
+        Self { version: VERSION, state, mutable, at }
     }
 
+    /// Roughly the bytes that it keeps in memory.
+    pub fn weight(&self) -> usize {
+        size_of::<Self>() + self.state.weight()
+    }
+
+    /// Reads the stored form, which is JSON. A link of another version is as good as unknown.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (flag, rest) = bytes.split_first()?;
-        let (at, value) = rest.split_first_chunk()?;
-        Some(Self { value: Bytes::copy_from_slice(value), mutable: *flag != 0, at: Timestamp(u64::from_le_bytes(*at)) })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_link_is_read_back_and_a_short_one_is_refused() {
-        let link = Link { value: Bytes::from_static(b"state"), mutable: true, at: Timestamp(5) };
-        assert_eq!(Link::decode(&link.encode()[..8]), None);
-        assert_eq!(Link::decode(&link.encode()), Some(link));
+        serde_json::from_slice(bytes).ok().filter(|link: &Self| link.version == VERSION)
     }
 }

@@ -205,7 +205,9 @@ mod tests {
     fn least_recently_used_states_go_when_it_is_full() {
         let memo = Memo::new(3 * (Fold::default().weight() + size_of::<Entry>()));
         let histories: Vec<_> = (0..5).map(|byte| vec![byte; BLOCK]).collect();
-        histories.iter().for_each(|bytes| keep(&memo, bytes, &[BLOCK]));
+        for bytes in &histories {
+            keep(&memo, bytes, &[BLOCK]);
+        }
         let kept: Vec<_> = histories.iter().map(|bytes| offsets(&memo, SCOPE, bytes, VARIANT).len()).collect();
         assert_eq!(kept, [0, 0, 1, 1, 1]);
     }

@@ -13,9 +13,9 @@ mod redis;
 mod scope;
 mod state;
 mod stop;
+mod table;
 #[cfg(test)]
 mod tests;
-mod table;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,12 +1,10 @@
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::*;
 use crate::config::{Config, Secret};
-use crate::conversation::Fingerprint;
+use crate::conversation::{Fingerprint, StepNumber};
 use crate::detect::Rung;
-use crate::policy::{Mark, MarkKind};
+use crate::policy::{Awaiting, Fold, Mark, MarkKind};
 use crate::telemetry::{IncidentStatus, Metrics, Report};
 
 const ONE: Fingerprint = Fingerprint(1);
@@ -26,36 +24,35 @@ fn statuses(store: &Store) -> Vec<IncidentStatus> {
     store.incidents(&IncidentFilter::default(), 10).iter().map(|incident| incident.status).collect()
 }
 
+fn after(steps: StepNumber) -> Awaiting {
+    let mut fold = Fold::default();
+    fold.steps = steps;
+    fold.into()
+}
+
+async fn steps_at(store: &Store, scope: Fingerprint, id: &str) -> Option<StepNumber> {
+    store.link(scope, id).await.map(|state| state.resume().steps)
+}
+
 #[tokio::test]
 async fn a_link_is_there_at_once_and_only_for_its_credential() {
     let store = open().await;
     let (mine, theirs) = (store.scope(Some(b"mine")), store.scope(Some(b"theirs")));
-    drop(store.put_link(mine, "resp_1", b"state", false));
+    drop(store.put_link(mine, "resp_1", after(7), false));
 
-    assert_eq!(store.link(mine, "resp_1").await.unwrap(), "state");
-    assert_eq!(store.link(theirs, "resp_1").await, None);
-}
-
-#[tokio::test]
-async fn a_link_occupies_no_more_than_the_budget_counts() {
-    let store = open().await;
-    let mut value = Vec::with_capacity(4096);
-    value.extend_from_slice(b"state");
-    store.put_link(ONE, "resp_1", &value, false).await;
-    let kept = store.link(ONE, "resp_1").await.unwrap();
-    // Once its other owner is gone, the buffer itself can be looked at.
-    store.put_link(ONE, "resp_1", b"", false).await;
-    assert_eq!(kept.try_into_mut().unwrap().capacity(), 5);
+    assert_eq!(steps_at(&store, mine, "resp_1").await, Some(7));
+    assert_eq!(steps_at(&store, theirs, "resp_1").await, None);
 }
 
 #[tokio::test]
 async fn links_beyond_the_budget_push_out_the_oldest() {
     let store = open().await;
-    let value = Bytes::from(vec![0; 1 << 20]);
-    for id in 0..100 {
-        store.put_link(ONE, &id.to_string(), &value, false).await;
+    let too_many = link::LINK_BYTES / after(1).weight();
+    for id in 0..=too_many {
+        store.put_link(ONE, &id.to_string(), after(1), false).await;
     }
-    assert_eq!((store.link(ONE, "36").await, store.link(ONE, "37").await), (None, Some(value)));
+    assert_eq!(steps_at(&store, ONE, "0").await, None);
+    assert_eq!(steps_at(&store, ONE, &(too_many / 2).to_string()).await, Some(1));
 }
 
 #[tokio::test]

@@ -23,11 +23,11 @@ mod transcript;
 
 pub use api::{Api, Envelope, Usage};
 pub use edit::refuses_thinking;
-pub use recorded::{NotRecorded, Recorded};
+pub use recorded::Recorded;
 pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};
-pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader, stream_error};
-pub use synthetic::{Fault, Stamp, Synthetic};
+pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
+pub use synthetic::{Fault, Stamp};
 pub use target::target_with_model;
 pub use transcript::{Finish, ModelReply, Position, Transcript};

@@ -11,7 +11,8 @@ use figment::Figment;
 use figment::providers::{Format, Toml};
 use serde_json::{Value, json};
 
-use super::{Detectors, Finding, Observed, Rung, Settings, Style, Turn};
+use super::fold::Observed;
+use super::{Detectors, Finding, Rung, Settings, Style, Turn};
 use crate::conversation::{Call, Fingerprint, Knowledge, RawReply, Reply, Returned, ToolResult};
 
 /// The steps of the first warning, redirect and halt.

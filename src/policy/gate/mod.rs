@@ -154,11 +154,6 @@ impl Gate {
         self.stream().is_some_and(StreamGate::has_ended)
     }
 
-    /// A copy of what a stream has said so far.
-    pub fn reply(&self) -> Option<ModelReply> {
-        self.stream()?.transcript().map(wire::Transcript::to_reply)
-    }
-
     /// The error event that ends the stream after the bytes that have left.
     pub fn error_event(&self, fault: &Fault) -> Bytes {
         match self.stream() {

@@ -81,7 +81,7 @@ impl Outbox {
     }
 
     pub fn push_link(&mut self, key: LinkKey, link: Link, receipt: Receipt) {
-        let bytes = link.value.len();
+        let bytes = link.weight();
         self.links.put(key, (link, receipt), bytes);
     }
 
@@ -111,11 +111,9 @@ impl Outbox {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
-
     use super::*;
     use crate::conversation::Fingerprint;
-    use crate::policy::{Mark, MarkKind};
+    use crate::policy::{Fold, Mark, MarkKind};
     use crate::telemetry::Timestamp;
 
     #[test]
@@ -132,13 +130,13 @@ mod tests {
     fn a_failed_write_does_not_replace_a_newer_link() {
         let mut outbox = Outbox::new();
         let key = LinkKey::new(Fingerprint(1), "conv_1");
-        let link = |at| Link { value: Bytes::new(), mutable: true, at: Timestamp(at) };
+        let link = |at| Link::new(Fold::default().into(), true, Timestamp(at));
         outbox.push_link(key, link(1), oneshot::channel().0);
         let failed = outbox.take();
         outbox.push_link(key, link(2), oneshot::channel().0);
         outbox.restore(failed);
 
-        let links: Vec<Link> = outbox.take().links.into_iter().map(|(_, (link, _))| link).collect();
-        assert_eq!(links, [link(2)]);
+        let times: Vec<_> = outbox.take().links.into_iter().map(|(_, (link, _))| link.at).collect();
+        assert_eq!(times, [Timestamp(2)]);
     }
 }

@@ -181,7 +181,7 @@ impl Session<'_> {
         }
         let mut pipe = self.appends(&batch.changes)?;
         for (key, (link, _)) in &batch.links {
-            pipe.set(self.redis.keys.link(*key), link.encode()).arg("EX").arg(SHORT_LIFE);
+            pipe.set(self.redis.keys.link(*key), serde_json::to_vec(link)?).arg("EX").arg(SHORT_LIFE);
         }
         self.execute(&pipe).await
     }

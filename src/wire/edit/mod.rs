@@ -69,5 +69,6 @@ impl Request<'_> {
 /// A complaint about a signature may be the client's own doing, so it counts only for a conversation that `had_notes`.
 pub fn refuses_thinking(error_body: &[u8], had_notes: bool) -> bool {
     let text = String::from_utf8_lossy(error_body).to_ascii_lowercase();
-    text.contains("bound to a different conversation") || had_notes && text.contains("thinking") && text.contains("signature")
+    text.contains("bound to a different conversation")
+        || had_notes && text.contains("thinking") && text.contains("signature")
 }

@@ -4,14 +4,13 @@ mod frame;
 mod keep_alive;
 mod reader;
 
-use bytes::Bytes;
 pub use frame::{Framer, Framing, Shape};
 pub use keep_alive::KeepAlive;
 pub use reader::StreamReader;
 
 use super::json::Json;
 use super::synthetic::event_stream;
-use super::{Api, Edit, Envelope, Fault, Stamp, Transcript};
+use super::{Edit, Envelope, Fault, Stamp, Transcript};
 
 /// A frame that most clients pass over.
 pub const COMMENT: &str = ": keep-alive\n\n";
@@ -79,12 +78,6 @@ pub struct Opening<'a> {
     pub data: &'a [u8],
     /// Where in `data` the call begins.
     pub call: usize,
-}
-
-/// The error event that ends a stream after whole frames. In an array, at least one element must precede it.
-pub fn stream_error(api: Api, envelope: &Envelope, fault: &Fault<'_>) -> Bytes {
-    let framing = if envelope.array_stream { Framing::Array } else { Framing::Events };
-    StreamReader::new(api, framing, envelope, None, Stamp::default()).error_event(fault).into()
 }
 
 /// The edit that adds `by` to a number, if it is at least `from`.

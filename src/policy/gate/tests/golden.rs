@@ -55,9 +55,7 @@ fn a_gemini_array_stays_an_array_however_it_ends() {
     let mut gate = setup.gate();
     let before_any = gate.error_event(&STOP);
     let started = gate.push(Script::text("Hi").gemini_array()[..250].to_owned().into());
-    let stateless = wire::stream_error(Api::Gemini, &setup.envelope, &STOP);
-    for body in [before_any.to_vec(), [&started[..], &gate.error_event(&STOP)].concat(), [started, stateless].concat()]
-    {
+    for body in [before_any.to_vec(), [&started[..], &gate.error_event(&STOP)].concat()] {
         assert_eq!(last(&body)["error"]["code"], 403);
     }
 }

@@ -26,7 +26,7 @@ fn each_event_of_a_healthy_stream_is_the_same_buffer() {
             assert_eq!(gate.push(frame.clone()).as_ptr(), frame.as_ptr());
         }
         assert!(gate.has_ended());
-        assert_eq!(gate.reply().unwrap().raw.calls.len(), 8);
+        assert_eq!(gate.finish().reply.unwrap().raw.calls.len(), 8);
     }
 }
 
