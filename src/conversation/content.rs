@@ -115,17 +115,19 @@ impl Reader {
         let mut tokens = Tokens::new(text);
         let (mut line, mut wording, mut before, mut rest) = (Line::default(), 0_u64, [0; 2], text);
         while let Some(token) = tokens.next() {
-            if whole.is_none() && line.size >= LONG_LINE && token.gap > 0xff {
+            if line.size >= LONG_LINE && token.gap > 0xff && whole.is_none() {
                 self.end_line(std::mem::take(&mut line), std::mem::take(&mut wording));
             }
-            let is_word = token.class == Class::Word;
-            if is_word || !noise.masks(&token, before, &mut tokens) {
-                if is_word {
-                    wording = wording.rotate_left(7) ^ token.hash.wrapping_add(token.gap);
-                    self.words.insert(token.hash);
-                } else {
-                    self.add_figure(&token, tokens.rest());
-                }
+            let counts = if token.class == Class::Word {
+                wording = wording.rotate_left(7) ^ token.hash.wrapping_add(token.gap);
+                self.words.insert(token.hash);
+                true
+            } else {
+                let counts;
+                (counts, tokens) = self.read_figure(token, before, tokens, noise);
+                counts
+            };
+            if counts {
                 line = Line { hash: line.hash.rotate_left(7).wrapping_add(token.hash), size: line.size + 1 };
                 self.count(token.hash);
             }
@@ -134,6 +136,22 @@ impl Reader {
         // Punctuation alone can be the content, as in a board or a row of dots that grows.
         let wording = rest.iter().fold(wording, |hash, &byte| hash.rotate_left(5) ^ u64::from(byte));
         self.end_line(Line { hash: whole.unwrap_or(line.hash), size: line.size.max(1) }, wording);
+    }
+
+    /// Adds a figure unless it is noise, and says whether it did. Values in and out keep the loop over words in registers.
+    #[inline(never)]
+    fn read_figure<'a>(
+        &mut self,
+        token: Token,
+        before: [u64; 2],
+        mut after: Tokens<'a>,
+        noise: &Noise,
+    ) -> (bool, Tokens<'a>) {
+        let counts = !noise.masks(&token, before, &mut after);
+        if counts {
+            self.add_figure(&token, after.rest());
+        }
+        (counts, after)
     }
 
     fn add_figure(&mut self, token: &Token, after: &[u8]) {

@@ -33,11 +33,11 @@ impl<T: Copy> Phrases<T> {
         let mut tokens = Tokens::new(text);
         let mut place = 0;
         while let Some(token) = tokens.next() {
-            let start = text.len() - tokens.rest().len() - token.bytes.len();
-            let names_an_error = token.bytes.ends_with(b"Error") && tokens.rest().starts_with(b":");
+            let names_an_error = tokens.rest().starts_with(b":") && token.bytes.ends_with(b"Error");
             let first = if names_an_error { word("error") } else { general(&token) };
-            if let Some((meaning, after)) = self.longest(first, &tokens)
-                && !in_a_name(&text[..start], after.rest())
+            if self.first_words.contains(first)
+                && let Some((meaning, after)) = self.longest(first, tokens.clone())
+                && !in_a_name(&text[..text.len() - tokens.rest().len() - token.bytes.len()], after.rest())
                 && !labels_nothing(after.rest())
             {
                 found(meaning, place);
@@ -47,10 +47,8 @@ impl<T: Copy> Phrases<T> {
         }
     }
 
-    fn longest<'a>(&self, first: u64, rest: &Tokens<'a>) -> Option<(T, Tokens<'a>)> {
-        if !self.first_words.contains(first) {
-            return None;
-        }
+    #[inline(never)]
+    fn longest<'a>(&self, first: u64, rest: Tokens<'a>) -> Option<(T, Tokens<'a>)> {
         let from = self.entries.partition_point(|(words, _)| words[0] < first);
         self.entries[from..].iter().take_while(|(words, _)| words[0] == first).find_map(|(words, meaning)| {
             let mut after = rest.clone();

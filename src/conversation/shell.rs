@@ -10,6 +10,15 @@ use super::token::{mix, word};
 /// So many simple commands of a script are looked at.
 const MOST_COMMANDS: usize = 64;
 
+/// The bytes that [`split`] acts on.
+static MEANINGFUL: [bool; 256] = {
+    let (mut table, mut rest) = ([false; 256], b"\\\"'`<>&;|\n".as_slice());
+    while let [byte, after @ ..] = rest {
+        (table[*byte as usize], rest) = (true, after);
+    }
+    table
+};
+
 /// Programs, each alone or with its first argument, by what they do.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -134,6 +143,10 @@ fn split(script: &str) -> (&str, bool, &str) {
         return ("", false, script.split_once('\n').map_or("", |(_, rest)| rest));
     }
     while let Some(&byte) = bytes.get(at) {
+        if !MEANINGFUL[usize::from(byte)] {
+            at += 1;
+            continue;
+        }
         let previous = at.checked_sub(1).map(|before| bytes[before]);
         match (quote, byte) {
             (_, b'\\') => at += 1,

@@ -57,6 +57,17 @@ static BYTE_CLASSES: [u8; 256] = {
     table
 };
 
+/// Each letter as it is hashed, and 0 for any other byte.
+static LETTERS: [u8; 256] = {
+    let mut table = [0; 256];
+    let mut byte = u8::MAX;
+    while byte > 0 {
+        table[byte as usize] = if BYTE_CLASSES[byte as usize] == LETTER { lower(byte) } else { 0 };
+        byte -= 1;
+    }
+    table
+};
+
 /// Folds `value` into `hash`. The arithmetic is fixed, so the outcome may decide a verdict.
 #[inline]
 pub fn mix(hash: u64, value: u64) -> u64 {
@@ -71,8 +82,17 @@ pub fn word(text: impl AsRef<[u8]>) -> u64 {
 
 #[inline]
 fn absorb(hash: u64, byte: u8) -> u64 {
-    let folded = if byte < 0x80 { byte | 0x20 } else { byte };
-    hash.wrapping_mul(257).wrapping_add(u64::from(folded))
+    roll(hash, lower(byte))
+}
+
+const fn lower(byte: u8) -> u8 {
+    if byte < 0x80 { byte | 0x20 } else { byte }
+}
+
+/// Takes one more byte into a polynomial hash.
+#[inline]
+pub fn roll(hash: u64, byte: u8) -> u64 {
+    hash.wrapping_mul(257).wrapping_add(byte.into())
 }
 
 impl<'a> Tokens<'a> {
@@ -85,15 +105,14 @@ impl<'a> Tokens<'a> {
         &self.text[self.at..]
     }
 
-    /// Passes over an escape or a colour code.
-    fn skip_special(&mut self) {
-        self.at += match self.rest() {
-            [b'\\', b'n' | b't' | b'r' | b'\\', ..] => 2,
-            [ESCAPE, b'[', code @ ..] => {
-                code.iter().take(24).position(u8::is_ascii_alphabetic).map_or(2, |end| end + 3)
-            }
-            _ => 1,
-        };
+    /// Reads on from the first digit of the token at `start`, whose letters so far gave `hash`. Gives its end too.
+    #[inline(never)]
+    fn figure(mut self, start: usize, hash: u64) -> (usize, u64, Class) {
+        let digit = self.at;
+        self.at +=
+            self.rest().iter().take_while(|&&byte| BYTE_CLASSES[usize::from(byte)] & (LETTER | DIGIT) != 0).count();
+        let class = self.finish_figure(start);
+        (self.at, self.text[digit..self.at].iter().fold(hash, |hash, &byte| absorb(hash, byte)), class)
     }
 
     /// Extends a token that holds a digit over the rest of its UUID, decimal, date or time.
@@ -122,34 +141,42 @@ impl<'a> Tokens<'a> {
 impl<'a> Iterator for Tokens<'a> {
     type Item = Token<'a>;
 
-    #[inline]
+    #[expect(clippy::inline_always, reason = "a call costs as much as reading a short word")]
+    #[inline(always)]
     fn next(&mut self) -> Option<Token<'a>> {
-        let mut gap = 0_u64;
+        let (text, mut at, mut gap) = (self.text, self.at, 0);
         loop {
-            let byte = *self.text.get(self.at)?;
-            match BYTE_CLASSES[usize::from(byte)] {
-                LETTER | DIGIT => break,
-                SPECIAL => self.skip_special(),
-                class => {
-                    gap = if class == SPACE { gap } else { gap.wrapping_mul(257).wrapping_add(u64::from(byte)) };
-                    self.at += 1;
-                }
-            }
-        }
-        let (start, mut hash, mut seen) = (self.at, 0, 0);
-        for &byte in self.rest() {
+            let Some(&byte) = text.get(at) else {
+                self.at = text.len();
+                return None;
+            };
             let class = BYTE_CLASSES[usize::from(byte)];
-            if class & (LETTER | DIGIT) == 0 {
+            if class & (LETTER | DIGIT) != 0 {
                 break;
             }
-            seen |= class;
-            hash = absorb(hash, byte);
-            self.at += 1;
+            gap = if class == 0 { roll(gap, byte) } else { gap };
+            at += if class == SPECIAL { special_length(&text[at..]) } else { 1 };
         }
-        let end = self.at;
-        let class = if seen == LETTER { Class::Word } else { self.finish_figure(start) };
-        let hash = self.text[end..self.at].iter().fold(hash, |hash, &byte| absorb(hash, byte));
-        Some(Token { bytes: &self.text[start..self.at], hash: mix(0, hash), class, gap })
+        let (start, mut hash, mut class) = (at, 0, Class::Word);
+        while let Some(letter @ 1..) = text.get(at).map(|&byte| LETTERS[usize::from(byte)]) {
+            hash = roll(hash, letter);
+            at += 1;
+        }
+        self.at = at;
+        if text.get(at).is_some_and(u8::is_ascii_digit) {
+            (self.at, hash, class) = self.clone().figure(start, hash);
+        }
+        Some(Token { bytes: &text[start..self.at], hash: mix(0, hash), class, gap })
+    }
+}
+
+/// The length of the escape or colour code that `text` begins with.
+#[cold]
+fn special_length(text: &[u8]) -> usize {
+    match text {
+        [b'\\', b'n' | b't' | b'r' | b'\\', ..] => 2,
+        [ESCAPE, b'[', code @ ..] => code.iter().take(24).position(u8::is_ascii_alphabetic).map_or(2, |end| end + 3),
+        _ => 1,
     }
 }
 

@@ -1,10 +1,9 @@
 //! Finds where a value ends. Every function takes an offset and returns the offset after what it passed.
 
+use wide::u8x32;
+
 /// The deepest nesting of arrays and objects within one value.
 pub const MAX_DEPTH: usize = 1024;
-
-/// Most strings are keys and short words, for which a call into `memchr` costs more than the search.
-const WORDS_BEFORE_MEMCHR: usize = 3;
 
 #[inline]
 pub fn skip_space(bytes: &[u8], mut at: usize) -> usize {
@@ -77,31 +76,38 @@ fn scalar_end(bytes: &[u8], at: usize) -> Option<usize> {
     }
 }
 
-/// A quote closes the string unless an odd number of backslashes precedes it.
+/// The bytes that [`places`] looks at together.
+pub const BLOCK: usize = 32;
+
+/// Where `byte` is in `block`, as a mask whose lowest bit stands for the first byte. Strings are mostly too short, and
+/// escapes too close together, to repay a call into `memchr`.
 #[inline]
-fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at = next_quote(bytes, at + 1)?;
-        if bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
-            return Some(at + 1);
-        }
-    }
+pub fn places(byte: u8, block: &[u8; BLOCK]) -> u32 {
+    u8x32::new(*block).simd_eq(u8x32::splat(byte)).to_bitmask()
 }
 
+/// The end of the string whose opening quote is at `at`.
 #[inline]
-fn next_quote(bytes: &[u8], mut at: usize) -> Option<usize> {
-    const EACH_BYTE: u64 = u64::MAX / 0xff;
-    for _ in 0..WORDS_BEFORE_MEMCHR {
-        let Some(word) = bytes.get(at..)?.first_chunk() else { break };
-        // Quotes become zero bytes, and the lowest zero byte is the first to borrow in the subtraction.
-        let word = u64::from_le_bytes(*word) ^ (EACH_BYTE * u64::from(b'"'));
-        let quotes = word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE << 7);
-        if quotes != 0 {
-            return Some(at + quotes.trailing_zeros() as usize / 8);
+fn string_end(bytes: &[u8], mut at: usize) -> Option<usize> {
+    at += 1;
+    for block in bytes.get(at..)?.as_chunks().0 {
+        let mut quotes = places(b'"', block);
+        while quotes != 0 {
+            let quote = at + quotes.trailing_zeros() as usize;
+            if !is_escaped(bytes, quote) {
+                return Some(quote + 1);
+            }
+            quotes &= quotes - 1;
         }
-        at += 8;
+        at += BLOCK;
     }
-    memchr::memchr(b'"', bytes.get(at..)?).map(|offset| at + offset)
+    (at..bytes.len()).find(|&at| bytes[at] == b'"' && !is_escaped(bytes, at)).map(|quote| quote + 1)
+}
+
+/// Whether an odd number of backslashes precedes `at`.
+#[inline]
+fn is_escaped(bytes: &[u8], at: usize) -> bool {
+    bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
 }
 
 fn number_end(bytes: &[u8], mut at: usize) -> Option<usize> {

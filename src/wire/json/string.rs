@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use super::scan::{BLOCK, places};
+
 /// `text` as a JSON string, quotes included.
 pub fn quote(text: &str) -> String {
     serde_json::Value::from(text).to_string()
@@ -9,7 +11,8 @@ pub fn quote(text: &str) -> String {
 
 /// Decodes what stands between a string's quotes. The backslash of an escape that JSON lacks is kept as text.
 pub fn unescape(escaped: &str) -> Cow<'_, str> {
-    if memchr::memchr(b'\\', escaped.as_bytes()).is_none() {
+    let bytes = escaped.as_bytes();
+    if !(if bytes.len() < 16 { bytes.contains(&b'\\') } else { memchr::memchr(b'\\', bytes).is_some() }) {
         return Cow::Borrowed(escaped);
     }
     let mut text = String::with_capacity(escaped.len());
@@ -19,13 +22,31 @@ pub fn unescape(escaped: &str) -> Cow<'_, str> {
 
 /// [`unescape`], onto the end of `text`.
 pub fn unescape_into(mut rest: &str, text: &mut String) {
-    while let Some(at) = memchr::memchr(b'\\', rest.as_bytes()) {
-        let (character, length) = escape(&rest.as_bytes()[at..]).unwrap_or(('\\', 1));
-        text.push_str(&rest[..at]);
+    while let Some(escaped) = copy_to_backslash(rest, text) {
+        let (character, length) = escape(escaped.as_bytes()).unwrap_or(('\\', 1));
         text.push(character);
-        rest = &rest[at + length..];
+        rest = &escaped[length..];
     }
-    text.push_str(rest);
+}
+
+/// Appends what precedes the first backslash, and gives the rest. It copies whole blocks and takes back the excess,
+/// which is faster than a copy of varying length.
+#[inline]
+fn copy_to_backslash<'a>(mut rest: &'a str, text: &mut String) -> Option<&'a str> {
+    while let Some((block, after)) = rest.split_at_checked(BLOCK) {
+        let backslashes = places(b'\\', block.as_bytes().first_chunk()?);
+        text.push_str(block);
+        if backslashes != 0 {
+            let at = backslashes.trailing_zeros() as usize;
+            text.truncate(text.len() - BLOCK + at);
+            return Some(&rest[at..]);
+        }
+        rest = after;
+    }
+    // A block may also have ended inside a character, with much text still to come.
+    let at = memchr::memchr(b'\\', rest.as_bytes());
+    text.push_str(&rest[..at.unwrap_or(rest.len())]);
+    Some(&rest[at?..])
 }
 
 /// The character of the escape that `bytes` begin with, and the escape's length.

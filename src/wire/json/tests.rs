@@ -11,7 +11,7 @@ fn json(text: &str) -> Json<'_> {
 }
 
 fn values() -> impl Strategy<Value = Value> {
-    let text = || r#"[a"\\/\n\x01é😀 ]{0,40}"#;
+    let text = || r#"[a"\\/\n\x01é😀 ]{0,80}"#;
     let leaf = prop_oneof![
         Just(Value::Null),
         any::<bool>().prop_map(Value::from),
