@@ -96,7 +96,10 @@ impl HeaderSign {
 }
 
 fn names<'a>(wanted: &'a [String], headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
-    wanted.iter().filter_map(|name| header(headers, name)?.to_str().ok()).filter(|value| !value.is_empty())
+    wanted
+        .iter()
+        .filter_map(|name| str::from_utf8(header(headers, name)?.as_bytes()).ok())
+        .filter(|value| !value.is_empty())
 }
 
 /// A request has few headers, and comparing their lengths is cheaper than parsing and hashing a name.

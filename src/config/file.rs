@@ -93,7 +93,10 @@ fn yaml(text: &str) -> Result<Tree, String> {
         Ok(Value::Object(tree)) => Ok(tree),
         Ok(Value::Null) => Ok(Tree::new()),
         Ok(_) => Err("expected YAML with `key: value` lines at the top level".into()),
-        Err(error) => Err(format!("not valid YAML: {}", error.without_snippet())),
+        Err(error) => Err(format!(
+            "not valid YAML: {}",
+            error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter)
+        )),
     }
 }
 

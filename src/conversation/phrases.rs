@@ -36,7 +36,7 @@ impl<T: Copy> Phrases<T> {
             let names_an_error = tokens.rest().starts_with(b":") && token.bytes.ends_with(b"Error");
             let first = if names_an_error { word("error") } else { general(&token) };
             if self.first_words.contains(first)
-                && let Some((meaning, after)) = self.longest(first, tokens.clone())
+                && let Some((meaning, after)) = self.longest(first, &tokens)
                 && !in_a_name(&text[..text.len() - tokens.rest().len() - token.bytes.len()], after.rest())
                 && !labels_nothing(after.rest())
             {
@@ -48,7 +48,7 @@ impl<T: Copy> Phrases<T> {
     }
 
     #[inline(never)]
-    fn longest<'a>(&self, first: u64, rest: Tokens<'a>) -> Option<(T, Tokens<'a>)> {
+    fn longest<'a>(&self, first: u64, rest: &Tokens<'a>) -> Option<(T, Tokens<'a>)> {
         let from = self.entries.partition_point(|(words, _)| words[0] < first);
         self.entries[from..].iter().take_while(|(words, _)| words[0] == first).find_map(|(words, meaning)| {
             let mut after = rest.clone();

@@ -59,7 +59,9 @@ pub struct Recurrence {
     /// The latest steps, of which the last `current` belong to the present history.
     steps: VecDeque<Fingerprint>,
     current: u32,
-    /// The present history has a step that no earlier one had.
+    /// The calls of the latest replies. Those of a history's last reply never become a step.
+    calls: VecDeque<Fingerprint>,
+    /// The present history has a step or a call that no earlier one had.
     novel: bool,
     /// How many earlier histories in a row had the same steps.
     laps: u32,
@@ -85,6 +87,14 @@ impl Recurrence {
         self.current += 1;
         push_bounded(&mut self.steps, seen.step, STEPS_KEPT);
         self.finding(settings)
+    }
+
+    /// Takes in the calls of a reply in `history`. Runs that end on their own answers, in a call, are no loop.
+    pub fn replied(&mut self, history: Fingerprint, calls: Fingerprint) {
+        if !self.calls.contains(&calls) && self.latest.is_some_and(|latest| latest.history == history) {
+            self.novel = true;
+            push_bounded(&mut self.calls, calls, STEPS_KEPT);
+        }
     }
 
     fn end(&mut self, history: Fingerprint) {
@@ -146,6 +156,16 @@ mod tests {
         let step = |history: u64, number: u32| if number == 3 { 100 + history } else { number.into() };
         let histories = (0..6).flat_map(|history| (1..=3).map(move |number| (history, number, step(history, number))));
         assert_eq!(rungs(histories), "-".repeat(18));
+    }
+
+    #[test]
+    fn runs_that_share_their_steps_and_end_on_different_calls_are_no_restarts() {
+        let mut state = Recurrence::default();
+        for (history, number) in (0..9).flat_map(|history| [(history, 1), (history, 2)]) {
+            let seen = Sighting { history: Fingerprint(history), number, step: Fingerprint(number.into()) };
+            assert_eq!(state.observe(seen, &RecurrenceSettings::default()), None);
+            state.replied(seen.history, Fingerprint(if number == 2 { 100 + history } else { 2 }));
+        }
     }
 
     #[test]

@@ -101,6 +101,16 @@ impl Activity {
         self.tokens = self.tokens.saturating_add(tokens);
     }
 
+    /// Starts afresh if `reply` opens a `step` that was passed before, and may so belong to another run that began with
+    /// the same words. Only generated call ids rule that out.
+    pub fn forget_other_run(&mut self, step: StepNumber, reply: &RawReply<'_>) {
+        let is_generated = |part: &str| part.len() > 8 && !part.bytes().all(|byte| byte.is_ascii_lowercase());
+        let mut ids = reply.calls.iter().flat_map(|call| call.id.split(|letter: char| !letter.is_ascii_alphanumeric()));
+        if self.last_reply.is_some_and(|(last, _)| last >= step) && !ids.any(is_generated) {
+            *self = Self::default();
+        }
+    }
+
     /// Records the reply that opens `step`, asked for at `asked`. It replaces an earlier answer to the same request.
     pub fn replied(&mut self, asked: Duration, now: Duration, step: StepNumber, calls: &[Fingerprint]) {
         self.began.get_or_insert(asked);

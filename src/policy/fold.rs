@@ -50,6 +50,10 @@ pub struct Fold {
     pub notice_at: Option<StepNumber>,
     /// The step after which an operator last released the conversation.
     pub released_at: Option<StepNumber>,
+    /// The provider refused the conversation with the prevention hint in it.
+    pub hint_refused: bool,
+    /// The latest step that user text followed, other than a machine's.
+    spoken_at: StepNumber,
     /// The request ends by asking for a summary or a title.
     pub side_call: bool,
     /// The reply that a provider-held history ends with, waiting for its results.
@@ -247,7 +251,8 @@ impl Fold {
             && (self.turn == Some(Turn::Repeated) || self.ladder.finding().is_some_and(|finding| finding.across_turns))
     }
 
-    fn apply(&mut self, mark: &MarkKind) {
+    /// Takes in a mark on the latest step.
+    pub fn apply(&mut self, mark: &MarkKind) {
         let steps = self.steps;
         match mark {
             MarkKind::Note { text } => _ = self.add_note(text),
@@ -259,8 +264,13 @@ impl Fold {
                 self.detectors.restart();
                 self.released_at = Some(steps);
             }
-            MarkKind::DropNote => self.notes.retain(|note| note.step != steps),
-            MarkKind::DropNotes => self.notes.clear(),
+            MarkKind::DropNote | MarkKind::DropNotes => {
+                let all = *mark == MarkKind::DropNotes;
+                self.notes.retain(|note| !all && note.step != steps);
+                self.hint_refused |= all;
+                // The notice would say that the model has been told.
+                self.notice_at.take_if(|step| *step == steps);
+            }
             MarkKind::Scheduled | MarkKind::DropThinking => {}
         }
     }
@@ -273,15 +283,23 @@ impl Fold {
 
     fn halt_came_back(&mut self, returned: &Returned<'_>, policy: &Policy) {
         if self.released_at != Some(self.steps) {
-            let reason = "This conversation was halted, and no human has written since.".to_owned();
+            let reason = "This conversation was halted, and no human has written anything new since.".to_owned();
             self.ladder.latch(self.steps, Finding::new(super::LATCH, Rung::Halt, self.steps, reason));
         }
-        let turn = self.detectors.user_turn(returned, &policy.knowledge);
+        let mut turn = self.detectors.user_turn(returned, &policy.knowledge);
+        // A "continue" that was last said before the loop began is no part of it.
+        if turn == Turn::Repeated && self.ladder.latest().is_some_and(|latest| self.spoken_at < latest.since) {
+            self.detectors.restart();
+            turn = Turn::Human;
+        }
         self.take_turn(turn, returned, policy);
     }
 
     fn take_turn(&mut self, turn: Turn, returned: &Returned<'_>, policy: &Policy) {
         self.turn = (turn != Turn::None).then_some(turn);
+        if matches!(turn, Turn::Human | Turn::Repeated) {
+            self.spoken_at = self.steps;
+        }
         if turn == Turn::Human && self.ladder.human_turn(&self.trail, policy.settings.ladder.max_releases) {
             self.turn_began = self.steps;
             self.notice_at = None;

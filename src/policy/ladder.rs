@@ -89,7 +89,7 @@ impl Ladder {
             return None;
         }
         let latest = self.latest.as_ref()?;
-        let reason = "After a release, a step of the same loop gave the same result again.".to_owned();
+        let reason = "The run was told to go on, and a step of the same loop gave the same result again.".to_owned();
         Some(Finding { rung: Rung::Halt, since: latest.since, reason, ..latest.finding.clone() })
     }
 

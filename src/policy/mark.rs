@@ -29,6 +29,6 @@ pub enum MarkKind {
     DropThinking,
     /// The provider refused the note after this step, so it is left out from here on.
     DropNote,
-    /// The provider refused the conversation with its notes so far, so it goes on without them.
+    /// The provider refused the conversation with its notes so far or the hint, so it goes on without them.
     DropNotes,
 }

@@ -40,8 +40,7 @@ pub struct Rewritten {
 impl Changes {
     /// Whether the request goes out exactly as the client sent it, which is known without reading it again.
     pub fn is_empty(self, fold: &Fold, policy: &Policy) -> bool {
-        let nothing_to_add =
-            fold.notes.is_empty() && fold.own_items.is_empty() && !policy.settings.ladder.prevention_hint;
+        let nothing_to_add = fold.notes.is_empty() && fold.own_items.is_empty() && !has_hint(fold, policy);
         self.odds == 0 && !self.drop_thinking && (self.notes == Notes::None || nothing_to_add)
     }
 
@@ -76,9 +75,13 @@ impl Changes {
         let notes = fold.notes.iter().filter(|note| self.notes == Notes::All || note.step < fold.steps);
         let mut edits: Vec<_> = notes.filter_map(|note| request.note(note.anchor.clone(), &note.text)).collect();
         edits.extend(fold.own_items.iter().map(|item| request.drop_item(item.clone())));
-        if policy.settings.ladder.prevention_hint {
+        if has_hint(fold, policy) {
             edits.extend(request.hint(&policy.settings.wording.hint()));
         }
         edits
     }
+}
+
+fn has_hint(fold: &Fold, policy: &Policy) -> bool {
+    policy.settings.ladder.prevention_hint && !fold.hint_refused
 }

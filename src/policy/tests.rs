@@ -210,3 +210,14 @@ fn setting_that_cannot_work_is_named() {
     let settings = serde_json::from_value(json!({"burst": {"calls": 1}})).unwrap();
     assert_eq!(Policy::new("test", settings).unwrap_err(), "burst.calls: must be between 2 and 64");
 }
+
+#[test]
+fn words_last_said_before_the_loop_release_it_once() {
+    let policy = policy(json!({}));
+    let (make, halt) = (ran("make", "error: no rule"), said("[loopfuse] Halted: a loop."));
+    let before = vec![user("Fix the build."), said("Shall I go on?"), user("continue")];
+    let released = [before, vec![make.clone(); 8], vec![halt.clone(), user("continue")]].concat();
+    assert_eq!(rung(&fold(&released, &policy, &[]), &policy), None);
+    let again = [released, vec![make, halt, user("continue")]].concat();
+    assert_eq!(rung(&fold(&again, &policy, &[]), &policy), Some(Rung::Halt));
+}

@@ -1,5 +1,7 @@
 //! Asks the model, with the proxy's changes, and takes back a change that the provider refuses.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{Response, StatusCode};
@@ -34,13 +36,14 @@ pub struct Asker {
     odds_refused: bool,
     /// The latest attempt had another temperature or model.
     odds_changed: bool,
+    has_sent: bool,
 }
 
 impl Asker {
     pub fn new(case: &Case) -> Self {
         let notes = if case.enforces() { Notes::All } else { Notes::None };
         let changes = Changes { notes, odds: 0, drop_thinking: case.drop_thinking };
-        Self { changes, odds_refused: false, odds_changed: false }
+        Self { changes, odds_refused: false, odds_changed: false, has_sent: false }
     }
 
     /// Gives the next attempt one more temperature step and the fallback model, where they can change.
@@ -54,7 +57,7 @@ impl Asker {
     }
 
     /// One attempt, and one more without the latest change if the provider refuses that.
-    pub async fn ask(&mut self, case: &Case, watchdog: &mut Watchdog) -> Result<Asked, Failure> {
+    pub async fn ask(&mut self, case: &mut Case, watchdog: &mut Watchdog) -> Result<Asked, Failure> {
         let (reply, changed) = self.send(case, watchdog).await?;
         if reply.status().is_success() {
             return Ok(Asked::Accepted(reply));
@@ -64,7 +67,7 @@ impl Asker {
 
     async fn recover(
         &mut self,
-        case: &Case,
+        case: &mut Case,
         watchdog: &mut Watchdog,
         mut refusal: Unwatched,
         changed: bool,
@@ -76,6 +79,11 @@ impl Asker {
             && may_have_lost_notes
             && !self.changes.drop_thinking
             && wire::refuses_thinking(&read_error(&mut refusal, watchdog).await?, !case.fold.notes.is_empty());
+        let fresh = self.changes.notes == Notes::All && case.fold.has_fresh_note();
+        // A chat template refuses with 500, but at first sight. Later a 500 is the provider's own trouble.
+        let failed = status == StatusCode::INTERNAL_SERVER_ERROR;
+        let may_be_about_notes =
+            matches!(status.as_u16(), 400 | 413 | 422) || failed && (fresh || case.fold.steps <= 1);
         let mark = if thinking {
             self.changes.drop_thinking = true;
             Some(MarkKind::DropThinking)
@@ -83,22 +91,23 @@ impl Asker {
             // Any error will do: a fallback model may be unknown, forbidden or overloaded.
             (self.changes.odds, self.odds_refused) = (0, true);
             None
-        } else if changed && self.changes.notes != Notes::None && matches!(status.as_u16(), 400 | 413 | 422 | 500) {
-            let fresh = self.changes.notes == Notes::All && case.fold.has_fresh_note();
+        } else if changed && self.changes.notes != Notes::None && may_be_about_notes {
             self.changes.notes = if fresh { Notes::Earlier } else { Notes::None };
             Some(if fresh { MarkKind::DropNote } else { MarkKind::DropNotes })
         } else {
             return Ok(Asked::Refused(refusal));
         };
-        drop(refusal);
+        // A client may retry a 500, so that is what it gets if the second attempt fails too.
+        let refusal = failed.then_some(refusal);
         case.shared().metrics.reask(Reask::Refused);
         tracing::warn!(conversation = %case.conversation, status = status.as_u16(), thinking, "the provider refused a request; sending it once more without the change");
         let (reply, _) = self.send(case, watchdog).await?;
         if !reply.status().is_success() {
-            return Ok(Asked::Refused(reply.into()));
+            return Ok(Asked::Refused(refusal.unwrap_or_else(|| reply.into())));
         }
         // What the provider has now seen is what it must see on every later request.
         if let Some(mark) = mark {
+            Arc::make_mut(&mut case.fold).apply(&mark);
             case.mark(mark);
         }
         Ok(Asked::Accepted(reply))
@@ -114,6 +123,10 @@ impl Asker {
             headers::forget_bytes(&mut outgoing.headers);
             outgoing.headers.insert(CONTENT_LENGTH, body.len().into());
             outgoing.body = body::full(body);
+        }
+        // A gateway would answer a second attempt under the same key with the first one's reply.
+        if std::mem::replace(&mut self.has_sent, true) {
+            outgoing.headers.remove("idempotency-key");
         }
         headers::accept_only_known_encodings(&mut outgoing.headers);
         outgoing.target = target.as_deref();

@@ -71,11 +71,12 @@ pub struct Exchange {
 impl Exchange {
     fn new(worker: Arc<Worker>, head: Parts) -> Self {
         let path = identity::split_label(head.uri.path()).1;
-        let by_path = Api::of_path(path);
+        let has = |name: &str| head.headers.contains_key(name);
+        let by_path = Api::of_call(has, path);
         Self {
             snapshot: worker.shared.config.load_full(),
             call: by_path.filter(|_| head.method == Method::POST),
-            api: by_path.or_else(|| Api::of_headers(|name| head.headers.contains_key(name), path)),
+            api: by_path.or_else(|| Api::of_headers(has, path)),
             model: None,
             policy: None,
             began: worker.shared.now(),

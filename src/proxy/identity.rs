@@ -1,6 +1,7 @@
 //! Who is calling: the session and the agent within it, as far as the request says.
 
 use http::{HeaderMap, Uri};
+use percent_encoding::percent_decode_str;
 
 use crate::config::Clients;
 use crate::conversation::Fingerprint;
@@ -16,6 +17,8 @@ pub struct Identity {
     pub scope: Fingerprint,
     /// The session's name, for reports.
     pub session: Option<String>,
+    /// The session comes from the request itself, and not from a label that a base URL gives to every run.
+    pub names_run: bool,
     /// Covers the credential and every name given, so that sub-agents and runs under one label stay apart.
     agent: Fingerprint,
 }
@@ -43,10 +46,13 @@ impl Identity {
         in_body: Option<&str>,
         clients: &Clients,
     ) -> Self {
-        let mut sessions = clients.sessions(headers).chain(label).chain(in_body).peekable();
+        let label = label.map(|label| percent_decode_str(label).decode_utf8_lossy());
+        let mut named = clients.sessions(headers).peekable();
+        let names_run = named.peek().is_some() || in_body.is_some();
+        let mut sessions = named.chain(label.as_deref()).chain(in_body).peekable();
         let session = sessions.peek().map(|name| excerpt(name, SESSION_NAME));
         let agent = sessions.chain(clients.agents(headers)).fold(scope, Fingerprint::and);
-        Self { scope, session, agent }
+        Self { scope, session, names_run, agent }
     }
 
     /// The conversation that began with `opening`.
@@ -65,7 +71,8 @@ mod tests {
     use super::*;
 
     fn identity(headers: &[(&'static str, &str)], label: Option<&str>) -> Identity {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.as_bytes().try_into().unwrap())).collect();
         Identity::new(Fingerprint(1), &headers, label, None, &Clients::default())
     }
 
@@ -83,6 +90,12 @@ mod tests {
         assert_eq!(identity(&headers, Some("label")).session.as_deref(), Some("own"));
         assert_eq!(identity(&headers[..1], Some("label")).session.as_deref(), Some("client"));
         assert_eq!(identity(&[], Some("label")).session.as_deref(), Some("label"));
+    }
+
+    #[test]
+    fn session_names_are_read_as_their_users_wrote_them() {
+        assert_eq!(identity(&[], Some("my%20run")).session.as_deref(), Some("my run"));
+        assert_eq!(identity(&[("x-loopfuse-session", "équipe")], None).session.as_deref(), Some("équipe"));
     }
 
     #[test]

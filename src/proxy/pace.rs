@@ -1,10 +1,15 @@
 //! Weighs what a request does not show: elapsed time, tokens, and the histories that came before a reset.
 
+use std::time::Duration;
+
 use super::case::Case;
 use super::worker::Shared;
 use crate::conversation::Fingerprint;
 use crate::detect::{Finding, Recurrence, Rung, Sighting, Style};
 use crate::policy::{Facts, Fold, Mark, MarkKind, Policy, Verdict};
+
+/// A history that begins after so long a silence is a new run, as of a scheduled job. No compaction takes as long.
+const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
 
 /// What one agent has done across resets of its history.
 #[derive(Default)]
@@ -12,6 +17,7 @@ pub struct Lineage {
     recurrence: Recurrence,
     /// The text that its first history opened with.
     first_opening: Option<Fingerprint>,
+    seen_at: Duration,
 }
 
 /// Marks a conversation whose repeated turn comes after an idle gap.
@@ -45,16 +51,32 @@ pub fn weigh(case: &mut Case) {
 
 /// The recurrence finding, and whether it is the first in this history.
 fn recurrence(case: &Case) -> Option<(Finding, bool)> {
-    let (fold, settings) = (&*case.fold, &case.policy.settings.detectors.recurrence);
+    let (fold, mut settings) = (&*case.fold, case.policy.settings.detectors.recurrence.clone());
     let latest = fold.trail.steps().next_back().filter(|_| settings.enabled)?;
+    // A label is shared by all runs of a deployment, and different tasks may well begin alike.
+    if case.identity.session.is_some() && !case.identity.names_run {
+        settings.halt = settings.halt.saturating_mul(2);
+    }
     case.shared().lineages.with(case.identity.lineage(fold.opening), |lineage| {
-        // With no session to go by, a history that opens like the first is another run of the task, not a reset.
-        let rerun = case.identity.session.is_none()
-            && *lineage.first_opening.get_or_insert(fold.opening.text) == fold.opening.text;
-        if (rerun && fold.steps == 1) || fold.turn_began == fold.steps || fold.style == Some(Style::Finished) {
+        // Unless the client names the run, a history that opens like the first is another run of the task, not a reset.
+        let rerun =
+            !case.identity.names_run && *lineage.first_opening.get_or_insert(fold.opening.text) == fold.opening.text;
+        let rested = case.read_at.saturating_sub(std::mem::replace(&mut lineage.seen_at, case.read_at)) > NEW_RUN_AFTER;
+        let new_run = fold.steps == 1 && (rerun || rested);
+        if new_run || fold.turn_began == fold.steps || fold.style == Some(Style::Finished) {
             lineage.recurrence = Recurrence::default();
         }
         let seen = Sighting { history: case.conversation, number: latest.number, step: latest.fingerprint };
-        Some((lineage.recurrence.observe(seen, settings)?, lineage.recurrence.is_first_to_count()))
+        Some((lineage.recurrence.observe(seen, &settings)?, lineage.recurrence.is_first_to_count()))
     })
+}
+
+/// Tells the recurrence detector of the `calls` in a reply.
+pub fn replied(case: &Case, calls: &[Fingerprint]) {
+    if !calls.is_empty() && case.fold.steps > 0 && case.policy.settings.detectors.recurrence.enabled {
+        // Parallel calls have no order.
+        let calls = Fingerprint(calls.iter().map(|call| call.0).fold(0, u64::wrapping_add));
+        let lineage = case.identity.lineage(case.fold.opening);
+        case.shared().lineages.with(lineage, |lineage| lineage.recurrence.replied(case.conversation, calls));
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::case::Case;
 use super::guard::unless_panic;
-use super::link;
+use super::{link, pace};
 use crate::conversation::{Call, Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung, Style};
 use crate::policy::{self, Activity, MarkKind, Opening, Verdict};
@@ -116,13 +116,16 @@ fn delivered(case: &Case, reply: &ModelReply) {
         0 => case.identity.conversation(Opening { reply: policy::identity(&reply.raw), ..fold.opening }),
         _ => case.conversation,
     };
-    tokens(case, conversation, reply.usage, if case.verdict.is_some() { Spent::InLoop } else { Spent::Healthy });
     if !case.side_call {
         if fold.steps > 0 || Activity::needed_from_start(&case.policy) {
-            let watched = reply.raw.calls.iter().filter(|_| case.policy.settings.burst.enabled);
-            let calls: Vec<_> = watched.map(|call| case.policy.knowledge.call_fingerprint(call)).collect();
-            let now = shared.now();
-            shared.activity.with(conversation, |seen| seen.replied(case.exchange.began, now, fold.steps + 1, &calls));
+            let calls = reply.raw.calls.iter().map(|call| case.policy.knowledge.call_fingerprint(call));
+            let (calls, now) = (calls.collect::<Vec<_>>(), shared.now());
+            pace::replied(case, &calls);
+            shared.activity.with(conversation, |seen| {
+                seen.forget_other_run(fold.steps + 1, &reply.raw);
+                let watched = if case.policy.settings.burst.enabled { &calls[..] } else { &[] };
+                seen.replied(case.exchange.began, now, fold.steps + 1, watched);
+            });
         }
         // A final answer to a tool's result is a task done: no later request will show that its loop is over.
         if reply.raw.calls.is_empty() && fold.style == Some(Style::Calls) && fold.turn_began < fold.steps {
@@ -133,6 +136,7 @@ fn delivered(case: &Case, reply: &ModelReply) {
             checkpoint(case, conversation, reply.raw.calls.clone(), case.verdict.as_ref());
         }
     }
+    tokens(case, conversation, reply.usage, if case.verdict.is_some() { Spent::InLoop } else { Spent::Healthy });
 }
 
 fn tokens(case: &Case, conversation: Fingerprint, usage: Usage, spent: Spent) {

@@ -68,7 +68,7 @@ impl Steering {
     /// Sends the first attempt.
     pub async fn ask(&mut self) -> Result<Response<Incoming>, Answer> {
         let began = self.case.shared().now();
-        let asked = self.asker.ask(&self.case, &mut self.watchdog).await.map_err(Answer::Failed)?;
+        let asked = self.asker.ask(&mut self.case, &mut self.watchdog).await.map_err(Answer::Failed)?;
         self.case.shared().metrics.upstream_latency(self.case.api, self.case.shared().now().saturating_sub(began));
         match asked {
             Asked::Accepted(reply) => Ok(reply),

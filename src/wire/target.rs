@@ -26,6 +26,12 @@ impl Api {
         }
     }
 
+    /// The same, where headers can be looked up by `has`. They tell Anthropic's `/messages` from any other's.
+    pub fn of_call(has: impl Fn(&str) -> bool, path: &str) -> Option<Self> {
+        Self::of_path(path)
+            .or_else(|| (path.ends_with("/messages") && has("anthropic-version")).then_some(Self::Anthropic))
+    }
+
     /// The API whose maker a request other than a model call is meant for. `has` looks up a header by name.
     pub fn of_headers(has: impl Fn(&str) -> bool, path: &str) -> Option<Self> {
         let under = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
@@ -93,6 +99,12 @@ mod tests {
         ] {
             assert_eq!(Api::of_path(path), api, "{path}");
         }
+    }
+
+    #[test]
+    fn messages_under_any_prefix_is_a_model_call_only_from_an_anthropic_client() {
+        let api = |header: &str| Api::of_call(|name| name == header, "/local/messages");
+        assert_eq!([api("anthropic-version"), api("openai-beta")], [Some(Api::Anthropic), None]);
     }
 
     #[test]

@@ -35,10 +35,10 @@ async fn same_steps_after_each_compaction_are_halted() {
     let mut labelled = reader(&proxy);
     labelled.base_url = proxy.url("/s/nightly");
     assert_eq!(compacted(reader(&proxy).header("x-loopfuse-session", "one"), summary).await, "- - warn warn halt");
-    assert_eq!(compacted(labelled, summary).await, "- - warn warn halt");
+    assert_eq!(compacted(labelled, summary).await, "- - warn warn warn");
     assert_eq!(compacted(reader(&proxy), task_and_summary).await, "- - warn warn halt");
     assert!(upstream.seen().iter().all(|seen| seen.target == "/v1/chat/completions"));
-    let incidents = proxy.api("/api/incidents?session=nightly&action=halt", None).await.json();
+    let incidents = proxy.api("/api/incidents?session=one&action=halt", None).await.json();
     assert_eq!(incidents["incidents"][0]["detector"], "recurrence");
 }
 
@@ -51,6 +51,31 @@ async fn runs_of_one_task_stay_apart() {
     let mut side_by_side: Vec<_> = (0..8).map(|_| reader(&proxy).header("x-loopfuse-session", "eval")).collect();
     for _ in 0..4 {
         for agent in &mut side_by_side {
+            assert_eq!(agent.step().await.action(), "-");
+        }
+    }
+}
+
+#[tokio::test]
+async fn tasks_that_begin_alike_and_answer_through_a_tool_stay_apart() {
+    let upstream = Upstream::model(|seen| match seen.text().matches("tool_call_id").count() {
+        2 => Say::default().and_call("final_result", json!({"answer": seen.number})),
+        step => Say::run(&format!("cat file{step}")),
+    })
+    .await;
+    let proxy = Proxy::before(&upstream);
+    let task = |round| vec![Item::User(format!("Task number {round}."))];
+    assert_eq!(compacted(reader(&proxy).header("x-loopfuse-session", "eval"), task).await, "- - - - -");
+}
+
+#[tokio::test]
+async fn reruns_without_call_ids_each_have_their_own_budget() {
+    let upstream =
+        Upstream::model(|seen| Say::run(&format!("cat file{}", seen.text().matches("functionResponse").count()))).await;
+    let proxy = Proxy::with(&upstream, "budget.tokens = 60");
+    for _run in 0..3 {
+        let mut agent = Agent::new(&proxy, Api::Gemini, false).tool(|call| format!("contents of {}", call.arguments));
+        for _ in 0..3 {
             assert_eq!(agent.step().await.action(), "-");
         }
     }

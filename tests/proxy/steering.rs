@@ -93,6 +93,53 @@ async fn refused_note_is_taken_back_once_and_stays_out() {
     assert_eq!((agent.step().await.answer.status, agent.step().await.answer.status), (200, 200));
     assert_eq!(upstream.seen().iter().map(Seen::notes).collect::<Vec<_>>(), [1, 0, 0]);
     assert_eq!(proxy.metric(REASKS, &[("reason", "refused")]).await, 1);
+    assert_eq!(agent.heard[0].say.text, "", "the notice would say that the model was told");
+}
+
+#[tokio::test]
+async fn passing_500_takes_back_no_note_that_the_provider_had_accepted() {
+    let upstream = Upstream::new(|seen| match seen.number {
+        2 => kit::reply(500, &[], "try later"),
+        number => seen.answer(&Say::run(&format!("cat {number}"))),
+    })
+    .await;
+    let proxy = Proxy::before(&upstream);
+    let mut agent = Agent::chat(&proxy).after_repeats(3).tool(|call| format!("contents of {}", call.arguments));
+    for status in [200, 500, 200] {
+        assert_eq!(agent.step().await.answer.status, status);
+    }
+    assert_eq!(upstream.seen().iter().map(Seen::notes).collect::<Vec<_>>(), [1, 1, 1]);
+}
+
+#[tokio::test]
+async fn client_gets_the_first_500_when_the_resend_is_refused() {
+    let upstream = Upstream::new(|seen| kit::reply(if seen.number == 1 { 500 } else { 400 }, &[], "no")).await;
+    let proxy = Proxy::before(&upstream);
+    assert_eq!((Agent::chat(&proxy).after_repeats(3).ask().await.answer.status, upstream.calls()), (500, 2));
+}
+
+#[tokio::test]
+async fn refused_hint_stays_out_and_the_ladder_goes_on() {
+    let upstream = Upstream::new(|seen| {
+        if seen.text().contains("Do not loop.") {
+            kit::reply(400, &[], "no system role")
+        } else {
+            seen.answer(&Say::run("make"))
+        }
+    })
+    .await;
+    let proxy = Proxy::with(&upstream, "ladder.prevention_hint = true\nwording.hint = 'Do not loop.'");
+    assert_eq!(Agent::chat(&proxy).run().await, Ending::Halted);
+    assert_eq!(proxy.metric(REASKS, &[("reason", "refused")]).await, 2);
+}
+
+#[tokio::test]
+async fn only_the_first_attempt_has_the_clients_idempotency_key() {
+    let upstream = Upstream::stuck().await;
+    let proxy = Proxy::before(&upstream);
+    Agent::chat(&proxy).after_repeats(5).header("idempotency-key", "k").ask().await;
+    let keyed: Vec<_> = upstream.seen().iter().map(|seen| seen.headers.contains_key("idempotency-key")).collect();
+    assert_eq!(keyed, [true, false, false]);
 }
 
 #[tokio::test]

@@ -46,9 +46,7 @@ impl Query {
 
 /// A path segment with its percent escapes undone.
 pub fn name(segment: &str) -> String {
-    // The decoder is that of forms, so the characters that are special only there are escaped first.
-    let escaped = segment.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    form_urlencoded::parse(escaped.as_bytes()).map(|(name, _)| name).collect()
+    percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned()
 }
 
 /// Reads a JSON object. An error shows `example`.

@@ -6,6 +6,7 @@
 mod copied;
 mod exact;
 mod near;
+mod rows;
 #[cfg(test)]
 mod tests;
 

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 
 use ahash::AHashMap;
 
-use super::{RunawaySettings, copied};
+use super::{RunawaySettings, copied, rows};
 use crate::conversation::Fingerprint;
 
 /// Beyond the first period, one token in this many may be new.
@@ -29,7 +29,7 @@ pub fn stretch<'a>(text: &'a str, settings: &RunawaySettings) -> Option<&'a str>
     let window = super::tail(text, longest + longest / 8);
     let chars = repeating_chars(&copied::flatten(window), longest, settings)?;
     // The older half may reach back into what came before the repetition.
-    Some(super::tail(text, chars / 2))
+    Some(super::tail(text, chars / 2)).filter(|tail| !rows::is_list_of_answers(&copied::flatten(tail)))
 }
 
 /// Reads backwards, and gives the length of the first tail that is long enough and new only in its last period.

@@ -99,6 +99,15 @@ fn tables_code_and_data_pass() {
 }
 
 #[test]
+fn a_list_of_answers_passes_unless_it_goes_round() {
+    let moods = ["positive", "negative", "neutral"];
+    assert_eq!(cut_after(&lines(|n| format!("{}\n", moods[random(n, 3)])), "{}"), None);
+    assert_eq!(cut_after(&lines(|n| format!("{n}. The review is {}.\n", moods[random(n, 2)])), "{}"), None);
+    assert_eq!(cut_after(&quote(&lines(|n| format!("Review {n} is {}.\n", moods[random(n, 3)]))), "{}"), None);
+    assert_cut(&lines(|n| format!("{n}. The review is {}.\n", moods[n % 3])), 4000);
+}
+
+#[test]
 fn repetition_that_ends_in_time_passes() {
     let rest = passage(5000, "abcdefghijklmnopqrstuvwxyz");
     assert_eq!(cut_after(&format!("{}{rest}", "-".repeat(3000)), "{}"), None);

@@ -83,7 +83,7 @@ pub const BLOCK: usize = 32;
 /// escapes too close together, to repay a call into `memchr`.
 #[inline]
 pub fn places(byte: u8, block: &[u8; BLOCK]) -> u32 {
-    u8x32::new(*block).simd_eq(u8x32::splat(byte)).to_bitmask()
+    u8x32::from_array(*block).simd_eq(u8x32::splat(byte)).to_bitmask()
 }
 
 /// The end of the string whose opening quote is at `at`.
