@@ -161,6 +161,12 @@ impl Fold {
         size_of::<Self>() + self.detectors.weight() + self.trail.weight() + notes
     }
 
+    /// This state without its bulk, for when no step will be folded onto it.
+    #[must_use]
+    pub fn without_detectors(&self) -> Self {
+        Self { detectors: Detectors::default(), ..self.clone() }
+    }
+
     /// Takes in one step. A `last` reply with nothing after it is a prefill or a paused turn, and no step yet.
     pub fn push(&mut self, mut step: RawStep<'_>, last: bool, rules: Rules<'_>) {
         let room = MAX_CHANGES.saturating_sub(self.own_items.len());
@@ -215,7 +221,7 @@ impl Fold {
         self.trail.push(TrailStep {
             number: self.steps,
             fingerprint: summary.fingerprint,
-            tool: summary.tool.map(|name| wording::tool_name(&name).into()),
+            tool: summary.tool.map(|name| self.trail.shared_name(wording::tool_name(&name))),
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
         marks.for_each(|kind| self.apply(kind));

@@ -38,6 +38,12 @@ impl Trail {
         self.0.push_back(step);
     }
 
+    /// A tool's name, shared with an earlier step if one has it, which makes the trail cheap to copy.
+    pub fn shared_name(&self, name: String) -> Arc<str> {
+        let known = self.0.iter().rev().filter_map(|step| step.tool.as_ref()).find(|known| ***known == *name);
+        known.map_or_else(|| name.into(), Arc::clone)
+    }
+
     /// Roughly the bytes that the steps occupy.
     pub fn weight(&self) -> usize {
         self.0.len() * size_of::<TrailStep>()

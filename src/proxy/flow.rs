@@ -1,5 +1,7 @@
 //! The reply that the client gets, from its first bytes to its end.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
 use super::attempt::{Attempt, Progress};
@@ -26,6 +28,10 @@ impl Flow {
     pub fn new(mut case: Box<Case>, watchdog: Watchdog, mut attempt: Attempt, first: Progress) -> Self {
         if case.shared().allowance.is_crowded() && !attempt.is_over() {
             pack_request(&mut case, &mut attempt);
+            // Only a link would go on from this state.
+            if !(case.envelope.stored || case.envelope.absorbs_replies) {
+                case.fold = Arc::new(case.fold.without_detectors());
+            }
         }
         Self { case, watchdog, attempt: Some(attempt), first: Some(first) }
     }

@@ -8,6 +8,7 @@ mod admin;
 mod chains;
 mod checkpoints;
 mod config;
+mod crowded;
 mod emergency_stop;
 mod faults;
 mod hostile;
