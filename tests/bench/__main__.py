@@ -26,9 +26,7 @@ SECTION_SECONDS = 300
 
 SECTIONS: dict[str, Callable[[Path, int], None]] = {
     "cost": lambda binary, _: asyncio.run(asyncio.wait_for(cost.run(binary), SECTION_SECONDS)),
-    "scaling": lambda binary, _: asyncio.run(
-        asyncio.wait_for(scaling.run(binary), SECTION_SECONDS)
-    ),
+    "scaling": lambda binary, _: asyncio.run(asyncio.wait_for(scaling.run(binary), SECTION_SECONDS)),
     "cores": lambda binary, _: load.cores(binary),
     "memory": lambda binary, _: asyncio.run(asyncio.wait_for(memory.run(binary), SECTION_SECONDS)),
     "long": load.long_run,
@@ -43,9 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION")
     parser.add_argument("--binary", type=Path, help="default: a release build, made now")
-    parser.add_argument(
-        "--requests", type=int, default=1_000_000, help="length of `long` (default: %(default)s)"
-    )
+    parser.add_argument("--requests", type=int, default=1_000_000, help="length of `long` (default: %(default)s)")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
         parser.error(f"no section is named {unknown[0]}; choose from {', '.join(SECTIONS)}")

@@ -40,9 +40,7 @@ class Api(ABC):
     name: str
     path: str
 
-    def request(
-        self, conversation: Conversation, *, tools: Sequence[Json] = (), stream: bool = False
-    ) -> Request:
+    def request(self, conversation: Conversation, *, tools: Sequence[Json] = (), stream: bool = False) -> Request:
         """The request for the conversation's next step. Any tools follow the history."""
         body = {"model": MODEL, "stream": stream} | self.history(conversation)
         return Request(self.path, encode(body | self.tools(tools)))
@@ -70,10 +68,7 @@ class Chat(Api):
         ]
         for step in conversation.steps:
             messages.append(self._message(step))
-            messages += (
-                {"role": "tool", "tool_call_id": call.id, "content": call.result}
-                for call in step.calls
-            )
+            messages += ({"role": "tool", "tool_call_id": call.id, "content": call.result} for call in step.calls)
         return {"messages": messages}
 
     def tools(self, tools: Sequence[Json]) -> Json:
@@ -89,9 +84,7 @@ class Chat(Api):
     def stream(self, deltas: Sequence[str], reply_id: str) -> Stream:
         def chunk(delta: Json, reason: str | None = None) -> bytes:
             head = {"id": reply_id, "object": "chat.completion.chunk", "created": 1, "model": MODEL}
-            return _data(
-                head | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
-            )
+            return _data(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]})
 
         return Stream(
             chunk({"role": "assistant", "content": ""}),
@@ -122,10 +115,7 @@ class Anthropic(Api):
         task = [{"type": "text", "text": conversation.task}]
         messages: list[Json] = [{"role": "user", "content": task}]
         for step in conversation.steps:
-            results = [
-                {"type": "tool_result", "tool_use_id": call.id, "content": call.result}
-                for call in step.calls
-            ]
+            results = [{"type": "tool_result", "tool_use_id": call.id, "content": call.result} for call in step.calls]
             messages.append({"role": "assistant", "content": self._blocks(step)})
             messages.append({"role": "user", "content": results})
         return {"max_tokens": 8192, "system": SYSTEM_PROMPT, "messages": messages}
@@ -144,20 +134,14 @@ class Anthropic(Api):
         return Stream(
             _event("message_start", message=message)
             + _event("content_block_start", index=0, content_block={"type": "text", "text": ""}),
-            [
-                _event("content_block_delta", index=0, delta={"type": "text_delta", "text": text})
-                for text in deltas
-            ],
+            [_event("content_block_delta", index=0, delta={"type": "text_delta", "text": text}) for text in deltas],
             _event("content_block_stop", index=0)
             + _event("message_delta", delta={"stop_reason": "end_turn"}, usage=TOKENS)
             + _event("message_stop"),
         )
 
     def _blocks(self, step: Step) -> list[Json]:
-        uses = (
-            {"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments}
-            for call in step.calls
-        )
+        uses = ({"type": "tool_use", "id": call.id, "name": call.tool, "input": call.arguments} for call in step.calls)
         return [{"type": "text", "text": step.text}, *uses]
 
 
@@ -178,8 +162,7 @@ class Responses(Api):
         for step in conversation.steps:
             items += self._items(step)
             items += (
-                {"type": "function_call_output", "call_id": call.id, "output": call.result}
-                for call in step.calls
+                {"type": "function_call_output", "call_id": call.id, "output": call.result} for call in step.calls
             )
         return {"instructions": SYSTEM_PROMPT, "input": items}
 
@@ -207,8 +190,7 @@ class Responses(Api):
             ("completed", {"response": done}),
         ]
         frames = [
-            _event(f"response.{kind}", sequence_number=number, **fields)
-            for number, (kind, fields) in enumerate(events)
+            _event(f"response.{kind}", sequence_number=number, **fields) for number, (kind, fields) in enumerate(events)
         ]
         return Stream(b"".join(frames[:3]), frames[3:-4], b"".join(frames[-4:]))
 
@@ -229,9 +211,7 @@ class Responses(Api):
 class Gemini(Api):
     name, path = "Gemini", f"/v1beta/models/{MODEL}:generateContent"
 
-    def request(
-        self, conversation: Conversation, *, tools: Sequence[Json] = (), stream: bool = False
-    ) -> Request:
+    def request(self, conversation: Conversation, *, tools: Sequence[Json] = (), stream: bool = False) -> Request:
         path = f"/v1beta/models/{MODEL}:streamGenerateContent?alt=sse" if stream else self.path
         return Request(path, encode(self.history(conversation) | self.tools(tools)))
 
@@ -239,8 +219,7 @@ class Gemini(Api):
         contents: list[Json] = [{"role": "user", "parts": [{"text": conversation.task}]}]
         for step in conversation.steps:
             results = [
-                {"functionResponse": {"name": call.tool, "response": {"output": call.result}}}
-                for call in step.calls
+                {"functionResponse": {"name": call.tool, "response": {"output": call.result}}} for call in step.calls
             ]
             contents += [self._content(step), {"role": "user", "parts": results}]
         return {"systemInstruction": {"parts": [{"text": SYSTEM_PROMPT}]}, "contents": contents}

@@ -7,9 +7,7 @@ from typing import Any
 Json = dict[str, Any]
 
 SYSTEM_PROMPT = "You work on a Python repository. Use the tools, and stop when the tests pass."
-SYLLABLES = [
-    first + second for first in "bcdfgklmnprstvz" for second in ("a", "en", "i", "or", "u")
-]
+SYLLABLES = [first + second for first in "bcdfgklmnprstvz" for second in ("a", "en", "i", "or", "u")]
 FILLERS = ("the", "a", "in", "of", "and", "when", "is", "so", "with", "that", "from", "not")
 
 

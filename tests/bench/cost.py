@@ -39,17 +39,11 @@ def small(api: Api, author: Author) -> Batch:
 
 def agent(api: Api, author: Author, tools: Sequence[Json] = ()) -> Batch:
     run = author.conversation()
-    return [
-        (api.request(run.first(done), tools=tools), _reply(api, step))
-        for done, step in enumerate(run.steps)
-    ]
+    return [(api.request(run.first(done), tools=tools), _reply(api, step)) for done, step in enumerate(run.steps)]
 
 
 def cold(api: Api, author: Author) -> Batch:
-    return [
-        (api.request(author.conversation()), _reply(api, Step(author.prose(20))))
-        for _ in range(COLD_REQUESTS)
-    ]
+    return [(api.request(author.conversation()), _reply(api, Step(author.prose(20)))) for _ in range(COLD_REQUESTS)]
 
 
 def stream(api: Api, author: Author) -> Batch:
@@ -65,9 +59,7 @@ class Contest:
 
     async def row(self, api: Api, batches: list[Batch]) -> list[str]:
         """The proxies take turns at each batch, so that the machine's drift hits both alike."""
-        clients = {
-            server: await self.upstream.client(server) for server in (self.nginx, self.proxy)
-        }
+        clients = {server: await self.upstream.client(server) for server in (self.nginx, self.proxy)}
         costs: dict[Server, list[float]] = {server: [] for server in clients}
         hits_before, all_before = self._lookups()
         for batch in batches:

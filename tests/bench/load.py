@@ -29,9 +29,7 @@ POLL_SECONDS = 0.1
 
 
 @contextmanager
-def _loaded(
-    binary: Path, histories: Sequence[Conversation], seconds: int, workers: int = 0
-) -> Iterator[Loopfuse]:
+def _loaded(binary: Path, histories: Sequence[Conversation], seconds: int, workers: int = 0) -> Iterator[Loopfuse]:
     """loopfuse under full load for at most `seconds`. Each conversation sends all `histories`."""
     replies = {api.path: encode(api.reply(Step("It is done."), "$request_id")) for api in APIS}
     with (

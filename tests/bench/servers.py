@@ -131,9 +131,7 @@ def nginx_model(replies: Mapping[str, bytes]) -> Iterator[Server]:
 
 
 @contextmanager
-def child(
-    command: list[str], folder: str, env: Mapping[str, str] | None = None
-) -> Iterator[subprocess.Popen[bytes]]:
+def child(command: list[str], folder: str, env: Mapping[str, str] | None = None) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.DEVNULL) as process:
         try:
             yield process

@@ -84,16 +84,12 @@ def play(recordings: list[Json], mode: str) -> tuple[list[str], float]:
         serve(upstream.url, {"mode": mode}) as proxy,
         closing(HTTPConnection(proxy.url.removeprefix("http://"), timeout=60)) as connection,
     ):
-        changed = [
-            one["id"] for one in recordings if not playback.crosses_unchanged(one, connection)
-        ]
+        changed = [one["id"] for one in recordings if not playback.crosses_unchanged(one, connection)]
         return changed, proxy.count("loopfuse_uninspected_total")
 
 
 @pytest.mark.parametrize("mode", ["observe", "enforce"])
-def test_successful_exchanges_are_read_and_cross_unchanged(
-    recordings: list[Json], mode: str
-) -> None:
+def test_successful_exchanges_are_read_and_cross_unchanged(recordings: list[Json], mode: str) -> None:
     changed, uninspected = play([one for one in recordings if one["status"] < 300], mode)
 
     assert changed == []
@@ -101,9 +97,7 @@ def test_successful_exchanges_are_read_and_cross_unchanged(
 
 
 @pytest.mark.parametrize(("mode", "expected"), [("observe", []), ("enforce", REPETITIVE)])
-def test_failed_exchanges_cross_unchanged(
-    recordings: list[Json], mode: str, expected: list[str]
-) -> None:
+def test_failed_exchanges_cross_unchanged(recordings: list[Json], mode: str, expected: list[str]) -> None:
     changed, _ = play([one for one in recordings if one["status"] >= 300], mode)
 
     assert changed == expected

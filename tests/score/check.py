@@ -43,9 +43,7 @@ def measure(binary: Path, shared: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
     beside_repository = Path(__file__).resolve().parents[3] / "shared"
     parser.add_argument("--shared", type=Path, default=beside_repository)

@@ -45,9 +45,7 @@ def serve(upstream: str, settings: Mapping[str, str] | None = None) -> Iterator[
     command = [binary(), "serve", *ports, "--upstream", upstream]
     with (
         tempfile.TemporaryDirectory() as home,
-        subprocess.Popen(
-            command, env=env | {"HOME": home}, cwd=home, stdout=subprocess.PIPE, text=True
-        ) as process,
+        subprocess.Popen(command, env=env | {"HOME": home}, cwd=home, stdout=subprocess.PIPE, text=True) as process,
     ):
         try:
             assert process.stdout is not None

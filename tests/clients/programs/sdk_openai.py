@@ -24,9 +24,7 @@ def chat(client: OpenAI, job: Job) -> Turn:
     def ask() -> Any:
         if "stream" not in job.mode:
             return client.chat.completions.create(**request)
-        with client.chat.completions.stream(
-            **request, stream_options={"include_usage": True}
-        ) as stream:
+        with client.chat.completions.stream(**request, stream_options={"include_usage": True}) as stream:
             return stream.get_final_completion()
 
     def turn(prompt: str) -> Iterator[Seen]:
@@ -40,9 +38,7 @@ def chat(client: OpenAI, job: Job) -> Turn:
             if not calls:
                 return
             for call, command in zip(calls, commands, strict=True):
-                messages.append(
-                    {"role": "tool", "tool_call_id": call.id, "content": shell(command)}
-                )
+                messages.append({"role": "tool", "tool_call_id": call.id, "content": shell(command)})
 
     return turn
 

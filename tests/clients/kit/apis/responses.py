@@ -100,10 +100,7 @@ def _message(item: Json) -> tuple[Json, list[Json]]:
     part = item["content"][0]
     body = [
         {"type": "response.content_part.added", "part": part | {"text": ""}},
-        *(
-            {"type": "response.output_text.delta", "delta": text, "logprobs": []}
-            for text in fragments(part["text"])
-        ),
+        *({"type": "response.output_text.delta", "delta": text, "logprobs": []} for text in fragments(part["text"])),
         {"type": "response.output_text.done", "text": part["text"], "logprobs": []},
         {"type": "response.content_part.done", "part": part},
     ]
