@@ -11,6 +11,7 @@ mod config;
 mod crowded;
 mod emergency_stop;
 mod faults;
+mod formats;
 mod hostile;
 mod ladder;
 mod layers;

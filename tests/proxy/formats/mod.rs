@@ -1,0 +1,59 @@
+//! What earlier releases stored still opens. The samples were written by the real binary, and are never regenerated.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::kit::{self, Agent, Launch, Proxy, Upstream};
+use crate::replicas::Redis;
+
+const CONFIG: &str = "policies = [{ name = 'batch', match = { model = 'batch' } }]\n";
+
+async fn assert_batch_is_stopped(proxy: &Proxy) {
+    assert_eq!(proxy.api("/api/emergency-stop", None).await.json(), json!({"active": false, "policies": ["batch"]}));
+}
+
+#[tokio::test]
+async fn state_folder_of_version_1_opens() {
+    let launch = Launch::new(&Upstream::stuck().await.url(), &format!("{CONFIG}checkpoints.enabled = true"));
+    let state = launch.home().join(".local/state/loopfuse");
+    fs::create_dir_all(state.join("checkpoints")).unwrap();
+    fs::write(state.join("emergency-stop.json"), include_bytes!("v1/emergency-stop.json")).unwrap();
+    fs::write(state.join("checkpoints/f479b54c7a827eb3.checkpoints"), include_bytes!("v1/run.checkpoints")).unwrap();
+    let proxy = launch.start();
+
+    assert_batch_is_stopped(&proxy).await;
+    for (at, step, status, messages) in [("latest", 5, "halted", 11), ("before_loop", 0, "running", 1)] {
+        let saved = proxy.api(&format!("/api/checkpoints/nightly?at={at}"), None).await.json();
+        assert_eq!((&saved["step"], &saved["status"]), (&json!(step), &json!(status)));
+        assert_eq!(saved["request"]["messages"].as_array().unwrap().len(), messages);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn redis_keys_of_version_1_open() {
+    let (redis, upstream) = (Redis::plain().await, Upstream::stuck().await);
+    for line in include_str!("v1/redis-commands.jsonl").lines() {
+        let words: Vec<String> = serde_json::from_str(line).unwrap();
+        redis.query::<()>(redis::cmd(&words[0]).arg(&words[1..]));
+    }
+    let proxy = Proxy::with(&upstream, &(redis.settings() + CONFIG));
+    let send = async |path: &str, body: Value| {
+        let headers = [("authorization", "Bearer test-key"), ("x-loopfuse-session", "nightly")];
+        kit::request("POST", &proxy.url(path), &headers, body.to_string()).await
+    };
+
+    assert_batch_is_stopped(&proxy).await;
+    let incidents = proxy.api("/api/incidents?session=nightly", None).await.json();
+    assert_eq!(incidents["incidents"][0]["status"], "halted");
+    assert_eq!(Agent::chat(&proxy).header("x-loopfuse-session", "held").ask().await.action(), "halt");
+    let latched = send("/v1/chat/completions", serde_json::from_str(include_str!("v1/halted-request.json")).unwrap());
+    assert_eq!((latched.await.status, upstream.calls()), (403, 0));
+
+    let third_result = json!([{"type": "function_call_output", "call_id": "call_10_0", "output": "error: no rule"}]);
+    let chained =
+        send("/v1/responses", json!({"model": "m", "previous_response_id": "resp_10", "input": third_result}));
+    assert_eq!(chained.await.header("x-loopfuse-action"), Some("warn"));
+    assert_eq!(proxy.metric("loopfuse_store_errors_total", &[]).await, 0);
+}
