@@ -1,5 +1,7 @@
 //! A call reduced to its identity and to what it is likely to do.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -35,6 +37,10 @@ pub struct Action {
     pub target: Option<Fingerprint>,
     /// The target is searched or listed, and not shown.
     pub searches: bool,
+    /// The call only prints its own text.
+    pub only_prints: bool,
+    /// The call has no arguments.
+    pub is_bare: bool,
     /// The words of the call, which are no news when its result repeats them.
     pub words: WordSet,
 }
@@ -56,14 +62,23 @@ impl Action {
 
     pub(super) fn of_value(name: &str, mut arguments: Value, knowledge: &Knowledge) -> Self {
         let short = &name[..name.floor_char_boundary(NAME_BYTES)];
-        let tool = knowledge.tools.find(short);
+        let (tool, lists) = (knowledge.tools.find(short), &knowledge.built_in.arguments);
         if let Value::Object(fields) = &mut arguments {
-            fields.retain(|key, _| tool.identifies(key));
+            // Remarks with nothing beside them are the point of the call.
+            let remarks = if fields.keys().any(|key| !lists.remark.contains(key)) { &lists.remark[..] } else { &[] };
+            fields.retain(|key, _| tool.identifies(key, remarks));
         }
-        let command = effects(short, &tool, &arguments, knowledge);
+        let script = script(&arguments, &lists.command);
+        let command = effects(short, &tool, &arguments, script.as_deref(), knowledge);
+        // An error may name a tool that was made up.
+        let mut words = WordSet::default();
+        if command.kind == Kind::Other {
+            name_words(short).for_each(|word| _ = words.insert(word));
+        }
         let name = Fingerprint::of(name);
-        let mut shape =
-            Shape { knowledge, reads: command.kind == Kind::Read, words: WordSet::default(), left: READ_BYTES };
+        // The numbers in a lookup name what it is about; those in a command, search or path pick a part.
+        let slices = command.kind == Kind::Read && (script.is_some() || command.searches || command.target.is_some());
+        let mut shape = Shape { knowledge, slices, words, left: READ_BYTES };
         Self {
             tool: short.to_owned(),
             id: Fingerprint::default(),
@@ -75,25 +90,48 @@ impl Action {
             advances: command.advances,
             target: command.target.map(file_fingerprint),
             searches: command.searches,
+            only_prints: command.only_prints,
+            is_bare: arguments.as_object().is_some_and(Map::is_empty),
             words: shape.words,
         }
     }
 }
 
-fn effects<'a>(name: &str, tool: &Tool, arguments: &'a Value, knowledge: &Knowledge) -> Command<'a> {
+/// The command in a call: text, or the words of a program and its arguments.
+fn script<'a>(arguments: &'a Value, keys: &[String]) -> Option<Cow<'a, str>> {
+    let text = |value: &'a Value| match value {
+        Value::String(text) => Some(Cow::Borrowed(text.as_str())),
+        Value::Array(items) => match items.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?[..] {
+            [_, .., "-c" | "-lc" | "-Command" | "/c", script] => Some(Cow::Borrowed(script)),
+            // A first item with a space is no program, so each item is a whole command.
+            ref all => Some(Cow::Owned(all.join(if all.first()?.contains(' ') { "\n" } else { " " }))),
+        },
+        _ => None,
+    };
+    arguments.as_str().map(Cow::Borrowed).or_else(|| keys.iter().find_map(|key| text(arguments.get(key)?)))
+}
+
+fn effects<'a>(
+    name: &str,
+    tool: &Tool,
+    arguments: &'a Value,
+    script: Option<&'a str>,
+    knowledge: &Knowledge,
+) -> Command<'a> {
     let lists = &knowledge.built_in.arguments;
     let text = |key: &String| arguments.get(key)?.as_str();
-    let operation = tool.get(|profile| profile.operation.as_ref()).and_then(text);
+    let operation = tool.get(|profile| profile.operation.as_ref());
+    let operation = operation.and_then(|key| text(key).or_else(|| lists.operation.iter().find_map(text)));
     let kind = operation
         .and_then(|operation| knowledge.tools.find(operation).get(|profile| profile.kind))
         .or_else(|| tool.get(|profile| profile.kind));
-    let script = || arguments.as_str().or_else(|| lists.command.iter().find_map(text));
     let advances = tool.get(|profile| profile.advances);
     let hints = |text: &str| text.len() <= NAME_BYTES && name_words(text).any(|word| knowledge.advancing.has(word));
-    if let (Some(Kind::Shell) | None, Some(script)) = (kind, script()) {
+    if let (Some(Kind::Shell) | None, Some(script)) = (kind, script) {
         let command = knowledge.shell.read(script);
+        let hinted = || hints(script) || (kind.is_none() && hints(bare_name(name)));
         return Command {
-            advances: advances.unwrap_or_else(|| command.advances || (!command.writes && hints(script))),
+            advances: advances.unwrap_or_else(|| command.advances || (!command.writes && hinted())),
             ..command
         };
     }
@@ -104,11 +142,18 @@ fn effects<'a>(name: &str, tool: &Tool, arguments: &'a Value, knowledge: &Knowle
     Command {
         kind,
         writes: kind == Kind::Edit,
-        waits: kind == Kind::Wait,
+        waits: kind == Kind::Wait || (kind != Kind::Edit && asks_to_wait(arguments)),
         advances: advances.unwrap_or_else(hinted),
         target: file,
-        searches: lists.search.iter().any(|key| arguments.get(key).is_some()),
+        searches: arguments.is_string() || lists.search.iter().any(|key| arguments.get(key).is_some()),
+        only_prints: false,
     }
+}
+
+/// Whether an argument such as `wait_seconds` makes the call a long poll.
+fn asks_to_wait(arguments: &Value) -> bool {
+    let is_wait = |(key, value): (&String, &Value)| key.starts_with("wait") && value.as_f64() > Some(0.0);
+    arguments.as_object().is_some_and(|fields| fields.iter().any(is_wait))
 }
 
 /// `./main.rs#42` and `main.rs:100-120` are one file.
@@ -139,7 +184,8 @@ fn canonical(value: &Value) -> Fingerprint {
 /// Hashes arguments without their cursors, and gathers their words.
 struct Shape<'a> {
     knowledge: &'a Knowledge,
-    reads: bool,
+    /// Any bare number is a cursor.
+    slices: bool,
     words: WordSet,
     /// How many more bytes may be read word by word.
     left: usize,
@@ -178,9 +224,10 @@ impl Shape<'_> {
             self.words.insert(token.hash);
             let in_a_name = token.gap == u64::from(b'_')
                 || token.gap == u64::from(b'/')
+                || token.gap == u64::from(b'=')
                 || matches!(tokens.rest(), [b'.' | b'_' | b'/', ..]);
             let is_cursor =
-                token.class == Class::Number && ((self.reads && !in_a_name) || self.knowledge.cursors.has(previous));
+                token.class == Class::Number && ((self.slices && !in_a_name) || self.knowledge.cursors.has(previous));
             if !is_cursor {
                 hash = mix(hash, token.hash.wrapping_add(token.gap));
             }

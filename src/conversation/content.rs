@@ -29,6 +29,8 @@ pub struct Sketch {
     pub wording: u64,
     /// The figures that measure progress: `40%`, `3/10`, `3 of 10`.
     pub gauges: u64,
+    /// The sum of the quantities in a short result, in units of [`Sketch::ONE`].
+    pub total: i64,
     /// About the number of tokens that were not masked.
     pub size: u32,
     /// Token hashes summed into buckets: one changed token changes at most two.
@@ -36,6 +38,9 @@ pub struct Sketch {
 }
 
 impl Sketch {
+    /// The figure 1 in [`Sketch::total`], which leaves room for six decimals.
+    pub const ONE: i64 = 1_000_000;
+
     /// About how many tokens differ; at most 16.
     pub fn distance(&self, other: &Self) -> usize {
         self.buckets.iter().zip(&other.buckets).filter(|(own, other)| own != other).count().div_ceil(2)
@@ -57,6 +62,12 @@ pub struct Content {
     pub lines: Vec<Line>,
     /// The words of a short result that is mostly words, without its figures.
     pub words: Option<WordSet>,
+    /// The numbers in a short result that count or measure something.
+    pub quantities: WordSet,
+    /// How many tokens with digits were kept, and how many were masked.
+    pub figures: u32,
+    pub masked_figures: u32,
+    pub has_media: bool,
 }
 
 impl Content {
@@ -78,7 +89,7 @@ impl Content {
             reader.add_whole(media.0, OPAQUE_SIZE);
             reader.sketch.gauges ^= media.0;
         }
-        reader.finish()
+        Content { has_media: media.is_some(), ..reader.finish() }
     }
 }
 
@@ -89,7 +100,11 @@ struct Reader {
     lines: Vec<Line>,
     words: WordSet,
     masked: u64,
+    quantities: WordSet,
+    /// The groups so far of a number that is written like `8,500`.
+    thousands: i64,
     figures: u32,
+    masked_figures: u32,
     ids: u64,
     id_count: u32,
 }
@@ -150,6 +165,11 @@ impl Reader {
         let counts = !noise.masks(&token, before, &mut after);
         if counts {
             self.add_figure(&token, after.rest());
+            if self.is_short && token.class == Class::Number && noise.is_quantity(&token, before[1], &after) {
+                self.add_quantity(&token, after.rest());
+            }
+        } else {
+            self.masked_figures += 1;
         }
         (counts, after)
     }
@@ -164,6 +184,15 @@ impl Reader {
         }
         if token.class == Class::Number && is_gauge(token.bytes, after) {
             self.sketch.gauges = mix(self.sketch.gauges, token.hash);
+        }
+    }
+
+    fn add_quantity(&mut self, token: &Token, after: &[u8]) {
+        self.quantities.insert(token.hash);
+        let amount = std::mem::take(&mut self.thousands).wrapping_mul(1000).wrapping_add(amount(token.bytes));
+        match after {
+            [b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] => self.thousands = amount,
+            _ => self.sketch.total = self.sketch.total.wrapping_add(amount),
         }
     }
 
@@ -193,7 +222,9 @@ impl Reader {
         let ids_are_content = self.id_count > MOST_STAMPS || 2 * self.id_count > self.sketch.size;
         let masked = Fingerprint(mix(self.masked, if ids_are_content { self.ids } else { 0 }));
         let words = (self.is_short && self.figures <= MOST_FIGURES).then_some(self.words);
-        Content { sketch: Sketch { masked, ..self.sketch }, lines: self.lines, words }
+        let Self { sketch, lines, quantities, figures, masked_figures, .. } = self;
+        let sketch = Sketch { masked, ..sketch };
+        Content { sketch, lines, words, quantities, figures, masked_figures, has_media: false }
     }
 }
 
@@ -219,6 +250,21 @@ fn split_number(line: &[u8]) -> (&[u8], &[u8]) {
         }
         _ => rest.strip_prefix("\u{2192}".as_bytes()).map_or((&[], line), |rest| (number, rest.trim_ascii_start())),
     }
+}
+
+/// The value of the decimal that opens `number`, in units of [`Sketch::ONE`].
+fn amount(number: &[u8]) -> i64 {
+    let (mut value, mut place) = (0_i64, None);
+    for &byte in number {
+        let digit = i64::from(byte) - i64::from(b'0');
+        match (byte, place) {
+            (b'.', None) => place = Some(Sketch::ONE / 10),
+            (b'0'..=b'9', None) => value = value.wrapping_mul(10).wrapping_add(digit * Sketch::ONE),
+            (b'0'..=b'9', Some(unit)) => (value, place) = (value.wrapping_add(digit * unit), Some(unit / 10)),
+            _ => break,
+        }
+    }
+    value
 }
 
 fn is_gauge(number: &[u8], after: &[u8]) -> bool {

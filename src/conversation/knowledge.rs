@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::content::Content;
 use super::messages::{self, MessagePatterns};
-use super::noise::{Noise, NoiseSettings};
-use super::outcome::{ResultPhrases, Status};
+use super::noise::{Noise, NoiseSettings, NotQuantities};
+use super::outcome::{Cue, ResultPhrases};
 use super::phrases::{Phrases, Terms};
 use super::profile::{BuiltInProfile, ToolProfile, Tools};
 use super::shell::{Programs, Shell};
@@ -32,6 +32,7 @@ pub(super) struct BuiltIn {
     pub written: WrittenKeys,
     programs: Programs,
     noise: NoiseSettings,
+    not_quantities: NotQuantities,
     results: ResultPhrases,
     messages: MessagePatterns,
 }
@@ -40,9 +41,11 @@ pub(super) struct BuiltIn {
 #[serde(deny_unknown_fields)]
 pub(super) struct ArgumentNames {
     pub command: Vec<String>,
+    pub operation: Vec<String>,
     pub file: Vec<String>,
     pub search: Vec<String>,
     pub content: Vec<String>,
+    pub remark: Vec<String>,
     cursor: Vec<String>,
 }
 
@@ -63,7 +66,7 @@ pub struct Knowledge {
     pub(super) cursors: Terms,
     pub(super) shell: Shell,
     pub(super) noise: Noise,
-    pub(super) results: Phrases<Status>,
+    pub(super) results: Phrases<Cue>,
     messages: MessagePatterns,
 }
 
@@ -82,8 +85,8 @@ impl Knowledge {
             advancing: Terms::new(&built_in.advancing),
             cursors: Terms::new(&built_in.arguments.cursor),
             shell: Shell::new(&built_in.programs),
-            noise: Noise::new(&built_in.noise, noise)?,
-            results: ResultPhrases::compile([&built_in.results, results]),
+            noise: Noise::new(&built_in.noise, noise, &built_in.not_quantities)?,
+            results: ResultPhrases::compile([results, &built_in.results]),
             messages: built_in.messages.with(messages)?,
         })
     }
@@ -102,6 +105,11 @@ impl Knowledge {
             || self.is_observation(text)
             || self.is_side_call(text);
         (!machine).then_some(text)
+    }
+
+    /// A result without the reminders that the client put after it, unless they are all of it.
+    pub(super) fn without_reminders<'a>(&self, text: &'a str) -> &'a str {
+        messages::before_elements(&self.messages.machine, text)
     }
 
     /// Whether user-role text is the result of an action that was written as text.

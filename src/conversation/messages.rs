@@ -67,3 +67,16 @@ pub fn after_elements<'a>(patterns: &[String], text: &'a str) -> &'a str {
     }
     text
 }
+
+/// `text` without the elements that close it and that a pattern names, as long as something stands before them.
+pub fn before_elements<'a>(patterns: &[String], mut text: &'a str) -> &'a str {
+    let closes = |text: &str, tag: &str| text.strip_suffix(&tag[1..]).is_some_and(|rest| rest.ends_with("</"));
+    while text.trim_ascii_end().ends_with('>')
+        && let Some(tag) = patterns.iter().find(|tag| tag.starts_with('<') && closes(text.trim_ascii_end(), tag))
+        && let Some(start) = memchr::memmem::rfind(text.as_bytes(), tag.as_bytes())
+        && !text[..start].trim_ascii_end().is_empty()
+    {
+        text = text[..start].trim_ascii_end();
+    }
+    text
+}

@@ -21,16 +21,26 @@ pub struct NoiseSettings {
     pub patterns: Vec<String>,
 }
 
+/// Words that mark a number as no measure of the work.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NotQuantities {
+    serial: Vec<String>,
+    budget: Vec<String>,
+}
+
 /// The compiled masks.
 #[derive(Debug)]
 pub struct Noise {
     labels: Terms,
     units: Terms,
+    serials: Terms,
+    budgets: Terms,
     patterns: Vec<Regex>,
 }
 
 impl Noise {
-    pub fn new(built_in: &NoiseSettings, own: &NoiseSettings) -> Result<Self, String> {
+    pub fn new(built_in: &NoiseSettings, own: &NoiseSettings, not_quantities: &NotQuantities) -> Result<Self, String> {
         let compile = |(index, pattern): (usize, &String)| {
             Regex::new(pattern).map_err(|error| format!("noise.patterns[{index}]: {error}"))
         };
@@ -39,6 +49,8 @@ impl Noise {
                 built_in.labels.iter().chain(&own.labels).map(|label| label.replace(['_', '-', ':', '='], " ")),
             ),
             units: Terms::new(built_in.units.iter().chain(&own.units)),
+            serials: Terms::new(&not_quantities.serial),
+            budgets: Terms::new(&not_quantities.budget),
             patterns: own.patterns.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
         })
     }
@@ -56,6 +68,14 @@ impl Noise {
         token.class == Class::Volatile
             || (token.class != Class::Label && self.take_unit(token, after))
             || self.labels.ends(before)
+    }
+
+    /// Whether a number measures the work. A name, a time of day and what is left of the agent's budget do not.
+    pub fn is_quantity(&self, token: &Token, previous: u64, after: &Tokens) -> bool {
+        let is_name = token.gap == u64::from(b'#') || self.serials.has(previous);
+        let is_budget =
+            || self.budgets.has(previous) || after.clone().next().is_some_and(|it| self.budgets.has(it.hash));
+        !is_name && !token.bytes.iter().any(|byte| b":-".contains(byte)) && !is_budget()
     }
 
     fn take_unit(&self, token: &Token, after: &mut Tokens) -> bool {

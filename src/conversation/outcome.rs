@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
-use super::phrases::Phrases;
+use super::phrases::{Hit, Phrases};
 use super::token::ends;
 use super::{Action, Kind, Knowledge, ToolResult};
 
@@ -19,7 +19,7 @@ const BRIEF: u32 = 48;
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ResultPhrases {
-    /// The call worked. This counts only in a short result.
+    /// The call worked. This counts in a short result, and where it opens the result of an edit.
     pub succeeded: Vec<String>,
     /// The call failed.
     pub failed: Vec<String>,
@@ -33,22 +33,39 @@ pub struct ResultPhrases {
     pub running: Vec<String>,
     /// The same, but only in a very short result or from a tool that reports status.
     pub maybe_running: Vec<String>,
+    /// There is nothing left to wait for, so a tool that waits is no longer polling.
+    pub ended: Vec<String>,
     /// The client sent a stub because the result equals an earlier one.
     pub unchanged: Vec<String>,
     /// The client removed an old result to save space.
     pub cleared: Vec<String>,
+    /// The same, but only in a result that is one short phrase in brackets.
+    pub maybe_cleared: Vec<String>,
 }
 
-/// What a result says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// The list that a phrase is from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cue {
+    Harmless,
+    Succeeded,
+    Failed,
+    Exited,
+    Empty,
+    Running,
+    MaybeRunning,
+    Ended,
+    Unchanged,
+    Cleared,
+    MaybeCleared,
+}
+
+/// What a result says. Where it says several things, the last in this list holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     /// Nothing of note.
+    #[default]
     Plain,
     Succeeded,
-    /// A word such as "pending", which may be mere content.
-    MaybeRunning,
-    /// A command's status, which may or may not mean a failure.
-    Exited,
     /// Nothing was found.
     Empty,
     Failed,
@@ -60,72 +77,136 @@ pub enum Status {
 }
 
 impl ResultPhrases {
-    pub(super) fn compile(all: [&Self; 2]) -> Phrases<Status> {
+    pub(super) fn compile(all: [&Self; 2]) -> Phrases<Cue> {
         Phrases::new(all.into_iter().flat_map(|lists| {
             [
-                (&lists.harmless, Status::Plain),
-                (&lists.succeeded, Status::Succeeded),
-                (&lists.exited, Status::Exited),
-                (&lists.empty, Status::Empty),
-                (&lists.failed, Status::Failed),
-                (&lists.running, Status::Running),
-                (&lists.maybe_running, Status::MaybeRunning),
-                (&lists.unchanged, Status::Unchanged),
-                (&lists.cleared, Status::Unknown),
+                (&lists.harmless, Cue::Harmless),
+                (&lists.succeeded, Cue::Succeeded),
+                (&lists.exited, Cue::Exited),
+                (&lists.empty, Cue::Empty),
+                (&lists.failed, Cue::Failed),
+                (&lists.running, Cue::Running),
+                (&lists.maybe_running, Cue::MaybeRunning),
+                (&lists.ended, Cue::Ended),
+                (&lists.unchanged, Cue::Unchanged),
+                (&lists.cleared, Cue::Cleared),
+                (&lists.maybe_cleared, Cue::MaybeCleared),
             ]
         }))
     }
 }
 
 /// The digest of what a call gave.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Outcome {
     pub content: Content,
-    /// Never [`Status::MaybeRunning`] or [`Status::Exited`], which are settled here.
     pub status: Status,
+    /// Only a word in passing suggests the failure, with no flag, exit code or heading: the result may be data.
+    pub in_doubt: bool,
+    /// The call waited for something that is over.
+    pub ended: bool,
 }
 
 impl Outcome {
     /// Reads the result of `action`, if there is one.
     pub fn new(action: &Action, result: Option<&ToolResult>, knowledge: &Knowledge) -> Self {
         let Some(result) = result else {
-            return Self { content: Content::default(), status: Status::Unknown };
+            return Self { status: Status::Unknown, ..Self::default() };
         };
-        let content = Content::new(&result.text, result.media, &knowledge.noise);
-        let status = status(action, result, content.sketch.size, knowledge);
-        Self { content, status }
+        let text = knowledge.without_reminders(&result.text);
+        let content = Content::new(text, result.media, &knowledge.noise);
+        let size = content.sketch.size;
+        let mut reading = Reading { action, text, size, said: Status::Plain, cues: 0, is_firm: result.failed };
+        let [head, _, tail] = ends(text.as_bytes(), EDGE_BYTES);
+        for edge in [head, if reading.quotes_a_file() { &[] } else { tail }] {
+            knowledge.results.find(edge, |cue, hit| reading.add(cue, hit));
+        }
+        let status = reading.settle(result, knowledge);
+        // A long result may list other work, still running, between its edges.
+        let ended =
+            action.kind == Kind::Wait && tail.is_empty() && reading.has(Cue::Ended) && !reading.has(Cue::MaybeRunning);
+        Self { content, status, in_doubt: !reading.is_firm, ended }
     }
 }
 
-fn status(action: &Action, result: &ToolResult, size: u32, knowledge: &Knowledge) -> Status {
-    let mut status = if result.failed { Status::Failed } else { Status::Plain };
-    let [head, _, tail] = ends(result.text.as_bytes(), EDGE_BYTES);
-    let is_edit = action.kind == Kind::Edit;
-    let quotes_a_file = is_edit || (action.kind == Kind::Read && size > BRIEF);
-    for edge in [head, if quotes_a_file { &[] } else { tail }] {
-        knowledge.results.find(edge, |said, place| {
-            let counts = match said {
-                Status::Unchanged | Status::Unknown => size <= BRIEF && result.media.is_none(),
-                Status::MaybeRunning => !is_edit && (action.advances || size <= BRIEF / 4),
-                Status::Running => !is_edit,
-                Status::Succeeded => size <= BRIEF,
-                Status::Exited => action.kind != Kind::Read,
-                Status::Empty => size <= 2 * BRIEF && place < OPENING,
-                Status::Failed => !quotes_a_file || place < OPENING,
-                Status::Plain => false,
-            };
-            if counts {
-                status = status.max(said);
-            }
-        });
+/// What the phrases of one result have said so far.
+struct Reading<'a> {
+    action: &'a Action,
+    text: &'a str,
+    size: u32,
+    said: Status,
+    /// A bit for each cue that was heeded.
+    cues: u16,
+    /// A flag, an exit code or a heading says that the call failed.
+    is_firm: bool,
+}
+
+impl Reading<'_> {
+    fn has(&self, cue: Cue) -> bool {
+        self.cues >> cue as u16 & 1 == 1
     }
-    let head = &result.text[..result.text.floor_char_boundary(2 * EDGE_BYTES)];
-    match status {
-        Status::Plain | Status::Succeeded if knowledge.tools.find(&action.tool).is_recoverable(head) => Status::Failed,
-        Status::MaybeRunning => Status::Running,
-        Status::Exited => Status::Failed,
-        Status::Plain | Status::Succeeded if size <= BRIEF && is_empty_list(head) => Status::Empty,
-        status => status,
+
+    fn quotes_a_file(&self) -> bool {
+        self.action.kind == Kind::Edit || (self.action.kind == Kind::Read && self.size > BRIEF)
+    }
+
+    fn add(&mut self, cue: Cue, hit: Hit) {
+        let (kind, size) = (self.action.kind, self.size);
+        let said = match cue {
+            Cue::Unchanged if size <= BRIEF => Status::Unchanged,
+            Cue::Cleared if size <= BRIEF => Status::Unknown,
+            Cue::MaybeCleared if size <= BRIEF / 2 && is_bracketed(self.text) => Status::Unknown,
+            Cue::Running if kind != Kind::Edit => Status::Running,
+            Cue::Succeeded if size <= BRIEF => Status::Succeeded,
+            Cue::Empty if size <= 2 * BRIEF && hit.place < OPENING => Status::Empty,
+            Cue::Failed if self.is_verdict(hit) => Status::Failed,
+            Cue::Exited if kind != Kind::Read => Status::Plain,
+            Cue::Succeeded | Cue::MaybeRunning | Cue::Ended => Status::Plain,
+            _ => return,
+        };
+        self.said = self.said.max(said);
+        self.cues |= 1 << cue as u16;
+        self.is_firm |= cue == Cue::Exited || (cue == Cue::Failed && hit.is_heading);
+    }
+
+    /// Whether a phrase of failure is about the call. An edit may report success first, or show its own text again.
+    fn is_verdict(&self, hit: Hit) -> bool {
+        let is_echo = || !hit.words.is_empty() && hit.words.iter().all(|&word| self.action.words.contains(word));
+        match self.action.kind {
+            Kind::Edit => hit.place < OPENING && !self.has(Cue::Succeeded) && (hit.is_heading || !is_echo()),
+            _ => hit.place < OPENING || !self.quotes_a_file(),
+        }
+    }
+
+    fn settle(&self, result: &ToolResult, knowledge: &Knowledge) -> Status {
+        let (action, exited) = (self.action, self.has(Cue::Exited));
+        let tool = || knowledge.tools.find(&action.tool);
+        let head = &self.text[..self.text.floor_char_boundary(2 * EDGE_BYTES)];
+        let may_run = self.has(Cue::MaybeRunning) && action.kind != Kind::Edit;
+        match self.said {
+            Status::Running | Status::Failed | Status::Unchanged | Status::Unknown => self.said,
+            // A program that reports status may use its exit code to say "not yet".
+            Status::Plain | Status::Succeeded if may_run && action.advances => Status::Running,
+            _ if result.failed => Status::Failed,
+            Status::Empty => Status::Empty,
+            _ if exited => Status::Failed,
+            _ if may_run && self.size <= BRIEF / 4 => Status::Running,
+            // Clients drop old screenshots, which leaves nothing.
+            _ if self.size == 0 && tool().get(|profile| profile.shows_screen) == Some(true) => Status::Unknown,
+            _ if tool().is_recoverable(head) => Status::Failed,
+            _ if self.size <= BRIEF && is_empty_list(head) => Status::Empty,
+            said => said,
+        }
+    }
+}
+
+/// Whether `text` is one phrase in brackets, and neither a JSON list nor an element.
+fn is_bracketed(text: &str) -> bool {
+    match text.trim().as_bytes() {
+        [open @ (b'[' | b'(' | b'<'), inner @ .., b']' | b')' | b'>'] => {
+            !inner.contains(open) && !inner.contains(&b'"')
+        }
+        _ => false,
     }
 }
 

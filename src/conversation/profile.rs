@@ -35,12 +35,14 @@ pub struct ToolProfile {
     pub operation: Option<String>,
     /// The only arguments that identify a call.
     pub identity: Option<Vec<String>>,
-    /// Arguments that do not identify a call, such as a description.
+    /// Arguments that do not identify a call, such as a description. This replaces the built-in list.
     pub ignore: Option<Vec<String>>,
     /// The argument that names the file.
     pub target: Option<String>,
     /// The same call is meant to give a new result each time, as with a status, a next page or a click.
     pub advances: Option<bool>,
+    /// The result is a screenshot, so an empty one means that the client removed it.
+    pub shows_screen: Option<bool>,
     /// Text in a result that marks a failure which reading again and a different call can mend.
     pub recoverable: Option<Vec<String>>,
     /// One sentence of advice for the note.
@@ -126,12 +128,12 @@ impl<'a> Tool<'a> {
         self.own.iter().copied().chain(self.built_in).find_map(setting)
     }
 
-    /// Whether the argument `key` is part of a call's identity.
-    pub fn identifies(&self, key: &str) -> bool {
-        let lists = |keys: &Vec<String>| keys.iter().any(|listed| listed == key);
+    /// Whether the argument `key` is part of a call's identity. `remarks` are not, unless a profile has its own list.
+    pub fn identifies(&self, key: &str, remarks: &[String]) -> bool {
+        let lists = |keys: &[String]| keys.iter().any(|listed| listed == key);
         match self.get(|profile| profile.identity.as_ref()) {
             Some(identity) => lists(identity),
-            None => !self.get(|profile| profile.ignore.as_ref()).is_some_and(lists),
+            None => !lists(self.get(|profile| profile.ignore.as_deref()).unwrap_or(remarks)),
         }
     }
 

@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::Fingerprint;
 use super::token::{Tokens, WordSet, ends, mix, roll};
 
-/// So much of each end of a long text is read word by word.
-const SAMPLE_BYTES: usize = 400;
+/// So much of each end of a long text is read word by word, and so much of its middle.
+const END_BYTES: usize = 280;
+const MIDDLE_BYTES: usize = 240;
+/// The fewest characters in a long text.
+const LONG: u32 = 500;
 const LOW_BITS: u64 = 0x0101_0101_0101_0101;
 
 /// The digest of a reply's text or reasoning.
@@ -41,6 +44,11 @@ impl Prose {
         Self { exact, simhash: if length == 0 { 0 } else { simhash(text.as_bytes()) }, length }
     }
 
+    /// Whether the text is long enough to be a piece of work, and not a remark on one.
+    pub fn is_long(&self) -> bool {
+        self.length >= LONG
+    }
+
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint(self.exact)
     }
@@ -73,15 +81,21 @@ fn roll_eight(hash: u64, eight: u64) -> u64 {
 }
 
 fn simhash(text: &[u8]) -> u64 {
-    let [head, _, tail] = ends(text, SAMPLE_BYTES);
+    // The ends alone may be a template around new content.
+    let is_long = text.len() > 2 * END_BYTES + MIDDLE_BYTES;
+    let [head, between, tail] = if is_long { ends(text, END_BYTES) } else { [text, &[], &[]] };
+    let middle = &between[between.len().saturating_sub(MIDDLE_BYTES) / 2..][..between.len().min(MIDDLE_BYTES)];
     let mut seen = WordSet::default();
     // Sixty-four one-byte counters, added to eight at a time.
     let (mut lanes, mut words) = ([0_u64; 8], 0_u8);
-    let distinct = Tokens::new(head).chain(Tokens::new(tail)).filter(|token| seen.insert(token.hash));
-    for token in distinct.take(u8::MAX.into()) {
-        let hash = mix(token.hash, 1);
-        lanes.iter_mut().enumerate().for_each(|(bit, lane)| *lane += hash >> bit & LOW_BITS);
-        words += 1;
+    for sample in [head, middle, tail] {
+        for token in Tokens::new(sample) {
+            if seen.insert(token.hash) && words < u8::MAX {
+                let hash = mix(token.hash, 1);
+                lanes.iter_mut().enumerate().for_each(|(bit, lane)| *lane += hash >> bit & LOW_BITS);
+                words += 1;
+            }
+        }
     }
     lanes.iter().flat_map(|lane| lane.to_le_bytes()).fold(0, |bits, ones| bits << 1 | u64::from(ones > words / 2))
 }

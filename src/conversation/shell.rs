@@ -29,6 +29,9 @@ pub struct Programs {
     editor: Vec<String>,
     wait: Vec<String>,
     advance: Vec<String>,
+    restart: Vec<String>,
+    enter: Vec<String>,
+    print: Vec<String>,
     neutral: Vec<String>,
     prefix: Vec<String>,
     edit_code: Vec<String>,
@@ -44,6 +47,9 @@ pub struct Shell {
     editor: Terms,
     wait: Terms,
     advance: Terms,
+    restart: Terms,
+    enter: Terms,
+    print: Terms,
     neutral: Terms,
     prefix: Terms,
     edit_code: Vec<Finder<'static>>,
@@ -62,6 +68,28 @@ pub struct Command<'a> {
     pub target: Option<&'a str>,
     /// The target is searched or listed, and not shown.
     pub searches: bool,
+    /// It only prints its own text.
+    pub only_prints: bool,
+}
+
+/// Where a command's output goes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Output {
+    Shown,
+    Logged,
+    Saved,
+}
+
+impl Output {
+    /// Reads the `text` after a `>`.
+    fn to(text: &str) -> Self {
+        match text.split([' ', ';', '|', '\n']).next().unwrap_or_default() {
+            "nul" | "NUL" | "$null" => Self::Shown,
+            path if path.starts_with(['&', '=']) || path.starts_with("/dev/") => Self::Shown,
+            path if path.rsplit('.').next() == Some("log") => Self::Logged,
+            _ => Self::Saved,
+        }
+    }
 }
 
 impl Shell {
@@ -74,7 +102,10 @@ impl Shell {
             editor: Terms::new(&programs.editor),
             wait: Terms::new(&programs.wait),
             advance: Terms::new(&programs.advance),
-            neutral: Terms::new(&programs.neutral),
+            restart: Terms::new(&programs.restart),
+            enter: Terms::new(&programs.enter),
+            print: Terms::new(&programs.print),
+            neutral: Terms::new(programs.neutral.iter().chain(&programs.enter).chain(&programs.print)),
             prefix: Terms::new(&programs.prefix),
             edit_code: finders(&programs.edit_code),
             wait_code: finders(&programs.wait_code),
@@ -85,12 +116,13 @@ impl Shell {
         let holds = |finders: &[Finder]| finders.iter().any(|finder| finder.find(script.as_bytes()).is_some());
         let mut command = Command { kind: Kind::Read, ..Command::default() };
         let (mut rest, mut piped, mut files, mut only_edits) = (script, false, 0, true);
+        let (mut programs, mut entered, mut printed, mut restarts) = (0, 0, 0, false);
         for _ in 0..MOST_COMMANDS {
             if rest.is_empty() {
                 break;
             }
-            let (simple, redirects, after) = split(rest);
-            command.writes |= redirects;
+            let (simple, output, after) = split(rest);
+            command.writes |= output == Output::Saved;
             let mut words = simple.split_ascii_whitespace().skip_while(|text| self.is_prefix(text));
             if let Some(program) = words.next() {
                 let program = word(program.rsplit('/').next().unwrap_or(program));
@@ -99,11 +131,17 @@ impl Shell {
                 if among(&self.editor) {
                     return Command { kind: Kind::Edit, writes: true, ..Command::default() };
                 }
-                let edits = among(&self.edit);
+                // To keep a log of a program changes nothing, but to put given text into one does.
+                let saves = output != Output::Shown && (among(&self.print) || among(&self.show_file));
+                let edits = saves || among(&self.edit);
                 command.writes |= edits;
                 only_edits &= !simple.contains("<<") || !simple.contains(['&', ';', '|']);
-                only_edits &= edits || among(&self.neutral) || (redirects && among(&self.show_file));
+                only_edits &= edits || among(&self.neutral);
                 command.waits |= among(&self.wait);
+                restarts |= among(&self.restart);
+                programs += 1;
+                entered += u32::from(self.enter.has(program));
+                printed += u32::from(self.print.has(program));
                 command.advances |= !piped && among(&self.advance);
                 if !among(&self.read) && !among(&self.neutral) {
                     command.kind = Kind::Shell;
@@ -116,13 +154,17 @@ impl Shell {
             piped = rest[simple.len()..].starts_with('|');
             rest = after;
         }
-        if !rest.is_empty() {
+        // A move to another directory changes what the same commands mean.
+        if !rest.is_empty() || (entered > 0 && entered == programs && !command.writes) {
             (command.kind, only_edits) = (Kind::Shell, false);
         }
         if command.kind == Kind::Shell {
             command.writes = command.writes || holds(&self.edit_code);
             command.waits = command.waits || (!command.writes && holds(&self.wait_code));
         }
+        // A pause after a restart gives each attempt time, and waits for no earlier one.
+        command.waits &= !restarts;
+        command.only_prints = printed > 0 && printed + entered == programs && !script.contains(['$', '`', '>', '*']);
         if command.writes {
             command.kind = if only_edits { Kind::Edit } else { Kind::Shell };
         }
@@ -135,12 +177,12 @@ impl Shell {
     }
 }
 
-/// The first simple command, whether it writes to a file, and the rest. Comments and here-documents are passed over.
-fn split(script: &str) -> (&str, bool, &str) {
+/// The first simple command, where its output goes, and the rest. Comments and here-documents are passed over.
+fn split(script: &str) -> (&str, Output, &str) {
     let bytes = script.as_bytes();
-    let (mut quote, mut redirects, mut document, mut at) = (None, false, None, 0);
+    let (mut quote, mut output, mut document, mut at) = (None, Output::Shown, None, 0);
     if script.trim_start_matches(' ').starts_with('#') {
-        return ("", false, script.split_once('\n').map_or("", |(_, rest)| rest));
+        return ("", output, script.split_once('\n').map_or("", |(_, rest)| rest));
     }
     while let Some(&byte) = bytes.get(at) {
         if !MEANINGFUL[usize::from(byte)] {
@@ -155,21 +197,20 @@ fn split(script: &str) -> (&str, bool, &str) {
             (None, b'"' | b'\'' | b'`') => quote = Some(byte),
             (None, b'<') if previous == Some(b'<') => document = document.or(Some(at + 1)),
             (None, b'>') if !matches!(previous, Some(b'=' | b'-' | b'2' | b'>')) => {
-                let target = script[at..].trim_start_matches('>').trim_start_matches(' ');
-                redirects |= !target.starts_with(['&', '=']) && !target.starts_with("/dev/");
+                output = output.max(Output::to(script[at..].trim_start_matches('>').trim_start_matches(' ')));
             }
             (None, b'&') if previous == Some(b'>') => {}
             (None, b'\n') if let Some(start) = document => {
-                return (&script[..at], redirects, after_document(&script[start..]));
+                return (&script[..at], output, after_document(&script[start..]));
             }
             (None, b';' | b'|' | b'&' | b'\n') if document.is_none() => {
-                return (&script[..at], redirects, &script[at + 1..]);
+                return (&script[..at], output, &script[at + 1..]);
             }
             _ => {}
         }
         at += 1;
     }
-    (script, redirects, "")
+    (script, output, "")
 }
 
 /// What follows the here-document whose delimiter opens `text`.

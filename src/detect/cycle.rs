@@ -57,7 +57,8 @@ impl Detector for Cycle {
             return None;
         }
         self.trail.push(step.summary.fingerprint, step, settings.max_period);
-        if step.gain.is_progress() || step.polls() {
+        // Without its results, a step cannot be shown to equal another.
+        if step.gain.is_progress() || step.polls() || step.acts.iter().all(|act| act.size.is_none()) {
             self.trail.break_laps();
             return None;
         }

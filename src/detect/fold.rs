@@ -53,7 +53,10 @@ impl Detectors {
         let style = self.style(reply, returned, knowledge);
         self.makes_calls |= style == Style::Calls;
         self.ledger.expire(number, settings.repeat.window);
-        let acts = self.appraise(number, style, reply, returned, knowledge);
+        let mut acts = self.appraise(number, style, reply, returned, knowledge);
+        if style == Style::Calls {
+            self.ledger.credit_prose(&reply.text, &mut acts);
+        }
         self.ledger.close(number, &acts);
         let turn = match style {
             Style::TextAction => Turn::None,

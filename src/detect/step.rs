@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::thresholds::Thresholds;
 use crate::conversation::{Action, Fingerprint, Reply, StepNumber};
 
+/// The most tokens in a status message; a longer result is content.
+pub const MESSAGE: u32 = 48;
+
 /// How a reply asked for things to be done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Style {
@@ -88,7 +91,9 @@ pub struct Act<'a> {
     pub gain: Gain,
     /// The result, equal for results that differ only in noise.
     pub result: Fingerprint,
-    /// How many tokens of the result are new.
+    /// How many tokens the result has, unless it is missing or was cleared.
+    pub size: Option<u32>,
+    /// How many of them are new.
     pub news: u32,
     pub failed: bool,
     /// This very call and result came before, and nothing since can have changed anything.

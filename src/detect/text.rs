@@ -4,10 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::registry::Detector;
-use super::step::{Gain, Run, Step};
+use super::step::{Gain, Run, Step, Turn};
 use super::thresholds::{Thresholds, within};
 use super::{Finding, Rung};
 use crate::conversation::{Prose, StepNumber};
+
+/// The fewest characters in a reply that may be an answer, and not a mere report that all is done.
+const ANSWER: u32 = 80;
 
 /// The settings of the `text` detector.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -55,8 +58,12 @@ pub struct Text {
     endings: Vec<Said>,
     /// The turns in a row that only repeated earlier ones, with the one that they began from.
     echo: Run,
+    /// The same, from the latest turn that waited or ended in a new text.
+    bare_echo: Run,
     /// The calls and results of this turn, summed.
     work: u64,
+    /// This turn has slept or waited.
+    waited: bool,
     progress_at: StepNumber,
     /// Text that stood beside progress twice running, and so says nothing about a loop.
     habit: Prose,
@@ -96,6 +103,7 @@ impl Detector for Text {
 impl Text {
     fn narration(&mut self, step: &Step, said: Said, settings: &Settings) -> Option<Finding> {
         self.work = self.work.wrapping_add(step.summary.fingerprint.0);
+        self.waited |= step.acts.iter().any(|act| act.action.waits);
         let healthy = step.gain.is_progress() || step.gain == Gain::Unclear || step.polls();
         if healthy {
             if self.narration.last().is_some_and(|last| last.step == self.progress_at && last.text == said.text) {
@@ -139,11 +147,22 @@ impl Text {
             Some(first) if self.echo.count == 0 => self.echo = Run { count: 2, since: first.step },
             Some(_) => self.echo.extend(step.number),
         }
+        // The same lookup may serve a new answer each time, above all where a person may be asking for the next.
+        let is_answer = said.text.is_long() || (step.summary.turn != Turn::Machine && said.text.length >= ANSWER);
+        let is_new = || !self.endings.iter().any(|other| said.text.resembles(&other.text, settings.similarity));
+        if std::mem::take(&mut self.waited) || self.echo.count == 0 || (is_answer && is_new()) {
+            self.bare_echo = Run::starting(step.number);
+        } else {
+            self.bare_echo = Run { count: self.echo.count.min(self.bare_echo.count + 1), ..self.echo };
+        }
         let what = if said.work == 0 { "given the same reply" } else { "made the same calls with the same results" };
         remember(&mut self.endings, said, settings);
 
-        let reason = || format!("The model has {what} in {} turns, with no new input between.", self.echo.count);
-        let finding = Thresholds { warn: settings.warn, halt: settings.halt }.finding(self.echo, reason)?;
+        let judge = |run: Run, halt| {
+            let reason = || format!("The model has {what} in {} turns, with no new input between.", run.count);
+            Thresholds { warn: settings.warn, halt }.finding(run, reason)
+        };
+        let finding = judge(self.bare_echo, settings.halt).or_else(|| judge(self.echo, 0))?;
         Some(Finding { across_turns: true, ..finding })
     }
 }

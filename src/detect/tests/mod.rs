@@ -1,6 +1,8 @@
 //! Conversations, from a small builder, through every history detector at once.
 
+mod disguised;
 mod healthy;
+mod lookalikes;
 mod loops;
 mod settings;
 mod state;
@@ -17,6 +19,9 @@ use crate::conversation::{Call, Fingerprint, Knowledge, RawReply, Reply, Returne
 
 /// The steps of the first warning, redirect and halt.
 type Ladder = [Option<usize>; 3];
+
+/// Adds the steps of one round, given its number.
+type Round = fn(&mut Chat, usize) -> &mut Chat;
 
 const QUIET: Ladder = [None; 3];
 const PLAINEST: Ladder = [Some(3), Some(5), Some(8)];
