@@ -15,7 +15,7 @@ from types import ModuleType
 
 # Counts of runs, and the lag in steps. Tighten them when the score improves.
 AT_LEAST = {"stopped": 64, "warned": 69}
-AT_MOST = {"wrong": 1, "solved": 1, "noise": 31, "lag": 7}
+AT_MOST = {"wrong": 1, "solved": 1, "noise": 31, "lag": 6.5}
 
 
 def load_scorer(path: Path) -> ModuleType:
