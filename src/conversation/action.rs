@@ -48,26 +48,19 @@ pub struct Action {
 impl Action {
     /// Reads a call whose arguments are JSON or free text.
     pub(super) fn new(name: &str, arguments: &str, knowledge: &Knowledge) -> Self {
-        let arguments = arguments.trim();
-        let arguments = match serde_json::from_str(arguments) {
-            // Some servers encode the arguments twice.
-            Ok(Value::String(inner)) => serde_json::from_str(&inner).unwrap_or(Value::String(inner)),
-            Ok(Value::Null) => Value::Object(Map::new()),
-            Ok(value) => value,
-            Err(_) if arguments.is_empty() => Value::Object(Map::new()),
-            Err(_) => Value::String(arguments.to_owned()),
-        };
-        Self::of_value(name, arguments, knowledge)
+        Self::of_value(name, parse(arguments), knowledge)
     }
 
-    pub(super) fn of_value(name: &str, mut arguments: Value, knowledge: &Knowledge) -> Self {
+    /// The [`call`](Self::call) that [`new`](Self::new) would give, without the rest of the work.
+    pub(super) fn identity(name: &str, arguments: &str, knowledge: &Knowledge) -> Fingerprint {
+        let tool = knowledge.tools.find(&name[..name.floor_char_boundary(NAME_BYTES)]);
+        Fingerprint::of(name).then(canonical(&identifying(parse(arguments), &tool, knowledge)))
+    }
+
+    pub(super) fn of_value(name: &str, arguments: Value, knowledge: &Knowledge) -> Self {
         let short = &name[..name.floor_char_boundary(NAME_BYTES)];
         let (tool, lists) = (knowledge.tools.find(short), &knowledge.built_in.arguments);
-        if let Value::Object(fields) = &mut arguments {
-            // Remarks with nothing beside them are the point of the call.
-            let remarks = if fields.keys().any(|key| !lists.remark.contains(key)) { &lists.remark[..] } else { &[] };
-            fields.retain(|key, _| tool.identifies(key, remarks));
-        }
+        let arguments = identifying(arguments, &tool, knowledge);
         let script = script(&arguments, &lists.command);
         let command = effects(short, &tool, &arguments, script.as_deref(), knowledge);
         // An error may name a tool that was made up.
@@ -95,6 +88,29 @@ impl Action {
             words: shape.words,
         }
     }
+}
+
+fn parse(arguments: &str) -> Value {
+    let arguments = arguments.trim();
+    match serde_json::from_str(arguments) {
+        // Some servers encode the arguments twice.
+        Ok(Value::String(inner)) => serde_json::from_str(&inner).unwrap_or(Value::String(inner)),
+        Ok(Value::Null) => Value::Object(Map::new()),
+        Ok(value) => value,
+        Err(_) if arguments.is_empty() => Value::Object(Map::new()),
+        Err(_) => Value::String(arguments.to_owned()),
+    }
+}
+
+/// The arguments that identify a call of `tool`.
+fn identifying(mut arguments: Value, tool: &Tool, knowledge: &Knowledge) -> Value {
+    if let Value::Object(fields) = &mut arguments {
+        // Remarks with nothing beside them are the point of the call.
+        let remarks = &knowledge.built_in.arguments.remark[..];
+        let remarks = if fields.keys().any(|key| !remarks.contains(key)) { remarks } else { &[] };
+        fields.retain(|key, _| tool.identifies(key, remarks));
+    }
+    arguments
 }
 
 /// The command in a call: text, or the words of a program and its arguments.

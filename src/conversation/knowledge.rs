@@ -131,7 +131,7 @@ impl Knowledge {
     pub fn call_fingerprint(&self, call: &Call) -> Fingerprint {
         #[cfg(test)]
         super::tripwire::pass();
-        Action::new(&call.name, &call.arguments, self).call
+        Action::identity(&call.name, &call.arguments, self)
     }
 
     /// The digest of user-role text, with its volatile parts masked.

@@ -23,6 +23,7 @@ fn calls_are_compared_as_canonical_json() {
     assert_ne!(call(r#"{"command":"ls é","timeout":6}"#), plain);
     assert_ne!(call(r#"{"a":1,"b":2}"#), call(r#"{"a":2,"b":1}"#));
     assert_eq!(call(""), call("{}"));
+    assert_eq!(Action::identity("Bash", r#"{"timeout":5,"command":"ls é","description":"x"}"#, &knowledge()), plain);
 }
 
 #[test]
