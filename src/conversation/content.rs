@@ -31,6 +31,8 @@ pub struct Sketch {
     pub gauges: u64,
     /// The sum of the quantities in a short result, in units of [`Sketch::ONE`].
     pub total: i64,
+    /// There are several quantities, or one that is named as an amount.
+    pub measures: bool,
     /// About the number of tokens that were not masked.
     pub size: u32,
     /// Token hashes summed into buckets: one changed token changes at most two.
@@ -167,6 +169,7 @@ impl Reader {
             self.add_figure(&token, after.rest());
             if self.is_short && token.class == Class::Number && noise.is_quantity(&token, before[1], &after) {
                 self.add_quantity(&token, after.rest());
+                self.sketch.measures |= noise.names_amount(before[1], after.rest());
             }
         } else {
             self.masked_figures += 1;
@@ -190,9 +193,11 @@ impl Reader {
     fn add_quantity(&mut self, token: &Token, after: &[u8]) {
         self.quantities.insert(token.hash);
         let amount = std::mem::take(&mut self.thousands).wrapping_mul(1000).wrapping_add(amount(token.bytes));
-        match after {
-            [b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] => self.thousands = amount,
-            _ => self.sketch.total = self.sketch.total.wrapping_add(amount),
+        if let [b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] = after {
+            self.thousands = amount;
+        } else {
+            self.sketch.measures |= self.sketch.total != 0;
+            self.sketch.total = self.sketch.total.wrapping_add(amount);
         }
     }
 

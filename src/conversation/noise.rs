@@ -27,6 +27,7 @@ pub struct NoiseSettings {
 pub struct NotQuantities {
     serial: Vec<String>,
     budget: Vec<String>,
+    unless_after: Vec<String>,
 }
 
 /// The compiled masks.
@@ -36,6 +37,7 @@ pub struct Noise {
     units: Terms,
     serials: Terms,
     budgets: Terms,
+    amounts: Terms,
     patterns: Vec<Regex>,
 }
 
@@ -51,6 +53,7 @@ impl Noise {
             units: Terms::new(built_in.units.iter().chain(&own.units)),
             serials: Terms::new(&not_quantities.serial),
             budgets: Terms::new(&not_quantities.budget),
+            amounts: Terms::new(&not_quantities.unless_after),
             patterns: own.patterns.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
         })
     }
@@ -76,6 +79,11 @@ impl Noise {
         let is_budget =
             || self.budgets.has(previous) || after.clone().next().is_some_and(|it| self.budgets.has(it.hash));
         !is_name && !token.bytes.iter().any(|byte| b":-".contains(byte)) && !is_budget()
+    }
+
+    /// Whether the words around a quantity say what it is an amount of.
+    pub fn names_amount(&self, previous: u64, after: &[u8]) -> bool {
+        matches!(after, [b' ', b'A'..=b'Z' | b'a'..=b'z' | 0x80.., ..]) || self.amounts.has(previous)
     }
 
     fn take_unit(&self, token: &Token, after: &mut Tokens) -> bool {

@@ -57,7 +57,8 @@ impl Usual {
     }
 }
 
-/// How the figures in one call's results have been moving. Noise goes up and down, or counts the steps.
+/// How the figures in one call's results have been moving. Noise goes up and down, counts the steps, or is a lone
+/// figure that rises.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Trend {
     total: i64,
@@ -65,7 +66,8 @@ pub struct Trend {
     /// The moves in that direction, in a row.
     moves: u8,
     has_turned: bool,
-    is_still: bool,
+    /// The latest result shows no move, or none that says anything.
+    is_idle: bool,
 }
 
 impl Trend {
@@ -79,7 +81,7 @@ impl Trend {
         let changed = i64::try_from(result.distance(&usual.result).max(1)).unwrap_or(1);
         let counts_steps =
             change % Sketch::ONE == 0 && (1..=changed * i64::from(steps)).contains(&(change / Sketch::ONE));
-        self.is_still = change == 0;
+        self.is_idle = change == 0 || (change > 0 && !result.measures);
         if counts_steps {
             self.moves = 0;
         } else if change != 0 {
@@ -91,6 +93,6 @@ impl Trend {
 
     /// Whether the latest result has carried a trend on.
     pub fn holds(self) -> bool {
-        !self.is_still && self.moves >= if self.has_turned { 2 * TREND } else { TREND }
+        !self.is_idle && self.moves >= if self.has_turned { 2 * TREND } else { TREND }
     }
 }

@@ -45,6 +45,14 @@ fn quantity_that_keeps_moving_one_way_is_progress() {
 }
 
 #[test]
+fn lone_rising_figure_is_progress_only_as_a_named_amount() {
+    assert_quiet(&[|chat, n| chat.call("migrate", &json!({}), &json!({"processed": 500 * n}).to_string())]);
+    let ticking: Round =
+        |chat, n| chat.call("sync", &json!({}), &json!({"result": "no change", "ticks": 113 * n}).to_string());
+    assert_eq!(chat().times(9, ticking).ladder(), PLAINEST);
+}
+
+#[test]
 fn grid_of_figures_that_changes_is_progress() {
     assert_quiet(&[|chat, n| chat.call("play", &json!({}), &format!("2 4 8 {}\n0 0 2 4\n8 2 0 0", n * 7 % 23))]);
 }

@@ -19,7 +19,7 @@ async fn state_folder_of_version_1_opens() {
     let state = launch.home().join(".local/state/loopfuse");
     fs::create_dir_all(state.join("checkpoints")).unwrap();
     fs::write(state.join("emergency-stop.json"), include_bytes!("v1/emergency-stop.json")).unwrap();
-    fs::write(state.join("checkpoints/8835d98b79f4add4.checkpoints"), include_bytes!("v1/run.checkpoints")).unwrap();
+    fs::write(state.join("checkpoints/bba0c1aba6b86b88.checkpoints"), include_bytes!("v1/run.checkpoints")).unwrap();
     let proxy = launch.start();
 
     assert_batch_is_stopped(&proxy).await;
