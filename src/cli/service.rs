@@ -10,7 +10,7 @@ use super::Failure;
 use crate::config::{Live, Snapshot};
 use crate::store::Store;
 use crate::telemetry::Metrics;
-use crate::{detect, proxy};
+use crate::{detect, policy, proxy};
 
 /// Connections that may wait to be accepted, so that a fleet can reconnect all at once.
 const BACKLOG: u32 = 4096;
@@ -45,7 +45,7 @@ impl Service {
 /// Shows a snapshot's hash and policies in the metrics.
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
     metrics.config_loaded(snapshot.hash);
-    metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, crate::policy::RULE_NAMES].concat());
+    metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, policy::RULE_NAMES].concat());
 }
 
 /// Runs `task` on this thread. Traffic is relayed by the proxy's own workers.

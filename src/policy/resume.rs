@@ -39,7 +39,7 @@ impl Folded {
 
     /// Folds the whole of `request`, unless it has no reply yet: such a history can have no verdict.
     pub fn once_begun(request: &Request<'_>, rules: Rules<'_>) -> Option<Self> {
-        let mut steps = Steps::new(request, 0);
+        let mut steps = Some(Steps::new(request, 0)).filter(|steps| steps.items_left() > 1)?;
         let first = steps.next().filter(|first| first.reply.is_some() || !steps.is_done())?;
         Some(Self::run(Fold::default(), Some(first), steps, rules))
     }

@@ -14,6 +14,7 @@ use super::guard::unless_panic;
 use super::headers;
 use super::watchdog::Watchdog;
 use crate::policy::{Gate, GatePlan, Hold, Passed};
+use crate::wire::Fault;
 
 /// A reply that is being read. Dropping it closes the upstream.
 pub struct Attempt {
@@ -105,7 +106,7 @@ impl Attempt {
     }
 
     /// Whether an error event can follow the bytes that have left.
-    pub fn error_event(&self, fault: &crate::wire::Fault<'_>) -> Option<Bytes> {
+    pub fn error_event(&self, fault: &Fault<'_>) -> Option<Bytes> {
         let gate = self.gate.as_ref().filter(|gate| gate.is_stream() != Some(false))?;
         (!self.verbatim || self.decoder.is_none()).then(|| gate.error_event(fault))
     }

@@ -10,7 +10,7 @@ use super::failure::Failure;
 use super::judge::INLINE_BYTES;
 use super::watchdog::Watchdog;
 use super::{guard, record, relay, respond};
-use crate::detect::Rung;
+use crate::detect::{Finding, Rung};
 use crate::policy::{self, Passed};
 use crate::telemetry::Outcome;
 
@@ -119,6 +119,6 @@ fn observe(case: &Case, passed: &Passed) {
     {
         case.shared().activity.with(case.conversation, |seen| seen.blocked(&case.fold));
         let rung = if case.bursting.blocks_left <= 1 { Rung::Halt } else { Rung::Redirect };
-        record::finding(case, &crate::detect::Finding { rung, ..burst.clone() }, burst.since);
+        record::finding(case, &Finding { rung, ..burst.clone() }, burst.since);
     }
 }

@@ -16,7 +16,7 @@ use super::record;
 use super::relay::Unwatched;
 use super::watchdog::Watchdog;
 use crate::detect::{Finding, Rung};
-use crate::policy::{Facts, Hold, Passed, Verdict};
+use crate::policy::{Facts, Hold, Passed, Verdict, vacuous_finding};
 use crate::telemetry::Reask;
 
 /// How long a held stream's connection may stay open after its last event.
@@ -157,7 +157,7 @@ impl Steering {
     }
 
     fn vacuous(&mut self) -> Ruling {
-        let finding = crate::policy::vacuous_finding(&self.case.fold);
+        let finding = vacuous_finding(&self.case.fold);
         record::announce(&self.case, &finding);
         self.case.shared().metrics.reask(Reask::Vacuous);
         self.case.acted = Some(finding);
