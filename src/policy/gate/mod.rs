@@ -99,7 +99,12 @@ impl Gate {
             Body::Plain(plain) => match plain.sniff(&chunk) {
                 Some(Shape::Stream(framing)) => {
                     let chunk = plain.with_held(chunk);
-                    self.body = Body::Stream(Box::new(StreamGate::new(framing, &self.rules)));
+                    let mut stream = Box::new(StreamGate::new(framing, &self.rules));
+                    if !self.rules.alter {
+                        // The white space so far has left already, but is part of the first frame.
+                        stream.push(plain.take_body(), &self.rules);
+                    }
+                    self.body = Body::Stream(stream);
                     return self.push(chunk);
                 }
                 _ => plain.push(chunk, &self.rules),

@@ -60,8 +60,13 @@ impl PlainGate {
         held.unwrap_or_default()
     }
 
+    /// The body so far.
+    pub fn take_body(&mut self) -> Bytes {
+        self.body.take().unwrap_or_default().freeze()
+    }
+
     pub fn finish(mut self, rules: &Rules) -> Passed {
-        let body = self.body.take().unwrap_or_default().freeze();
+        let body = self.take_body();
         let rest = if self.holding { body.clone() } else { Bytes::new() };
         let inspected = contain(|| self.inspect(&body, rest.clone(), rules));
         inspected.unwrap_or_else(|| Passed { rest, untouched: true, panicked: true, ..Passed::default() })

@@ -72,3 +72,16 @@ proptest! {
         prop_assert_eq!(outcome.passed.untouched, outcome.output == body);
     }
 }
+
+#[test]
+fn an_indented_first_line_is_no_event_wherever_the_first_chunk_ends() {
+    let body = format!("  {}", Script::text("Hi").frames(Api::Chat)[1]);
+    let observing = setup(Api::Chat).with(|setup| setup.alter = false);
+    for size in [2, usize::MAX] {
+        let outcome = observing.run_in_chunks(&body, &[size]);
+        assert_eq!(
+            (&outcome.output, outcome.passed.reply.map(|reply| reply.raw.text).unwrap_or_default()),
+            (&body, "".into())
+        );
+    }
+}
