@@ -25,7 +25,7 @@ impl Allowance {
 
     /// Whether so much is buffered that memory is worth more than CPU.
     pub fn is_crowded(&self) -> bool {
-        self.used.load(Ordering::Relaxed) > self.limit / 8
+        self.used.load(Ordering::Relaxed) > self.limit / 16
     }
 
     /// An empty share.

@@ -17,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::exchange;
-use super::socket::Socket;
+use super::socket::Impatient;
 use super::worker::{Context, Shared, Worker};
 use crate::conversation::Fingerprint;
 use crate::egress::{self, Connector};
@@ -130,7 +130,7 @@ impl Door {
         // hyper's own timer starts only once it knows the protocol, which a silent client never shows.
         let first_byte = tokio::time::timeout(server.header_timeout, stream.readable());
         self.draining.run_until_cancelled(first_byte).await.ok_or(io::ErrorKind::Interrupted)???;
-        let stream = Socket::new(stream, server.body_timeout, Arc::clone(&self.worker.shared.allowance));
+        let stream = Impatient::new(stream, server.body_timeout);
         match &self.tls {
             Some(tls) => {
                 let stream = Box::pin(tokio::time::timeout(server.header_timeout, tls.accept(stream))).await??;

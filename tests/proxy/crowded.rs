@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::kit::{Agent, Answer, Api, Proxy, Say, Upstream, eventually};
 
-/// Any one of these requests takes more than an eighth of this.
+/// Any one of these requests takes more than a sixteenth of this.
 const CROWDED: &str = "limits.buffered_bytes = '400KiB'";
 
 #[tokio::test]
