@@ -21,6 +21,10 @@ pub struct StreamGate {
     framer: Framer,
     /// The start of a frame whose end has not arrived.
     partial: Vec<u8>,
+    /// The start of the present frame has left unread, so its rest is no frame.
+    in_oversized: bool,
+    /// The last frame came without its blank line.
+    unterminated: bool,
     reader: StreamReader,
     outbox: Outbox,
     hold: Hold,
@@ -50,6 +54,8 @@ impl StreamGate {
         Self {
             framer: Framer::new(framing),
             partial: Vec::new(),
+            in_oversized: false,
+            unterminated: false,
             reader: StreamReader::new(rules.api, framing, &rules.envelope, rules.notice.clone(), rules.stamp),
             outbox: Outbox::default(),
             hold: rules.hold,
@@ -100,7 +106,8 @@ impl StreamGate {
             let end = if framed { self.framer.frame_end(rest) } else { None };
             let (piece, after) = rest.split_at(end.unwrap_or(rest.len()));
             rest = after;
-            if !framed || self.partial.len() + piece.len() > rules.limit.min(MAX_READ_BYTES) {
+            if !framed || self.in_oversized || self.partial.len() + piece.len() > rules.limit.min(MAX_READ_BYTES) {
+                self.in_oversized = end.is_none();
                 self.relay(piece);
             } else if end.is_some() && self.partial.is_empty() {
                 self.pass(piece, rules);
@@ -129,6 +136,7 @@ impl StreamGate {
         // A last event may lack its blank line. Half an event is passed on, but must not spoil the transcript.
         let whole = contain(|| !self.cut && self.reader.is_whole(&self.partial));
         if whole == Some(true) {
+            self.unterminated = true;
             self.pass_partial(rules);
         }
         self.outbox.write(&self.partial);
@@ -246,6 +254,9 @@ impl StreamGate {
         if let Some((start, kept)) = kept {
             self.outbox.retract(start);
             self.outbox.write(&kept);
+        }
+        if self.unterminated {
+            self.outbox.write(b"\n\n");
         }
         self.outbox.write(&ending);
         self.altered = true;

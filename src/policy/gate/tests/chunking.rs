@@ -85,3 +85,19 @@ fn an_indented_first_line_is_no_event_wherever_the_first_chunk_ends() {
         );
     }
 }
+
+#[test]
+fn a_cut_in_a_last_event_that_lacks_its_blank_line_begins_a_new_event() {
+    let frames = Script { delta: 5000, ..Script::text(&"ha".repeat(2500)) }.frames(Api::Chat);
+    let outcome = setup(Api::Chat).run(frames[..2].concat().trim_end());
+    assert!(outcome.passed.cut && outcome.output.starts_with(&frames[..2].concat()), "{}", outcome.output);
+}
+
+#[test]
+fn the_rest_of_an_oversized_frame_is_not_taken_for_a_frame() {
+    let frames = Script::calls("a").frames(Api::Anthropic);
+    let oversized = format!(": {}\n{}", "x".repeat(1300), frames[2]);
+    let small = setup(Api::Anthropic).with_notice().with(|setup| setup.limit = 1000);
+    let body = frames[..2].concat() + &oversized;
+    assert!(small.run_in_chunks(&body, &[100]).output.ends_with(&oversized));
+}
