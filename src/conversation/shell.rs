@@ -193,7 +193,6 @@ fn split(script: &str) -> (&str, Output, &str) {
         match (quote, byte) {
             (_, b'\\') => at += 1,
             (Some(open), _) if open == byte => quote = None,
-
             (None, b'"' | b'\'' | b'`') => quote = Some(byte),
             (None, b'<') if previous == Some(b'<') => document = document.or(Some(at + 1)),
             (None, b'>') if !matches!(previous, Some(b'=' | b'-' | b'2' | b'>')) => {

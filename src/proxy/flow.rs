@@ -9,7 +9,7 @@ use super::case::{Case, RequestBody};
 use super::failure::Failure;
 use super::judge::INLINE_BYTES;
 use super::watchdog::Watchdog;
-use super::{guard, record, relay, respond};
+use super::{guard, link, record, relay, respond};
 use crate::detect::{Finding, Rung};
 use crate::policy::{self, Passed};
 use crate::telemetry::Outcome;
@@ -29,7 +29,7 @@ impl Flow {
         if case.shared().allowance.is_crowded() && !attempt.is_over() {
             pack_request(&mut case, &mut attempt);
             // Only a link would go on from this state.
-            if !(case.envelope.stored || case.envelope.absorbs_replies) {
+            if !link::is_due(&case) {
                 case.fold = Arc::new(case.fold.without_detectors());
             }
         }
@@ -100,7 +100,7 @@ impl Flow {
 
 /// The request will not be sent again, so only the guards still need it, unless it is to be saved as a checkpoint.
 fn pack_request(case: &mut Case, attempt: &mut Attempt) {
-    if case.body.plain.len() > INLINE_BYTES || case.exchange.snapshot.settings.checkpoints.enabled {
+    if case.body.plain.len() > INLINE_BYTES || case.shared().store.checkpoints().is_some() {
         return;
     }
     let Some(packed) = attempt.pack_request() else { return };

@@ -7,12 +7,17 @@ use super::guard::unless_panic;
 use crate::policy::Awaiting;
 use crate::wire::ModelReply;
 
-/// Stores the link for `reply`, if a later request could continue from it.
+/// Whether a later request could continue from the reply to `case`.
+pub fn is_due(case: &Case) -> bool {
+    case.envelope.stored || case.envelope.absorbs_replies
+}
+
+/// Stores the link for `reply`, if one is due.
 pub async fn store(case: &Case, reply: &ModelReply) {
     let envelope = &case.envelope;
     let conversation = envelope.previous.as_ref().filter(|_| envelope.absorbs_replies);
     let id = conversation.unwrap_or(&reply.id);
-    if id.is_empty() || !(envelope.stored || envelope.absorbs_replies) {
+    if id.is_empty() || !is_due(case) {
         return;
     }
     let Some(state) = unless_panic(case, || Awaiting::new(Arc::clone(&case.fold), &reply.raw, &case.policy)) else {

@@ -1,5 +1,7 @@
 //! While much is buffered, open streams give up memory and lose nothing else.
 
+use http_body_util::BodyExt;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::kit::{Agent, Answer, Api, Proxy, Say, Upstream, eventually};
@@ -25,4 +27,28 @@ async fn open_stream_holds_its_request_compressed_and_can_still_tell_a_copy_from
         drop(feed);
         assert_eq!(Answer::read(reply).await.text().contains("[loopfuse]"), cut);
     }
+}
+
+#[tokio::test]
+async fn checkpoint_keeps_its_request_while_turning_checkpoints_off_waits_for_a_restart() {
+    let (upstream, mut feeds) = Upstream::streaming().await;
+    let proxy = Proxy::with(&upstream, &format!("{CROWDED}\ncheckpoints.enabled = true"));
+    std::fs::write(proxy.launch.config_file(), CROWDED).unwrap();
+    proxy.signal(Signal::HUP);
+    eventually("the reload", async || proxy.log().contains("need a restart")).await;
+
+    let mut agent = Agent::new(&proxy, Api::Chat, true).header("x-loopfuse-session", "run");
+    let reply = agent.tell(&"A line of the task.\n".repeat(4000)).send().await;
+    let feed = feeds.recv().await.unwrap();
+    feed.send(Say::text("Done.").events(Api::Chat, 1)[..2].concat());
+    let mut body = reply.into_body();
+    body.frame().await.unwrap().unwrap();
+    feed.send(Say::text("Done.").events(Api::Chat, 1)[2..].concat());
+    drop(feed);
+    body.collect().await.unwrap();
+
+    let saved = async || proxy.api("/api/checkpoints/run/request", None).await;
+    eventually("the checkpoint", async || saved().await.status == 200).await;
+    let sent = agent.body().to_string();
+    assert!(saved().await.text() == sent, "the checkpoint lost its request");
 }
