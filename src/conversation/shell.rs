@@ -83,7 +83,8 @@ enum Output {
 impl Output {
     /// Reads the `text` after a `>`.
     fn to(text: &str) -> Self {
-        match text.split([' ', ';', '|', '\n']).next().unwrap_or_default() {
+        // The path ends before the next `>` at the latest, so that no byte is read twice.
+        match text.split([' ', ';', '|', '\n', '>']).next().unwrap_or_default() {
             "nul" | "NUL" | "$null" => Self::Shown,
             path if path.starts_with(['&', '=']) || path.starts_with("/dev/") => Self::Shown,
             path if path.rsplit('.').next() == Some("log") => Self::Logged,
