@@ -220,16 +220,17 @@ impl Policies {
         if let Some(policy) = cache().get(&matched) {
             return Arc::clone(policy);
         }
-        let alone = &self.entries[last].alone;
+        let Entry { alone, overrides, .. } = &self.entries[last];
         let trees = std::iter::once(&self.base).chain(matched.iter().map(|index| &self.entries[*index].overrides));
+        let compiled = compile(&alone.name, trees).or_else(|problem| {
+            tracing::warn!(policy = alone.name, %problem, "a policy that contradicts earlier ones applies alone");
+            compile(&alone.name, [&self.base, overrides])
+        });
+        // The same settings were compiled at load.
+        let Ok(policy) = compiled else { return Arc::clone(alone) };
+        // A stop on any policy that matched holds, even where its settings do not.
         let members = matched.iter().map(|index| self.entries[*index].alone.name.clone()).collect();
-        let policy = compile(&alone.name, trees).map_or_else(
-            |problem| {
-                tracing::warn!(policy = alone.name, %problem, "a policy that contradicts earlier ones applies alone");
-                Arc::clone(alone)
-            },
-            |policy| Arc::new(Policy { members, ..policy }),
-        );
+        let policy = Arc::new(Policy { members, ..policy });
         cache().put(matched, Arc::clone(&policy));
         policy
     }

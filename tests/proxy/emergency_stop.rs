@@ -133,3 +133,13 @@ async fn later_matching_policy_does_not_lift_the_stop_of_an_earlier_one() {
     proxy.api("/api/emergency-stop", Some(json!({"active": true, "policy": "all"}))).await;
     assert_eq!(Agent::chat(&proxy).header("x-team", "a").ask().await.answer.status, 503);
 }
+
+#[tokio::test]
+async fn stop_holds_for_a_policy_whose_settings_a_later_one_contradicts() {
+    let config = "policies = [{ name = 'a', detectors.repeat.warn = 6 }, { name = 'b', detectors.repeat.halt = 4 }]";
+    let proxy = Proxy::with(&Upstream::stuck().await, config);
+    assert_eq!(status(&Agent::chat(&proxy)).await, 200);
+    assert!(proxy.log().contains("contradicts"));
+    stop(&proxy, json!({"active": true, "policy": "a"})).await;
+    assert_eq!(status(&Agent::chat(&proxy)).await, 503);
+}
