@@ -89,9 +89,10 @@ impl Default for Egress {
         Self {
             ca_file: None,
             connect_timeout: Duration::from_secs(10),
-            idle_timeout: Duration::from_mins(15),
-            // Under the minute after which common load balancers close a connection.
-            pool_idle: Duration::from_secs(50),
+            // Anthropic may work on a request for an hour before it sends a byte.
+            idle_timeout: Duration::from_mins(65),
+            // Under the 5 seconds after which vLLM and Node close a connection, which would lose a request on its way.
+            pool_idle: Duration::from_secs(4),
         }
     }
 }

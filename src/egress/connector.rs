@@ -48,11 +48,14 @@ impl Connector {
         tcp.set_connect_timeout(Some(egress.connect_timeout));
         let mut tls = tls::client_config(egress.ca_file.as_deref())?;
         let dialer = Dialer::new(tcp, tls.clone(), Matcher::from_env());
-        tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        tls.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Self { dialer, tls: Arc::new(tls), connect_timeout: egress.connect_timeout, pool_idle: egress.pool_idle })
     }
 
-    /// A client with its own pool, which speaks HTTP/2 where the server offers it and HTTP/1.1 elsewhere.
+    /// A client with its own pool.
+    ///
+    /// It speaks HTTP/1.1 alone, so that each exchange has a connection to itself. On a shared HTTP/2 connection the
+    /// server's limit on streams queues callers, a stalled reader uses up everyone's window, and a GOAWAY fails them.
     pub fn client<B: Body<Data: Send> + Send>(&self) -> Client<B> {
         legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
@@ -60,13 +63,6 @@ impl Connector {
             .pool_idle_timeout(self.pool_idle)
             .pool_max_idle_per_host(IDLE_PER_HOST)
             .build(self.clone())
-    }
-
-    /// A client that speaks only HTTP/1.1, which upgrades need.
-    pub fn http1_client<B: Body<Data: Send> + Send>(&self) -> Client<B> {
-        let mut tls = ClientConfig::clone(&self.tls);
-        tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Self { tls: Arc::new(tls), ..self.clone() }.client()
     }
 
     /// The `Proxy-Authorization` that a plain-HTTP request to `target` must carry. A tunnel sends its own.

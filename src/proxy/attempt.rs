@@ -1,9 +1,9 @@
 //! One successful upstream reply on its way through the gate.
 
 use bytes::Bytes;
+use http::Response;
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
-use http::{Response, Version};
 use hyper::body::{Body as _, Incoming};
 
 use super::allowance::Share;
@@ -74,7 +74,7 @@ impl Attempt {
             kept: (!verbatim).then(Vec::new),
             share: case.shared().allowance.share(),
             verbatim,
-            unframed: head.version < Version::HTTP_2 && !framed,
+            unframed: !framed,
             has_content: false,
             over: false,
         };

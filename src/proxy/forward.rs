@@ -44,8 +44,7 @@ pub async fn send(
     }
     headers.extend(worker.connector.proxy_authorization(&uri).map(|value| (PROXY_AUTHORIZATION, value)));
 
-    let client = if headers.contains_key(http::header::UPGRADE) { &worker.upgrade_client } else { &worker.client };
     let mut request = Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (head.method.clone(), uri, headers);
-    watchdog.wait(client.request(request)).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))
+    watchdog.wait(worker.client.request(request)).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))
 }

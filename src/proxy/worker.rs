@@ -50,8 +50,6 @@ pub struct Shared {
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub client: Client<Body>,
-    /// Upgrades exist only in HTTP/1.1.
-    pub upgrade_client: Client<Body>,
     pub connector: Connector,
 }
 
@@ -89,6 +87,6 @@ impl Shared {
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, connector: Connector) -> Self {
-        Self { shared, client: connector.client(), upgrade_client: connector.http1_client(), connector }
+        Self { shared, client: connector.client(), connector }
     }
 }

@@ -46,8 +46,8 @@ impl Authority {
         launch
     }
 
-    /// Puts TLS in front of `upstream`, offering `protocol`, and gives the URL.
-    async fn front(&self, upstream: &Upstream, protocol: &str) -> String {
+    /// Puts TLS in front of `upstream`, offering HTTP/2 first as providers do, and gives the URL.
+    async fn front(&self, upstream: &Upstream) -> String {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
         let mut config = ServerConfig::builder_with_provider(provider())
@@ -56,7 +56,7 @@ impl Authority {
             .with_no_client_auth()
             .with_single_cert(chain, key)
             .unwrap();
-        config.alpn_protocols = vec![protocol.into()];
+        config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
         let (acceptor, upstream) = (TlsAcceptor::from(Arc::new(config)), upstream.clone());
         let address = listen(move |stream| {
             let (handshake, upstream) = (acceptor.accept(stream), upstream.clone());
@@ -135,26 +135,34 @@ fn error_message(answer: &Answer) -> String {
 }
 
 #[tokio::test]
-async fn loop_is_halted_over_pooled_tls_in_either_http_version() {
-    let authority = Authority::new();
-    for (protocol, version) in [("http/1.1", Version::HTTP_11), ("h2", Version::HTTP_2)] {
-        let upstream = Upstream::stuck().await;
-        let config = format!("{TRUST}\nserver.workers = 1");
-        let proxy = authority.launch(&authority.front(&upstream, protocol).await, &config).start();
+async fn loop_is_halted_over_pooled_tls() {
+    let (authority, upstream) = (Authority::new(), Upstream::stuck().await);
+    let config = format!("{TRUST}\nserver.workers = 1\negress.pool_idle = '1m'");
+    let proxy = authority.launch(&authority.front(&upstream).await, &config).start();
 
-        let agent = Agent::chat(&proxy);
-        for _ in 0..3 {
-            agent.ask().await;
-        }
-        assert_eq!((upstream.last().version, upstream.connections()), (version, 1));
-        assert_eq!(Agent::new(&proxy, Api::Anthropic, true).run().await, Ending::Halted, "{protocol}");
+    let agent = Agent::chat(&proxy);
+    for _ in 0..3 {
+        agent.ask().await;
     }
+    assert_eq!(upstream.connections(), 1);
+    assert_eq!(Agent::new(&proxy, Api::Anthropic, true).run().await, Ending::Halted);
+}
+
+#[tokio::test]
+async fn open_streams_share_no_connection_though_the_upstream_offers_http2() {
+    let (authority, (upstream, _feeds)) = (Authority::new(), Upstream::streaming().await);
+    let proxy = authority.launch(&authority.front(&upstream).await, &format!("{TRUST}\nserver.workers = 1")).start();
+    let mut open = Vec::new();
+    for _ in 0..3 {
+        open.push(Agent::new(&proxy, Api::Chat, true).send().await);
+    }
+    assert_eq!((upstream.last().version, upstream.connections()), (Version::HTTP_11, 3));
 }
 
 #[tokio::test]
 async fn upstream_from_an_unknown_ca_gets_no_request_and_the_502_says_why() {
     let (authority, upstream) = (Authority::new(), hello().await);
-    let proxy = authority.launch(&authority.front(&upstream, "h2").await, "").start();
+    let proxy = authority.launch(&authority.front(&upstream).await, "").start();
 
     let answer = get(&proxy.url("/v1/models")).await;
     assert_eq!((answer.status, upstream.calls()), (502, 0));
@@ -164,7 +172,7 @@ async fn upstream_from_an_unknown_ca_gets_no_request_and_the_502_says_why() {
 #[tokio::test]
 async fn system_roots_are_trusted_and_may_also_be_absent() {
     let (authority, upstream) = (Authority::new(), hello().await);
-    let url = authority.front(&upstream, "h2").await;
+    let url = authority.front(&upstream).await;
     for (system_roots, config) in [("ca.pem", ""), ("absent.pem", TRUST)] {
         let proxy = authority.launch(&url, config).env("SSL_CERT_FILE", system_roots).start();
         assert_eq!(get(&proxy.url("/v1/models")).await.text(), "hello", "{system_roots}");
@@ -209,7 +217,7 @@ fn unusable_certificate_files_stop_start_up() {
 #[tokio::test]
 async fn https_proxy_tunnels_with_its_password_unless_no_proxy_says_otherwise() {
     let (authority, upstream) = (Authority::new(), hello().await);
-    let url = authority.front(&upstream, "h2").await;
+    let url = authority.front(&upstream).await;
     let (egress, heads) = egress_proxy(200).await;
     let launch = authority.launch(&url, TRUST).env("HTTPS_PROXY", &format!("http://me:pw@{egress}"));
 
@@ -226,7 +234,7 @@ async fn https_proxy_tunnels_with_its_password_unless_no_proxy_says_otherwise() 
 async fn refusing_egress_proxy_is_named_without_its_password() {
     let (authority, upstream) = (Authority::new(), hello().await);
     let (egress, _) = egress_proxy(407).await;
-    let launch = authority.launch(&authority.front(&upstream, "h2").await, TRUST);
+    let launch = authority.launch(&authority.front(&upstream).await, TRUST);
     let proxy = launch.env("HTTPS_PROXY", &format!("http://me:hunter2@{egress}")).start();
 
     let answer = get(&proxy.url("/v1/models")).await;

@@ -131,7 +131,7 @@ async fn client_that_does_not_read_holds_the_upstream_back() {
 #[tokio::test]
 async fn upstream_connections_are_reused() {
     let upstream = Upstream::model(|seen| Say::text(&format!("Answer {}.", seen.number))).await;
-    let proxy = Proxy::with(&upstream, "server.workers = 1");
+    let proxy = Proxy::with(&upstream, "server.workers = 1\negress.pool_idle = '1m'");
     for stream in [false, true, false, true, false] {
         Agent::new(&proxy, Api::Chat, stream).ask().await;
     }
