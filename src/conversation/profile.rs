@@ -102,7 +102,9 @@ impl Tools {
 
     /// The operator's profiles alone, which are the only ones to set limits.
     pub fn find_own(&self, name: &str) -> Tool<'_> {
-        let own = self.own.iter().filter(|(pattern, _)| pattern.matches(name)).map(|(_, profile)| profile).collect();
+        let without_namespace = name.rsplit_once('.').map(|(_, own)| own);
+        let fits = |pattern: &WildMatch| std::iter::once(name).chain(without_namespace).any(|it| pattern.matches(it));
+        let own = self.own.iter().filter(|(pattern, _)| fits(pattern)).map(|(_, profile)| profile).collect();
         Tool { own, built_in: None }
     }
 }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use ahash::AHashSet;
+
 use crate::conversation::{MARKER, Part, RawReply, Returned};
 use crate::wire::{Item, Request};
 
@@ -19,6 +21,10 @@ pub struct RawStep<'a> {
     pub own: Vec<Range<usize>>,
     /// Where the step's last item ends in the history.
     pub end: usize,
+    /// The reply ran a script. The results of all its calls count as one, and no note may follow them.
+    pub is_script: bool,
+    /// The ids of calls that the provider ran.
+    hosted: AHashSet<Cow<'a, str>>,
 }
 
 /// The steps of a request, from some item onwards.
@@ -52,11 +58,19 @@ impl<'a> Iterator for Steps<'_, 'a> {
     fn next(&mut self) -> Option<RawStep<'a>> {
         for span in self.items.by_ref() {
             self.parts.clear();
-            let item = self.request.read_item(span.clone(), &mut self.parts);
+            let mut item = self.request.read_item(span.clone(), &mut self.parts);
+            if let ([Part::Result(result)], Some(open)) = (&self.parts[..], &self.open)
+                && open.hosted.contains(&result.call_id)
+            {
+                item = Item::Hosted;
+            }
             let opens_step = match item {
                 Item::System => continue,
-                Item::Model => true,
-                Item::ModelPart => self.open.as_ref().is_none_or(|open| open.reply.is_none() || open.anchor.is_some()),
+                Item::ScriptGoesOn if self.open.as_ref().is_none_or(|open| open.is_script) => continue,
+                Item::Model | Item::Script | Item::ScriptGoesOn => true,
+                Item::ModelPart | Item::Hosted => {
+                    self.open.as_ref().is_none_or(|open| open.reply.is_none() || open.anchor.is_some())
+                }
                 Item::Client | Item::Own => false,
             };
             let closed = if opens_step { self.open.take() } else { None };
@@ -72,10 +86,13 @@ impl<'a> Iterator for Steps<'_, 'a> {
 impl<'a> RawStep<'a> {
     fn add(&mut self, item: Item, span: Range<usize>, parts: &mut Vec<Part<'a>>) {
         self.end = span.end;
+        self.is_script |= matches!(item, Item::Script | Item::ScriptGoesOn);
         match item {
             Item::System => return,
             Item::Own => return self.own.push(span),
-            Item::Model | Item::ModelPart => drop(self.reply.get_or_insert_default()),
+            Item::Model | Item::ModelPart | Item::Hosted | Item::Script | Item::ScriptGoesOn => {
+                self.reply.get_or_insert_default();
+            }
             // The last result, else the first user item: a turn appended later must not move a note.
             Item::Client if self.anchor.is_none() || parts.iter().any(|part| matches!(part, Part::Result(_))) => {
                 self.anchor = Some(span);
@@ -86,8 +103,13 @@ impl<'a> RawStep<'a> {
             match (part, &mut self.reply) {
                 (Part::Text(text), Some(reply)) => append(&mut reply.text, text),
                 (Part::Reasoning(text), Some(reply)) => append(&mut reply.reasoning, text),
+                (Part::Call(call), _) if item == Item::Hosted => _ = self.hosted.insert(call.id),
                 (Part::Call(call), Some(reply)) => reply.calls.push(call),
-                (Part::Result(result), _) => self.returned.results.push(result),
+                (Part::Result(_), _) if item == Item::Hosted => {}
+                (Part::Result(result), _) => match self.returned.results.first_mut() {
+                    Some(all) if self.is_script => append(&mut all.text, result.text),
+                    _ => self.returned.results.push(result),
+                },
                 (Part::User(text), _) => self.returned.user.push(text),
                 (Part::UserMedia(media), _) => {
                     self.returned.media = Some(self.returned.media.unwrap_or_default().then(media));

@@ -39,8 +39,12 @@ struct Hearing {
 /// What reading a request gives.
 enum Reading {
     Done(Box<Findings>),
-    /// The history goes on from the one that the provider holds under this id.
-    Continues(Fingerprint, String),
+    /// The history goes on from the one that the provider holds under `id`, which `may_be_new` and so still empty.
+    Continues {
+        scope: Fingerprint,
+        id: String,
+        may_be_new: bool,
+    },
 }
 
 struct Findings {
@@ -64,8 +68,11 @@ pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> J
         (hearing, reading) = if heavy { off_thread(hearing).await } else { hearing.read_guarded() };
         match reading {
             Ok(Reading::Done(findings)) => return Judged::Case(hearing.into_case(*findings)),
-            Ok(Reading::Continues(scope, id)) => {
+            Ok(Reading::Continues { scope, id, may_be_new }) => {
                 let link = hearing.exchange.shared().store.link(scope, &id).await;
+                if link.is_none() && !may_be_new {
+                    hearing.exchange.shared().metrics.uninspected("chain");
+                }
                 hearing.held = Some(link.map(Awaiting::resume).unwrap_or_default());
             }
             Err(reason) => return Judged::Blind(Box::new(hearing.exchange), hearing.body.sent, reason),
@@ -112,7 +119,9 @@ impl Hearing {
         let envelope = history.request.envelope.clone();
         self.exchange.model = Some(envelope.model.clone());
         if let (Some(id), None) = (&envelope.previous, &self.held) {
-            return Ok(Reading::Continues(scope, id.clone()));
+            let may_be_new =
+                envelope.continues_own_reply() || envelope.absorbs_replies && !history.request.has_results();
+            return Ok(Reading::Continues { scope, id: id.clone(), may_be_new });
         }
         let policy = self.exchange.policy();
         let headers = &self.exchange.head.headers;
@@ -138,7 +147,9 @@ impl Hearing {
     fn into_case(self: Box<Self>, findings: Findings) -> Box<Case> {
         let Self { exchange, api, body, read_at, .. } = *self;
         let Findings { envelope, policy, identity, conversation, fold, drop_thinking, held_by_operator } = findings;
-        let side_call = fold.side_call || exchange.snapshot.settings.clients.is_side_call(&exchange.head.headers);
+        let side_call = fold.side_call
+            || envelope.side_call
+            || exchange.snapshot.settings.clients.is_side_call(&exchange.head.headers);
         let verdict = Verdict::of(&fold, &policy).filter(|_| !side_call);
         let bursting = Bursting::default();
         let mut case = Box::new(Case {

@@ -8,7 +8,7 @@ use crate::detect::{Finding, Rung, Style};
 use crate::policy::{self, Activity, MarkKind, Opening, Verdict};
 use crate::store::{Checkpoint, CheckpointStatus};
 use crate::telemetry::{LoopEnd, Outcome, Report, Spent, TimelineStep};
-use crate::wire::{ModelReply, Usage};
+use crate::wire::{ModelReply, Sequel, Usage};
 
 /// Records the verdict that a request was given, or the recovery that it shows.
 pub fn verdict(case: &Case) {
@@ -128,7 +128,8 @@ fn delivered(case: &Case, reply: &ModelReply) {
             });
         }
         // A final answer to a tool's result is a task done: no later request will show that its loop is over.
-        if reply.raw.calls.is_empty() && fold.style == Some(Style::Calls) && fold.turn_began < fold.steps {
+        let is_final = reply.raw.calls.is_empty() && reply.sequel == Sequel::None;
+        if is_final && fold.style == Some(Style::Calls) && fold.turn_began < fold.steps {
             recovery(case);
             shared.lineages.remove(case.identity.lineage(fold.opening));
         }

@@ -64,6 +64,12 @@ pub struct Envelope {
     pub stored: bool,
     /// The client says that it will continue from the reply's id, even if this is its first request.
     pub threaded: bool,
+    /// The request asks the provider to compact the history, and so is no step.
+    pub side_call: bool,
+    /// The history's replies carry their reasoning, which some providers then demand of every reply.
+    pub echoes_reasoning: bool,
+    /// The provider runs the shell tool itself.
+    pub hosted_shell: bool,
     /// A session id in the body.
     pub session: Option<String>,
 }

@@ -25,6 +25,14 @@ pub fn block_text(block: Json<'_>) -> Option<Cow<'_, str>> {
     block.as_str().or_else(|| block.get("text")?.as_str())
 }
 
+/// A tool's name with its namespace, since two servers may each have a `search`.
+pub fn tool_name<'a>(namespace: Option<Json<'a>>, name: Cow<'a, str>) -> Cow<'a, str> {
+    let namespace = text(namespace);
+    // OpenAI puts a tool that has no namespace into `functions`, or into one of its own name.
+    let is_implied = namespace.is_empty() || namespace == "functions" || namespace == name;
+    if is_implied { name } else { format!("{namespace}.{name}").into() }
+}
+
 /// A text block, as Chat and Anthropic write it.
 pub fn text_block(text: &str) -> String {
     format!(r#"{{"type":"text","text":{}}}"#, quote(text))

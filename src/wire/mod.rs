@@ -30,4 +30,4 @@ pub use splice::{Edit, splice};
 pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
 pub use synthetic::{Fault, Stamp};
 pub use target::target_with_model;
-pub use transcript::{Finish, ModelReply, Position, Transcript};
+pub use transcript::{Finish, ModelReply, Position, Sequel, Transcript};

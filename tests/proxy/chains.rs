@@ -78,6 +78,7 @@ async fn nothing_is_withheld_from_a_conversation_that_the_provider_stores() {
     let mut client = Chained::new(&proxy, Chain::Conversation, false);
     assert_eq!(client.run().await, json!([403, "- - - warn warn redirect redirect redirect halt"]));
     assert_eq!((client.agent.ran.len(), upstream.calls()), (8, 8));
+    assert_eq!(proxy.metric("loopfuse_uninspected_total", &[]).await, 0, "a new conversation is no lost one");
 }
 
 #[tokio::test]
@@ -92,7 +93,7 @@ async fn unknown_id_and_another_callers_id_start_afresh() {
     assert_eq!(client.step().await.action(), "-");
     client.previous = Some("never-seen".to_owned());
     assert_eq!(client.step().await.action(), "-");
-    assert_eq!(proxy.metric("loopfuse_uninspected_total", &[]).await, 0);
+    assert_eq!(proxy.metric("loopfuse_uninspected_total", &[("reason", "chain")]).await, 2);
 }
 
 #[tokio::test]

@@ -15,6 +15,7 @@ mod formats;
 mod hostile;
 mod ladder;
 mod layers;
+mod providers;
 mod replay;
 mod replicas;
 mod run;

@@ -150,6 +150,8 @@ impl Fold {
         };
         match reply {
             Some(reply) => self.step(&reply, &step, rules),
+            // A history that the provider holds brings the results of a script's calls, which are no evidence.
+            None if self.steps > 0 => {}
             None => self.open(&step.returned, rules.policy),
         }
     }
@@ -173,7 +175,7 @@ impl Fold {
         let summary = observed.step;
         self.history = self.history.then(reply.identity).then(summary.fingerprint);
         self.style = Some(summary.style);
-        self.anchor.clone_from(&raw.anchor);
+        self.anchor = if raw.is_script { None } else { raw.anchor.clone() };
 
         let here = self.history;
         let marks = marks.iter().filter(|mark| mark.at == here).map(|mark| &mark.kind);

@@ -13,7 +13,7 @@ use crate::wire::Api;
 pub(super) const MODES: [Mode; 2] = [Mode::Enforce, Mode::Observe];
 
 const UNINSPECTED_REASONS: &[&str] =
-    &["too_large", "memory", "encoding", "malformed", "shape", "upgrade", "panic", "reply"];
+    &["too_large", "memory", "encoding", "malformed", "shape", "api", "chain", "upgrade", "panic", "reply"];
 /// Models answer in anything from a tenth of a second to several minutes.
 const MODEL_BUCKETS: &[f64] = &[0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 320.0];
 const OVERHEAD_BUCKETS: &[f64] = &[1e-5, 2.5e-5, 5e-5, 1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.05, 0.25, 1.0];

@@ -4,7 +4,7 @@ use super::{request, stream};
 use crate::wire::json::Json;
 use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Edit, Finish, Stamp, Transcript, content};
+use crate::wire::{Edit, Finish, Sequel, Stamp, Transcript, content};
 
 pub const REPLIES: Replies =
     Replies { read: read_message, notice, events: || Box::new(stream::Blocks::default()), stop_sequences: |_| None };
@@ -17,19 +17,26 @@ pub fn read_message(said: &mut Transcript, message: Json<'_>, data: &[u8]) -> Op
     read_finish(said, reason);
     for block in blocks?.elements() {
         said.progress.blocks += 1;
-        said.progress.other_content |= kind_of(block) == Open::Other;
+        begin_block(said, block);
         said.add_parts(request::model_part(block), &Site::of(block, blocks?, data));
     }
     Some(())
 }
 
-pub fn kind_of(block: Json<'_>) -> Open {
-    match &*content::text(block.get("type")) {
+/// Gives a block's kind. Content that is none of text, reasoning and the model's own calls is only noted.
+pub fn begin_block(said: &mut Transcript, block: Json<'_>) -> Open {
+    let kind = match &*content::text(block.get("type")) {
         "text" => Open::Text,
         "thinking" | "redacted_thinking" => Open::Reasoning,
+        "tool_use" if request::is_made_by_script(block) => {
+            said.sequel = Sequel::Script;
+            Open::Other
+        }
         "tool_use" => Open::Call,
         _ => Open::Other,
-    }
+    };
+    said.progress.other_content |= kind == Open::Other;
+    kind
 }
 
 pub fn read_usage(said: &mut Transcript, usage: Option<Json<'_>>) {

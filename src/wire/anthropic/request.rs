@@ -16,6 +16,7 @@ pub const KEYS: &[&str] = &[
     "output_format",
     "thinking",
     "thread",
+    "compaction",
     "metadata",
     "session_id",
     "litellm_session_id",
@@ -34,6 +35,7 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
         previous,
         stored: fields.has("thread"),
         threaded: fields.has("thread"),
+        side_call: fields.get("compaction").is_some(),
         session: claude_code_session(fields).or_else(|| fields.gateway_session()),
         ..Envelope::default()
     }
@@ -56,11 +58,35 @@ pub fn read_item<'a>(message: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
             Item::Client
         }
         "assistant" => {
-            parts.extend(content::blocks(content).filter_map(model_part));
-            Item::Model
+            let said = content::blocks(content).filter_map(model_part);
+            if !content::blocks(content).any(is_made_by_script) {
+                parts.extend(said);
+                return Item::Model;
+            }
+            parts.extend(said.filter(|part| !matches!(part, Part::Call(_))));
+            let Some(script) = content::blocks(content).filter_map(script).last() else { return Item::ScriptGoesOn };
+            parts.push(Part::Call(script));
+            Item::Script
         }
         _ => Item::System,
     }
+}
+
+/// Whether a block is a programmatic call: one that the model's script makes, and not the model.
+pub fn is_made_by_script(block: Json<'_>) -> bool {
+    let [kind, caller] = block.pick(["type", "caller"]);
+    is_script(caller) && kind.is_some_and(|kind| kind.is("tool_use"))
+}
+
+fn is_script(caller: Option<Json<'_>>) -> bool {
+    caller.and_then(|caller| caller.get("type")).is_some_and(|kind| !kind.is("direct"))
+}
+
+/// The call with which the model starts a script.
+fn script(block: Json<'_>) -> Option<Call<'_>> {
+    let [kind, id, name, input, caller] = block.pick(["type", "id", "name", "input", "caller"]);
+    let call = || Call { id: content::text(id), name: content::text(name), arguments: content::text_or_json(input) };
+    (kind?.is("server_tool_use") && !is_script(caller)).then(call)
 }
 
 fn client_part(block: Json<'_>) -> Part<'_> {
@@ -72,13 +98,15 @@ fn client_part(block: Json<'_>) -> Part<'_> {
     Part::Result(ToolResult { call_id, failed, ..content::result(content) })
 }
 
-/// Tools that the provider ran, and their results, are passed over.
+/// Tools that the provider ran, their results, and the calls of a script are passed over.
 pub fn model_part(block: Json<'_>) -> Option<Part<'_>> {
-    let [kind, text, thinking, id, name, input] = block.pick(["type", "text", "thinking", "id", "name", "input"]);
+    let [kind, text, thinking, id, name, toolset, input, caller] =
+        block.pick(["type", "text", "thinking", "id", "name", "toolset_name", "input", "caller"]);
     match &*content::text(kind) {
+        "tool_use" if is_script(caller) => None,
         "tool_use" => Some(Part::Call(Call {
             id: content::text(id),
-            name: content::text(name),
+            name: content::tool_name(toolset, content::text(name)),
             arguments: content::text_or_json(input),
         })),
         "thinking" => thinking?.as_str().map(Part::Reasoning),

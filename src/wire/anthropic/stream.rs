@@ -85,8 +85,7 @@ impl Events for Blocks {
 
 impl Blocks {
     fn start_block(&mut self, said: &mut Transcript, block: Json<'_>, index: Option<u64>) {
-        said.progress.open = reply::kind_of(block);
-        said.progress.other_content |= said.progress.open == Open::Other;
+        said.progress.open = reply::begin_block(said, block);
         match request::model_part(block) {
             Some(Part::Call(Call { id, name, arguments })) => {
                 self.first_input = arguments.into_owned();

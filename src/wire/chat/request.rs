@@ -30,7 +30,7 @@ pub const KEYS: &[&str] = &[
     "litellm_session_id",
 ];
 
-pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope {
+pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
     Envelope {
         model: fields.name("model").or_else(|| target::model_in(Api::Chat, target)).unwrap_or_default(),
         stream: fields.is_true("stream"),
@@ -41,6 +41,8 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
             || ["json_schema", "grammar", "guided_json", "structured_outputs"].iter().any(|key| fields.has(key)),
         observe_only: fields.get("n").and_then(Json::as_u64).is_some_and(|choices| choices > 1),
         reasoning: reasons(fields),
+        // Quotes inside text are escaped, so only a whole string can match.
+        echoes_reasoning: memchr::memmem::find(history, br#""reasoning_content""#).is_some(),
         session: fields.gateway_session(),
         ..Envelope::default()
     }

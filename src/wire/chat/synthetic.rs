@@ -20,16 +20,25 @@ pub fn error(fault: &Fault<'_>) -> Value {
 }
 
 pub fn text_reply(envelope: &Envelope, text: &str, stamp: Stamp) -> Value {
-    let choice = json!({"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"});
+    let choice = json!({"index": 0, "message": message(envelope, text), "finish_reason": "stop"});
     with_usage(completion("chat.completion", envelope, stamp, &[choice]), Usage::default())
 }
 
 pub fn text_stream(envelope: &Envelope, text: &str, stamp: Stamp) -> String {
     let chunk = |choices: &[Value]| completion("chat.completion.chunk", envelope, stamp, choices);
-    let said = chunk(&[json!({"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": null})]);
+    let said = chunk(&[json!({"index": 0, "delta": message(envelope, text), "finish_reason": null})]);
     let finished = chunk(&[json!({"index": 0, "delta": {}, "finish_reason": "stop"})]);
     let usage = envelope.stream_usage.then(|| with_usage(chunk(&[]), Usage::default()));
     event_stream([said, finished].into_iter().chain(usage)) + DONE
+}
+
+/// In thinking mode, DeepSeek refuses a history in which any reply lacks its reasoning.
+fn message(envelope: &Envelope, text: &str) -> Value {
+    let mut message = json!({"role": "assistant", "content": text});
+    if envelope.echoes_reasoning {
+        message["reasoning_content"] = "A proxy wrote this reply.".into();
+    }
+    message
 }
 
 fn completion(object: &str, envelope: &Envelope, stamp: Stamp, choices: &[Value]) -> Value {

@@ -35,7 +35,8 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
         forces_tool: calling_mode(fields).is_some_and(|mode| mode.eq_ignore_ascii_case("any")),
         structured: setting("responseMimeType", "response_mime_type").is_some_and(|kind| !kind.is("text/plain"))
             || setting("responseSchema", "response_schema").is_some()
-            || setting("responseJsonSchema", "response_json_schema").is_some(),
+            || setting("responseJsonSchema", "response_json_schema").is_some()
+            || setting("responseFormat", "response_format").is_some_and(|it| it.one_or_many().any(is_structured)),
         observe_only: setting("candidateCount", "candidate_count").and_then(Json::as_u64).is_some_and(|n| n > 1),
         reasoning: setting("thinkingConfig", "thinking_config").is_some_and(|thinking| {
             !thinking.is_empty()
@@ -44,6 +45,13 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
         session: fields.name("session_id"),
         ..Envelope::default()
     }
+}
+
+/// A format may also describe sound or images. The kind of text is written as a media type or as an enum's name.
+fn is_structured(format: Json<'_>) -> bool {
+    let Some(text) = format.get("text") else { return false };
+    let names_json = |kind: Json<'_>| kind.raw().to_ascii_lowercase().contains("json");
+    text.get("schema").is_some() || either(text, "mimeType", "mime_type").is_some_and(names_json)
 }
 
 pub fn temperature<'a>(fields: &Fields<'a>) -> Option<Json<'a>> {

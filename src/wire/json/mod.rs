@@ -14,7 +14,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 pub use cursor::Cursor;
-pub use string::{quote, unescape};
+pub use string::{quote, spell_out_letters, unescape};
 
 /// The bytes are not JSON, not UTF-8, or nested more than [`scan::MAX_DEPTH`] deep.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

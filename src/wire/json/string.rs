@@ -29,6 +29,33 @@ pub fn unescape_into(mut rest: &str, text: &mut String) {
     }
 }
 
+/// Replaces each `\uXXXX` in `text` by its character, at any depth of JSON within JSON. Characters that JSON must
+/// escape stay as they are written.
+pub fn spell_out_letters(text: &mut Cow<'_, str>) {
+    let (mut spelled, mut copied) = (String::new(), 0);
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        if at >= copied
+            && let Some((letter, length)) = escaped_letter(&text.as_bytes()[at..])
+        {
+            spelled.push_str(text[copied..at].trim_end_matches('\\'));
+            spelled.push(letter);
+            copied = at + length;
+        }
+    }
+    if copied > 0 {
+        *text = Cow::Owned(spelled + &text[copied..]);
+    }
+}
+
+/// Like [`escape`], for a `\u` escape that was not needed. The halves of a pair may be several backslashes apart.
+fn escaped_letter(bytes: &[u8]) -> Option<(char, usize)> {
+    let first = code_unit(bytes)?;
+    let second_at = 6 + bytes[6..].iter().take_while(|&&byte| byte == b'\\').count().saturating_sub(1);
+    let letter = char::decode_utf16(std::iter::once(first).chain(code_unit(&bytes[second_at..]))).next()?.ok()?;
+    let must_be_escaped = letter < ' ' || matches!(letter, '"' | '\\');
+    (!must_be_escaped).then_some((letter, if letter.len_utf16() == 2 { second_at + 6 } else { 6 }))
+}
+
 /// Appends what precedes the first backslash, and gives the rest. It copies whole blocks and takes back the excess,
 /// which is faster than a copy of varying length.
 #[inline]

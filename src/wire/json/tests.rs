@@ -108,3 +108,17 @@ fn emptiness_ignores_white_space() {
     let empty = ["null", "\"\"", "[ ]", "{\n}", "\" \"", "[0]", "0"].map(|text| json(text).is_empty());
     assert_eq!(empty, [true, true, true, true, false, false, false]);
 }
+
+#[test]
+fn needless_escapes_are_spelled_out_at_any_depth() {
+    let cases = [
+        (r#"{"\u72b6": "a \u003c b \ud83d\ude00"}"#, r#"{"状": "a < b 😀"}"#),
+        (r#""{\"a\": \"\\u00e9\\ud83d\\ude00\"}""#, r#""{\"a\": \"é😀\"}""#),
+        (r"\u0022 \u005c \u001b \ud83d C:\users \u12", r"\u0022 \u005c \u001b \ud83d C:\users \u12"),
+    ];
+    for (escaped, plain) in cases {
+        let mut text = escaped.into();
+        spell_out_letters(&mut text);
+        assert_eq!(text, plain);
+    }
+}

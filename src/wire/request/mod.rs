@@ -7,9 +7,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::fields::Fields;
-use super::json::{Cursor, Json, Malformed};
+use super::json::{self, Cursor, Json, Malformed};
 use super::{Api, Envelope};
-use crate::conversation::Part;
+use crate::conversation::{Part, ToolResult};
 
 /// The most items that are split off one history.
 const MAX_ITEMS: usize = 1_000_000;
@@ -55,6 +55,12 @@ pub enum Item {
     Model,
     /// A piece of a reply, which joins a model item directly before it.
     ModelPart,
+    /// A piece of a reply with a call that the provider ran. The result of that call belongs to the reply too.
+    Hosted,
+    /// A reply that starts a script. The provider runs it, and asks the client for each call that it makes.
+    Script,
+    /// Further calls of a script, which the model had no part in.
+    ScriptGoesOn,
     /// A notice that the proxy wrote. It is no evidence, and the provider does not know it.
     Own,
 }
@@ -180,7 +186,24 @@ impl<'a> Request<'a> {
 
     /// Appends what an item says to `parts`.
     pub fn read_item(&self, span: Range<usize>, parts: &mut Vec<Part<'a>>) -> Item {
-        self.item(span).map_or(Item::System, |item| (self.api.dialect().read_item)(item, parts))
+        let known = parts.len();
+        let item = self.item(span).map_or(Item::System, |item| (self.api.dialect().read_item)(item, parts));
+        for part in &mut parts[known..] {
+            // A tool's output is often JSON itself, and its encoder may have escaped every letter outside ASCII.
+            if let Part::Result(ToolResult { text, .. }) | Part::User(text) = part {
+                json::spell_out_letters(text);
+            }
+        }
+        item
+    }
+
+    /// Whether the history holds the result of any call.
+    pub fn has_results(&self) -> bool {
+        self.items(0).into_iter().any(|span| {
+            let mut parts = Vec::new();
+            self.read_item(span, &mut parts);
+            parts.iter().any(|part| matches!(part, Part::Result(_)))
+        })
     }
 
     pub(super) fn item(&self, span: Range<usize>) -> Option<Json<'a>> {

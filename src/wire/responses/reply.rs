@@ -7,7 +7,7 @@ use crate::conversation::Part;
 use crate::wire::json::Json;
 use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Edit, Finish, Stamp, Transcript, content};
+use crate::wire::{Edit, Finish, Item, Sequel, Stamp, Transcript, content};
 
 pub const REPLIES: Replies =
     Replies { read, notice, events: || Box::new(stream::Items::default()), stop_sequences: |_| None };
@@ -15,7 +15,11 @@ pub const REPLIES: Replies =
 fn read(said: &mut Transcript, response: Json<'_>, body: &[u8]) -> Option<()> {
     read_output(said, response.get("output")?, body);
     read_summary(said, response);
-    said.stop(match &*content::text(response.get("status")) {
+    let status = content::text(response.get("status"));
+    if matches!(&*status, "queued" | "in_progress") {
+        said.sequel = Sequel::Background;
+    }
+    said.stop(match &*status {
         "completed" | "complete" | "" => Finish::Natural,
         "failed" => Finish::Failed,
         _ => Finish::Stopped,
@@ -54,7 +58,10 @@ pub fn read_item<'a>(said: &mut Transcript, item: Json<'a>) -> (Open, Vec<Part<'
             Open::Text
         }
         kind => {
-            request::read_item(item, &mut parts);
+            let is_hosted = request::read_item(item, &mut parts) == Item::Hosted;
+            if is_hosted || kind == "shell_call" && said.hosted_shell {
+                parts.clear();
+            }
             match parts.first() {
                 Some(Part::Call(_)) => Open::Call,
                 _ if kind == "reasoning" => Open::Reasoning,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::conversation::{Call, MARKER, Part, ToolResult};
 use crate::wire::fields::{Fields, bounded_name};
-use crate::wire::json::Json;
+use crate::wire::json::{Cursor, Json};
 use crate::wire::{Api, Envelope, Item, chat, content, target};
 
 pub const KEYS: &[&str] = &[
@@ -29,6 +29,9 @@ pub const NOTICE_ID: &str = "msg_loopfuse";
 /// How the id of a halt message begins.
 pub const HALT_ID: &str = "msg_halt";
 
+/// The most room that a `compaction_trigger` item takes, with its id and any indentation.
+const TRIGGER_BYTES: usize = 256;
+
 pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
     let conversation = fields.get("conversation").and_then(|it| bounded_name(&it.get("id").unwrap_or(it).as_str()?));
     let format = fields.inner("text", "format").and_then(|format| format.get("type"));
@@ -44,9 +47,29 @@ pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
         absorbs_replies: conversation.is_some(),
         previous: conversation.or_else(|| fields.name("previous_response_id")),
         stored: fields.get("store").and_then(Json::as_bool).unwrap_or(true),
+        side_call: asks_for_compaction(history),
+        hosted_shell: fields.is_true("stream") && fields.get("tools").is_some_and(offers_hosted_shell),
         session: fields.gateway_session(),
         ..Envelope::default()
     }
+}
+
+/// The trigger must be the last item, and has no content, so the end of the history shows it.
+fn asks_for_compaction(history: &[u8]) -> bool {
+    let end = &history[history.len().saturating_sub(TRIGGER_BYTES)..];
+    let last_object = memchr::memrchr(b'{', end).and_then(|start| Cursor::new(end, start).value().ok());
+    last_object.and_then(|item| item.get("type")).is_some_and(|kind| kind.is("compaction_trigger"))
+}
+
+fn offers_hosted_shell(tools: Json<'_>) -> bool {
+    // Most lists of tools are long and name no container, and are not walked.
+    memchr::memmem::find(tools.raw().as_bytes(), b"container").is_some() && tools.elements().any(runs_in_container)
+}
+
+/// Whether a shell tool, or a call of one, runs at the provider.
+fn runs_in_container(tool_or_call: Json<'_>) -> bool {
+    let environment = tool_or_call.get("environment").and_then(|environment| environment.get("type"));
+    content::text(environment).starts_with("container")
 }
 
 pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
@@ -59,7 +82,7 @@ pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
     match &*content::text(kind) {
         "" | "message" if role.is_some() => read_message(&content::text(role), &id, content, parts),
         "" | "item_reference" if !id.is_empty() => read_reference(id, parts),
-        "" | "message" | "additional_tools" | "compaction" => Item::System,
+        "" | "message" | "additional_tools" | "compaction" | "compaction_trigger" => Item::System,
         "reasoning" => {
             let thoughts = content.filter(|content| !content.is_empty()).or_else(|| item.get("summary"));
             parts.extend(content::blocks(thoughts).filter_map(content::block_text).map(Part::Reasoning));
@@ -68,7 +91,7 @@ pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
         "mcp_approval_response" => Item::Client,
         kind if is_client_run(kind.strip_suffix("_call"), item) => {
             parts.push(Part::Call(call(kind, id, item)));
-            Item::ModelPart
+            if kind == "shell_call" && runs_in_container(item) { Item::Hosted } else { Item::ModelPart }
         }
         kind if is_client_run(kind.strip_suffix("_output").map(|it| it.trim_end_matches("_call")), item) => {
             parts.push(Part::Result(result(id, item)));
@@ -117,18 +140,19 @@ fn read_reference<'a>(id: Cow<'a, str>, parts: &mut Vec<Part<'a>>) -> Item {
 fn is_client_run(tool: Option<&str>, item: Json<'_>) -> bool {
     match tool {
         Some("function" | "custom_tool" | "local_shell" | "shell" | "computer" | "apply_patch") => true,
-        Some("tool_search") => item.get("execution").is_some_and(|side| side.is("client")),
-        _ => false,
+        Some(_) => item.get("execution").is_some_and(|side| side.is("client")),
+        None => false,
     }
 }
 
 /// A built-in tool has no name, so it goes by its kind: `shell_call` calls `shell`.
 fn call<'a>(kind: &str, id: Cow<'a, str>, item: Json<'a>) -> Call<'a> {
-    let [call_id, name, arguments @ ..] =
-        item.pick(["call_id", "name", "arguments", "input", "action", "actions", "operation"]);
+    let [call_id, name, namespace, arguments @ ..] =
+        item.pick(["call_id", "name", "namespace", "arguments", "input", "action", "actions", "operation"]);
+    let name = name.and_then(Json::as_str).unwrap_or_else(|| Cow::Owned(kind.trim_end_matches("_call").to_owned()));
     Call {
         id: call_id.and_then(Json::as_str).unwrap_or(id),
-        name: name.and_then(Json::as_str).unwrap_or_else(|| Cow::Owned(kind.trim_end_matches("_call").to_owned())),
+        name: content::tool_name(namespace, name),
         arguments: content::text_or_json(arguments.into_iter().flatten().next()),
     }
 }

@@ -29,7 +29,7 @@ pub fn with_usage(mut response: Value, Usage { input, output }: Usage) -> Value 
         "input_tokens": input,
         "output_tokens": output,
         "total_tokens": input.saturating_add(output),
-        "input_tokens_details": {"cached_tokens": 0},
+        "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
         "output_tokens_details": {"reasoning_tokens": 0},
     });
     response

@@ -30,10 +30,12 @@ pub struct StreamReader {
 
 impl StreamReader {
     pub fn new(api: Api, framing: Framing, envelope: &Envelope, notice: Option<String>, stamp: Stamp) -> Self {
+        let mut said = Transcript::new(api);
+        said.hosted_shell = envelope.hosted_shell;
         Self {
             framing,
             events: (api.dialect().replies.events)(),
-            said: Transcript::new(api),
+            said,
             readable: framing == Framing::Events || api == Api::Gemini,
             notice,
             context: Context { envelope: envelope.clone(), stamp },

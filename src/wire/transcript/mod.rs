@@ -17,6 +17,20 @@ pub struct ModelReply {
     pub raw: RawReply<'static>,
     /// Token counts, where the provider gave them.
     pub usage: Usage,
+    /// What the provider still has to do for it.
+    pub sequel: Sequel,
+}
+
+/// Work of a reply that goes on at the provider after the reply's end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sequel {
+    /// The reply is all there.
+    #[default]
+    None,
+    /// A script waits for the results of its calls.
+    Script,
+    /// The reply is being written in the background, and the client will fetch it.
+    Background,
 }
 
 /// Why the model stopped.
@@ -88,6 +102,9 @@ pub struct Transcript {
     pub(super) kept: usize,
     /// The proxy's notice, which may be among the text.
     pub(super) own_line: Option<String>,
+    pub(super) sequel: Sequel,
+    /// The request had the provider run the shell tool, which a call's first event does not always show.
+    pub(super) hosted_shell: bool,
     interleaved: bool,
 }
 
@@ -106,6 +123,8 @@ impl Transcript {
             items: Vec::new(),
             kept: 0,
             own_line: None,
+            sequel: Sequel::None,
+            hosted_shell: false,
             interleaved: false,
         }
     }
@@ -149,7 +168,7 @@ impl Transcript {
             .as_ref()
             .map_or_else(|| self.text.clone(), |line| self.text.replace(&format!("{line}\n"), ""));
         let raw = RawReply { text: text.into(), reasoning: self.reasoning.clone().into(), calls };
-        ModelReply { id: self.id.clone(), raw, usage: self.usage }
+        ModelReply { id: self.id.clone(), raw, usage: self.usage, sequel: self.sequel }
     }
 
     pub(super) fn position(&self) -> Position {

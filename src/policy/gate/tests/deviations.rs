@@ -87,7 +87,7 @@ fn chat_survives_odd_first_and_last_chunks_and_a_second_choice() {
         usage,
     ];
     let outcome = read(Api::Chat, chunks);
-    let ModelReply { id, raw, usage } = outcome.reply();
+    let ModelReply { id, raw, usage, .. } = outcome.reply();
     assert_eq!((&**id, &*raw.text, *usage, outcome.passed.complete), ("r1", "ab", Usage { input: 5, output: 3 }, true));
 }
 

@@ -93,6 +93,10 @@ impl Expected {
     fn block(&mut self, block: &Value) {
         match text(&block["type"]) {
             "message" => self.blocks(&block["content"]),
+            "tool_use" if block["caller"]["tool_id"].is_string() => {}
+            "function_call" if block["namespace"].is_string() && block["namespace"] != block["name"] => {
+                self.names.push(format!("{}.{}", text(&block["namespace"]), text(&block["name"])));
+            }
             "tool_use" | "function_call" | "custom_tool_call" => self.names.push(text(&block["name"]).into()),
             "local_shell_call" | "shell_call" | "apply_patch_call" => {
                 self.names.push(text(&block["type"]).replace("_call", ""));
