@@ -104,7 +104,8 @@ impl Request {
         let headers = headers.ok_or_else(|| Failure::Usage("--header: expected NAME: VALUE".into()))?;
         let target = self.path.as_deref().unwrap_or("/v1/chat/completions");
         let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-        let api = Api::of_path(path).or_else(|| Api::of_headers(|name| headers.contains_key(name), path));
+        let has = |name: &str| headers.contains_key(name);
+        let api = Api::of_call(has, path).or_else(|| Api::of_headers(has, path));
         let model = self.model.as_deref();
 
         let routed = snapshot.route(&RouteQuery { path, query, api, model }).ok_or_else(|| {

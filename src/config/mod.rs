@@ -5,6 +5,7 @@ mod credential;
 mod environment;
 mod error;
 mod file;
+mod hosts;
 mod layers;
 mod policies;
 mod preset;

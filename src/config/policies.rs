@@ -192,8 +192,8 @@ impl Policies {
         std::iter::once(DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
     }
 
-    pub(super) fn goes_by_model(&self, name: &str) -> bool {
-        self.entries.iter().any(|entry| entry.alone.name == name && entry.conditions.model.is_some())
+    pub(super) fn by_model(&self) -> impl Iterator<Item = &Policy> {
+        self.entries.iter().filter(|entry| entry.conditions.model.is_some()).map(|entry| &*entry.alone)
     }
 
     pub(super) fn select(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {

@@ -24,7 +24,7 @@ pub struct Config {
     #[serde(deserialize_with = "values::address")]
     #[schemars(with = "Spelled")]
     pub listen: SocketAddr,
-    /// Where requests go when no route matches. Without it, each API goes to its maker's public host.
+    /// Where requests go when no route matches. Without it, each API's own paths go to its maker's public host.
     pub upstream: Option<HttpUrl>,
     /// Built-in settings that lie under your own.
     pub preset: Option<Preset>,

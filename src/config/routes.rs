@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Problem, unknown};
+use super::hosts::PublicHosts;
 use super::process::Config;
 use super::values::{AnyOf, Glob, HttpUrl};
 use crate::wire::Api;
@@ -76,12 +77,15 @@ impl Route {
         }
     }
 
-    /// The path to send, if the request takes this route.
-    fn take<'a>(&self, request: &RouteQuery<'a>) -> Option<&'a str> {
+    /// The path to send, if the request meets every condition but that on its model.
+    fn path_for<'a>(&self, request: &RouteQuery<'a>) -> Option<&'a str> {
         let rest = after_segments(request.path, self.prefix.as_deref().unwrap_or_default().trim_end_matches('/'))?;
-        let matches = AnyOf::admits(self.api.as_ref(), |api| request.api == Some(*api))
-            && AnyOf::admits(self.model.as_ref(), |glob| request.model.is_some_and(|model| glob.matches(model)));
-        matches.then_some(if self.strip_prefix { rest } else { request.path })
+        let speaks_api = AnyOf::admits(self.api.as_ref(), |api| request.api == Some(*api));
+        speaks_api.then_some(if self.strip_prefix { rest } else { request.path })
+    }
+
+    fn admits(&self, model: Option<&str>) -> bool {
+        AnyOf::admits(self.model.as_ref(), |glob| model.is_some_and(|model| glob.matches(model)))
     }
 }
 
@@ -98,10 +102,7 @@ impl Inherited {
 pub(super) struct Router {
     routes: Vec<(Route, HttpUrl)>,
     upstream: Option<HttpUrl>,
-    openai: HttpUrl,
-    anthropic: HttpUrl,
-    anthropic_v1: HttpUrl,
-    gemini: HttpUrl,
+    public: PublicHosts,
 }
 
 impl Router {
@@ -110,14 +111,7 @@ impl Router {
         for (index, route) in config.routes.iter().enumerate() {
             routes.push(route.resolve(config).map_err(|problem| problem.within("routes", index))?);
         }
-        Ok(Self {
-            routes,
-            upstream: config.upstream.clone(),
-            openai: HttpUrl::from_static("https://api.openai.com/v1"),
-            anthropic: HttpUrl::from_static("https://api.anthropic.com"),
-            anthropic_v1: HttpUrl::from_static("https://api.anthropic.com/v1"),
-            gemini: HttpUrl::from_static("https://generativelanguage.googleapis.com"),
-        })
+        Ok(Self { routes, upstream: config.upstream.clone(), public: PublicHosts::new() })
     }
 
     pub(super) fn names(&self) -> Vec<&str> {
@@ -128,21 +122,17 @@ impl Router {
         if !request.path.starts_with('/') {
             return None;
         }
+        let fallback = || self.upstream.as_ref().or_else(|| self.public.serving(request));
         let (name, base, path) = (self.routes.iter())
-            .find_map(|(route, base)| Some((route.name(), base, route.take(request)?)))
-            .or_else(|| Some((DEFAULT, self.fallback(request)?, request.path)))?;
-        Some(Routed { name, uri: join(base.uri(), path, request.query)? })
+            .filter(|(route, _)| route.admits(request.model))
+            .find_map(|(route, base)| Some((route.name(), base, route.path_for(request)?)))
+            .or_else(|| Some((DEFAULT, fallback()?, request.path)))?;
+        Some(Routed { name, uri: join(base.uri(), path, request)? })
     }
 
-    fn fallback(&self, request: &RouteQuery<'_>) -> Option<&HttpUrl> {
-        self.upstream.as_ref().or(match request.api {
-            Some(Api::Chat | Api::Responses) => Some(&self.openai),
-            // The AI SDK, and so OpenCode, takes `ANTHROPIC_BASE_URL` to end in `/v1`, unlike Anthropic's own SDKs.
-            Some(Api::Anthropic) if request.path == "/messages" => Some(&self.anthropic_v1),
-            Some(Api::Anthropic) => Some(&self.anthropic),
-            Some(Api::Gemini) => Some(&self.gemini),
-            None => request.path.starts_with("/v1/").then_some(&self.openai),
-        })
+    pub(super) fn depends_on_model(&self, request: &RouteQuery<'_>) -> bool {
+        let first = self.routes.iter().find(|(route, _)| route.path_for(request).is_some());
+        first.is_some_and(|(route, _)| route.model.is_some())
     }
 }
 
@@ -151,24 +141,36 @@ fn after_segments<'a>(path: &'a str, prefix: &str) -> Option<&'a str> {
     path.strip_prefix(prefix).filter(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-/// Appends `path` and `query` to those of `base`. A version such as `/v1` that both have is not doubled.
-fn join(base: &Uri, path: &str, query: Option<&str>) -> Option<Uri> {
+/// Appends `path` and the request's query to those of `base`.
+fn join(base: &Uri, path: &str, request: &RouteQuery<'_>) -> Option<Uri> {
     let base_path = base.path().trim_end_matches('/');
     if !base_path.is_empty() && climbs(path) {
         return None;
     }
-    let last = &base_path[base_path.rfind('/').unwrap_or(0)..];
-    let is_version = matches!(last.as_bytes(), [b'/', b'v', b'0'..=b'9', ..]);
-    let path = after_segments(path, last).filter(|_| is_version).unwrap_or(path);
-
+    let path = without_second_version(base_path, path, request.api);
     let mut target = [base_path, if base_path.is_empty() && path.is_empty() { "/" } else { path }].concat();
-    for (separator, part) in ['?', '&'].into_iter().zip(base.query().into_iter().chain(query)) {
+    for (separator, part) in ['?', '&'].into_iter().zip(base.query().into_iter().chain(request.query)) {
         target.push(separator);
         target.push_str(part);
     }
     let mut parts = base.clone().into_parts();
     parts.path_and_query = Some(PathAndQuery::try_from(target).ok()?);
     Uri::from_parts(parts).ok()
+}
+
+/// `path` without its version, where `base` has given one already.
+fn without_second_version<'a>(base: &str, path: &'a str, api: Option<Api>) -> &'a str {
+    let is_version = |segment: &str| matches!(segment.as_bytes(), [b'v', b'0'..=b'9', ..]);
+    let (earlier, last) = base.rsplit_once('/').unwrap_or_default();
+    if is_version(last)
+        && let Some(rest) = path.strip_prefix('/').and_then(|path| after_segments(path, last))
+    {
+        return rest;
+    }
+    // A base URL for OpenAI's clients stands in for the `/v1` of the original, whatever its own version is.
+    let names_openai = matches!(last, "openai" | "openapi") && earlier.split('/').any(is_version);
+    let replaces_v1 = (is_version(last) || names_openai) && !matches!(api, Some(Api::Anthropic | Api::Gemini));
+    if replaces_v1 { after_segments(path, "/v1").unwrap_or(path) } else { path }
 }
 
 /// Whether some server would find a `..` segment in `path`. They differ in what they decode first.

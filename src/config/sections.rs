@@ -105,7 +105,7 @@ pub struct Limits {
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "Spelled")]
     pub inspect_bytes: usize,
-    /// The most bytes buffered for all requests together. Past it, requests are relayed unread.
+    /// The most bytes buffered for all requests and replies together. Near it, no request is kept to be asked again.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "Spelled")]
     pub buffered_bytes: usize,

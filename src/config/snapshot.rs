@@ -74,9 +74,14 @@ impl Snapshot {
         self.policies.default()
     }
 
-    /// Whether the policy `name` matches on the model.
-    pub fn goes_by_model(&self, name: &str) -> bool {
-        self.policies.goes_by_model(name)
+    /// Whether a request cannot be routed until its model is known.
+    pub fn route_depends_on_model(&self, request: &RouteQuery<'_>) -> bool {
+        self.router.depends_on_model(request)
+    }
+
+    /// The policies that match on the model.
+    pub fn policies_by_model(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.by_model()
     }
 
     /// `default`, then each configured policy's name.

@@ -31,5 +31,5 @@ pub use fold::Detectors;
 pub use guards::{GUARD_NAMES, GuardSettings};
 pub use recurrence::{Recurrence, Sighting};
 pub use registry::{NAMES, Settings};
-pub use runaway::{Channel, Runaway};
+pub use runaway::{Channel, Passages, Runaway};
 pub use step::{Style, Turn};

@@ -20,7 +20,7 @@ mod wording;
 pub use activity::{Activity, Bursting};
 pub use contain::contain;
 pub use fold::{Awaiting, Fold, Opening, Rules, identity};
-pub use gate::{Gate, GatePlan, Hold, Passed};
+pub use gate::{Gate, GatePlan, Hold, Passed, Prompt};
 pub use mark::{Mark, MarkKind};
 pub use replay::{Event, Replayed, replay};
 pub use resume::{Boundary, Folded};

@@ -2,24 +2,19 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use http::header::CONTENT_LENGTH;
 use http::{Response, StatusCode};
 use hyper::body::Incoming;
 
 use super::case::Case;
-use super::coding::Decoder;
 use super::failure::Failure;
 use super::forward::{self, Outgoing};
 use super::relay::Unwatched;
 use super::watchdog::Watchdog;
-use super::{body, headers};
+use super::{body, headers, keep};
 use crate::policy::{Changes, MarkKind, Notes, Rewritten};
 use crate::telemetry::Reask;
 use crate::wire::{self, Head};
-
-/// The most that is read of an error, to learn what was refused.
-const ERROR_BYTES: usize = 64 << 10;
 
 /// The upstream's answer.
 pub enum Asked {
@@ -46,6 +41,11 @@ impl Asker {
         Self { changes, odds_refused: false, odds_changed: false, has_sent: false }
     }
 
+    /// Whether the first attempt differs from the client's request.
+    pub fn changes_request(&self, case: &Case) -> bool {
+        !self.changes.is_empty(&case.fold, &case.policy)
+    }
+
     /// Gives the next attempt one more temperature step and the fallback model, where they can change.
     pub fn raise_odds(&mut self) {
         self.changes.odds += u32::from(!self.odds_refused);
@@ -62,7 +62,19 @@ impl Asker {
         if reply.status().is_success() {
             return Ok(Asked::Accepted(reply));
         }
+        if !case.body.is_kept() || self.is_told_to_wait(case, reply.status()) {
+            return Ok(Asked::Refused(reply.into()));
+        }
         Box::pin(self.recover(case, watchdog, reply.into(), changed)).await
+    }
+
+    /// Whether `status` asks for a pause, which is the client's to take. An overloaded fallback model says nothing of
+    /// the client's own, but a rate limit may cover both.
+    fn is_told_to_wait(&self, case: &Case, status: StatusCode) -> bool {
+        let fallback = case.policy.settings.ladder.fallback_model.as_ref();
+        let asked_fallback = self.odds_changed && fallback.is_some_and(|model| *model != case.envelope.model);
+        let is_overloaded = matches!(status.as_u16(), 503 | 529);
+        status == StatusCode::TOO_MANY_REQUESTS || is_overloaded && !asked_fallback
     }
 
     async fn recover(
@@ -78,7 +90,7 @@ impl Asker {
         let thinking = status == StatusCode::BAD_REQUEST
             && may_have_lost_notes
             && !self.changes.drop_thinking
-            && wire::refuses_thinking(&read_error(&mut refusal, watchdog).await?, !case.fold.notes.is_empty());
+            && wire::refuses_thinking(&refusal.read_error(watchdog).await?, !case.fold.notes.is_empty());
         let fresh = self.changes.notes == Notes::All && case.fold.has_fresh_note();
         // A chat template refuses with 500, but at first sight. Later a 500 is the provider's own trouble.
         let failed = status == StatusCode::INTERNAL_SERVER_ERROR;
@@ -88,7 +100,7 @@ impl Asker {
             self.changes.drop_thinking = true;
             Some(MarkKind::DropThinking)
         } else if self.odds_changed {
-            // Any error will do: a fallback model may be unknown, forbidden or overloaded.
+            // Any other error will do: a fallback model may be unknown, forbidden or overloaded.
             (self.changes.odds, self.odds_refused) = (0, true);
             None
         } else if changed && self.changes.notes != Notes::None && may_be_about_notes {
@@ -114,7 +126,7 @@ impl Asker {
     }
 
     /// Sends one attempt, and says whether it differed from the client's request.
-    async fn send(&mut self, case: &Case, watchdog: &mut Watchdog) -> Result<(Response<Incoming>, bool), Failure> {
+    async fn send(&mut self, case: &mut Case, watchdog: &mut Watchdog) -> Result<(Response<Incoming>, bool), Failure> {
         let Rewritten { body, target, odds_changed } = self.rewrite(case).unwrap_or_default();
         self.odds_changed = odds_changed;
         let changed = body.is_some();
@@ -122,7 +134,7 @@ impl Asker {
         if let Some(body) = body {
             headers::forget_bytes(&mut outgoing.headers);
             outgoing.headers.insert(CONTENT_LENGTH, body.len().into());
-            outgoing.body = body::full(body);
+            outgoing.body = body::full(case.shared().request_memory.overdraw(body));
         }
         // A gateway would answer a second attempt under the same key with the first one's reply.
         if std::mem::replace(&mut self.has_sent, true) {
@@ -130,6 +142,7 @@ impl Asker {
         }
         headers::accept_only_known_encodings(&mut outgoing.headers);
         outgoing.target = target.as_deref();
+        keep::after_sending(case);
         Ok((forward::send(&case.exchange, watchdog, outgoing).await?, changed))
     }
 
@@ -143,21 +156,4 @@ impl Asker {
             Some(self.changes.apply(&request, target, &case.fold, &case.policy))
         })?
     }
-}
-
-/// The start of an error's body, decoded. The client still gets every byte.
-async fn read_error(refusal: &mut Unwatched, watchdog: &mut Watchdog) -> Result<Bytes, Failure> {
-    let mut length = 0;
-    while length < ERROR_BYTES
-        && let Some(frame) = watchdog.frame(refusal.reply.body_mut()).await?
-    {
-        let piece = frame.into_data().unwrap_or_default();
-        length += piece.len();
-        refusal.seen.push(piece);
-    }
-    let bytes = Bytes::from(refusal.seen.concat());
-    Ok(match Decoder::of(refusal.reply.headers(), ERROR_BYTES) {
-        Ok(Some(mut decoder)) => decoder.decode(&bytes).unwrap_or_default(),
-        _ => bytes,
-    })
 }

@@ -6,15 +6,18 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
 use hyper::body::{Body as _, Incoming};
 
-use super::allowance::Share;
+use super::allowance::{Level, Share};
 use super::case::Case;
 use super::coding::Decoder;
 use super::failure::Failure;
 use super::guard::unless_panic;
 use super::headers;
 use super::watchdog::Watchdog;
-use crate::policy::{Gate, GatePlan, Hold, Passed};
+use crate::policy::{Gate, GatePlan, Hold, Passed, Prompt};
 use crate::wire::Fault;
+
+/// What a reply keeps is counted in whole units of this size, so that most events and small replies need no counting.
+const COUNTED_BYTES: usize = 4096;
 
 /// A reply that is being read. Dropping it closes the upstream.
 pub struct Attempt {
@@ -24,6 +27,8 @@ pub struct Attempt {
     gate: Option<Gate>,
     /// The upstream's own bytes, kept while nothing has left, to be sent if the gate changes nothing or fails.
     kept: Option<Vec<Bytes>>,
+    kept_bytes: usize,
+    /// For those bytes and the gate's.
     share: Share,
     /// The client gets the upstream's own bytes, whatever the gate makes of them.
     verbatim: bool,
@@ -54,7 +59,7 @@ impl Attempt {
                 api: case.api,
                 envelope: &case.envelope,
                 policy: case.policy.clone(),
-                request: case.body.plain.clone(),
+                request: case.body.prompt(),
                 notice: case.verdict.as_ref().and_then(|v| v.notice(&case.fold, &case.envelope, &case.policy)),
                 alter: case.alters_reply(),
                 stamp: case.shared().stamp(),
@@ -72,7 +77,8 @@ impl Attempt {
             decoder: decoder.ok().flatten(),
             gate,
             kept: (!verbatim).then(Vec::new),
-            share: case.shared().allowance.share(),
+            kept_bytes: 0,
+            share: case.shared().reply_memory.share(),
             verbatim,
             unframed: !framed,
             has_content: false,
@@ -95,9 +101,16 @@ impl Attempt {
         }
     }
 
-    /// Compresses the gate's copy of the request. Returns the bytes that it then occupies.
-    pub fn pack_request(&mut self) -> Option<usize> {
-        self.gate.as_mut()?.pack_request()
+    /// Replaces what the gate knows of the request.
+    pub fn set_request(&mut self, request: Prompt) {
+        if let Some(gate) = &mut self.gate {
+            gate.set_request(request);
+        }
+    }
+
+    /// Whether the upstream has sent white space and nothing else, as it does to keep a connection alive.
+    pub fn is_blank(&self) -> bool {
+        self.gate.as_ref().is_some_and(|gate| gate.is_stream().is_none() && gate.weight() > 0)
     }
 
     /// Whether the stream's last event has been read but is still held.
@@ -139,14 +152,14 @@ impl Attempt {
             return self.finish(case, Bytes::new());
         }
         let out = self.gate.as_mut().map(Gate::release).unwrap_or_default();
-        Ok(Progress::More(self.leaving(case, out)))
+        Ok(Progress::More(self.leaving(out)))
     }
 
     fn take_in(&mut self, case: &Case, piece: Bytes) -> Result<Bytes, Failure> {
-        let room = self.kept.as_mut().is_none_or(|kept| {
+        if let Some(kept) = &mut self.kept {
             kept.push(piece.clone());
-            self.share.grow(piece.len())
-        });
+            self.kept_bytes += piece.len();
+        }
         let plain = match self.decoder.as_mut().map(|decoder| decoder.decode(&piece)) {
             None => piece.clone(),
             Some(Ok(plain)) => plain,
@@ -156,20 +169,33 @@ impl Attempt {
             }
         };
         let Some(gate) = &mut self.gate else { return Ok(if self.verbatim { piece } else { plain }) };
-        let pushed = unless_panic(case, || {
-            if room { gate.push(plain.clone()) } else { join(gate.push(plain.clone()), gate.release()) }
-        });
-        Ok(match pushed {
-            Some(_) if self.verbatim => piece,
-            Some(out) => self.leaving(case, out),
-            None => self.go_blind(piece).unwrap_or(plain),
-        })
+        let Some(out) = unless_panic(case, || gate.push(plain.clone())) else {
+            return Ok(self.go_blind(piece).unwrap_or(plain));
+        };
+        let mut out = self.leaving(out);
+        if !self.count_memory()
+            && let Some(gate) = self.gate.as_mut().filter(|gate| !gate.is_cut())
+        {
+            case.shared().reply_memory.warn("replies are relayed without inspection");
+            let held = gate.give_up();
+            out = self.leaving(join(out, held));
+            self.count_memory();
+        }
+        Ok(if self.verbatim { piece } else { out })
+    }
+
+    /// Fits the share to what is kept of the reply. False if there is no room for that.
+    fn count_memory(&mut self) -> bool {
+        let kept = if self.kept.is_some() { self.kept_bytes } else { 0 };
+        let bytes = (kept + self.gate.as_ref().map_or(0, Gate::weight)) / COUNTED_BYTES * COUNTED_BYTES;
+        self.share.shrink_to(bytes);
+        self.share.grow_to(bytes, Level::Full)
     }
 
     /// Once bytes leave, the upstream's own can no longer be sent in their place.
-    fn leaving(&mut self, case: &Case, out: Bytes) -> Bytes {
-        if !out.is_empty() && self.kept.take().is_some() {
-            self.share = case.shared().allowance.share();
+    fn leaving(&mut self, out: Bytes) -> Bytes {
+        if !out.is_empty() {
+            self.kept = None;
         }
         out
     }
@@ -179,6 +205,7 @@ impl Attempt {
         self.gate = None;
         let own = if self.verbatim { piece } else { self.kept.take()?.concat().into() };
         (self.verbatim, self.decoder) = (true, None);
+        self.share.shrink_to(0);
         Some(own)
     }
 
@@ -196,6 +223,8 @@ impl Attempt {
             }
             _ => join(out, passed.rest),
         };
+        // A slow client may take long over the last bytes.
+        passed.rest = std::mem::replace(&mut self.share, case.shared().reply_memory.share()).attach(passed.rest);
         Ok(Progress::Ended(Box::new(passed)))
     }
 

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use http::HeaderMap;
 
-use super::allowance::Share;
 use super::exchange::Exchange;
 use super::headers;
 use super::identity::Identity;
+use super::request_body::RequestBody;
 use super::worker::Shared;
 use crate::conversation::Fingerprint;
 use crate::detect::{Finding, Rung};
@@ -39,16 +38,6 @@ pub struct Case {
     pub acted: Option<Finding>,
     /// When the request's last byte had arrived.
     pub read_at: Duration,
-}
-
-/// A request's bytes.
-pub struct RequestBody {
-    /// As the client sent them.
-    pub sent: Bytes,
-    /// Without their content encoding.
-    pub plain: Bytes,
-    /// What they take of the allowance.
-    pub share: Share,
 }
 
 impl Case {
@@ -94,7 +83,7 @@ impl Case {
 
     /// Whether the reply may be thrown away and asked for again.
     pub fn may_ask_again(&self) -> bool {
-        self.alters_reply() && !self.envelope.absorbs_replies
+        self.alters_reply() && !self.envelope.absorbs_replies && self.body.is_kept()
     }
 
     /// Stores a fact about the latest step.

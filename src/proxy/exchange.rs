@@ -7,48 +7,46 @@ use http::request::Parts;
 use http::{Method, Request, Response};
 use hyper::body::Incoming;
 
-use super::body::{self, Body};
+use super::body::Body;
 use super::failure::Failure;
 use super::judge::{self, Judged};
-use super::read::{self, Read};
-use super::watchdog::{self, Watchdog};
+use super::read::{self, Read, Unread};
+use super::watchdog::{ExchangeStop, Watchdog};
 use super::worker::{Shared, Worker};
-use super::{headers, identity, relay, respond, tunnel, watch};
+use super::{delivery, headers, identity, respond, tunnel, unread, watch};
 use crate::config::{self, PolicyQuery, RouteQuery, Routed, Snapshot};
 use crate::policy::Policy;
 use crate::telemetry::Outcome;
-use crate::wire::Api;
+use crate::wire::{self, Api};
 
 /// Serves one request.
 pub async fn handle(worker: Arc<Worker>, request: Request<Incoming>) -> Response<Body> {
     let (head, incoming) = request.into_parts();
     let mut exchange = Exchange::new(worker, head);
     if let Err(failure) = exchange.admit() {
-        return respond::refusal(exchange, incoming, &failure).await;
+        respond::linger(incoming).await;
+        return respond::failure(&mut exchange, &failure);
     }
     if tunnel::is_requested(&exchange.head.headers) {
         return Box::pin(tunnel::open(exchange)).await;
     }
-    let Some(api) = exchange.call else {
-        let body = read::unread(incoming, exchange.snapshot.settings.server.body_timeout);
-        return Box::pin(relay::relay(exchange, body)).await;
-    };
-    let (body, reason) = match read::read(&exchange, incoming).await {
-        Ok(Read::Whole(bytes, share)) => match judge::judge(exchange, api, bytes, share).await {
+    if exchange.call.is_none() && !exchange.needs_model() {
+        let unread = Unread::untouched(&exchange, incoming);
+        return Box::pin(unread::relay(exchange, unread, None)).await;
+    }
+    let (unread, reason) = match (read::read(&exchange, incoming).await, exchange.call) {
+        (Ok(Read::Whole(body)), Some(api)) => match judge::judge(exchange, api, body).await {
             Judged::Case(case) => return watch::answer(case).await,
-            Judged::Blind(unjudged, bytes, reason) => {
+            Judged::Blind(unjudged, body, reason) => {
                 exchange = *unjudged;
-                (body::full(bytes), reason)
+                (body.into(), Some(reason))
             }
         },
-        Ok(Read::Unread(body, reason)) => (body, reason),
-        Err(failure) => return respond::failure(&mut exchange, &failure),
+        (Ok(Read::Whole(body)), None) => (body.into(), None),
+        (Ok(Read::Unread(unread, reason)), call) => (unread, call.and(Some(reason))),
+        (Err(failure), _) => return respond::failure(&mut exchange, &failure),
     };
-    if exchange.may_be_stopped_unread() {
-        return respond::failure(&mut exchange, &Failure::Stopped);
-    }
-    exchange.shared().metrics.uninspected(reason);
-    Box::pin(relay::relay(exchange, body)).await
+    Box::pin(unread::relay(exchange, unread, reason)).await
 }
 
 /// The context of one exchange. It is counted when it is dropped, so a client that leaves is counted too.
@@ -62,6 +60,8 @@ pub struct Exchange {
     pub api: Option<Api>,
     /// The model, once it is known.
     pub model: Option<String>,
+    /// The request may name a model in a part that was not read.
+    pub hides_model: bool,
     /// The policy, once it is chosen.
     policy: Option<Arc<Policy>>,
     pub began: Duration,
@@ -78,6 +78,7 @@ impl Exchange {
             call: by_path.filter(|_| head.method == Method::POST),
             api: by_path.or_else(|| Api::of_headers(has, path)),
             model: None,
+            hides_model: false,
             policy: None,
             began: worker.shared.now(),
             counted: false,
@@ -117,8 +118,23 @@ impl Exchange {
 
     /// Where the request goes if it is sent to `target`.
     pub fn route(&self, target: &str) -> Option<Routed<'_>> {
+        self.snapshot.route(&self.route_query(target))
+    }
+
+    fn route_query<'a>(&'a self, target: &'a str) -> RouteQuery<'a> {
         let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-        self.snapshot.route(&RouteQuery { path, query, api: self.api, model: self.model.as_deref() })
+        RouteQuery { path, query, api: self.api, model: self.model.as_deref() }
+    }
+
+    /// Whether the request's upstream is unknown as long as its model is.
+    pub fn route_depends_on_model(&self) -> bool {
+        self.snapshot.route_depends_on_model(&self.route_query(self.target()))
+    }
+
+    /// Whether the model must be looked for even in a request that is no model call, such as one for embeddings.
+    pub fn needs_model(&self) -> bool {
+        let goes_by_model = self.route_depends_on_model() || self.snapshot.policies_by_model().next().is_some();
+        goes_by_model && !wire::is_upload(self.target())
     }
 
     /// The policy for this request, by what is known of it when this is first asked.
@@ -139,27 +155,33 @@ impl Exchange {
         Arc::clone(self.policy.insert(policy))
     }
 
-    /// Whether an emergency stop applies to this request's policy.
+    /// The emergency stops that apply to this request.
+    pub fn stop(&mut self) -> ExchangeStop {
+        let mut possible = Vec::new();
+        if self.hides_model {
+            possible.extend(self.snapshot.policies_by_model().map(|policy| policy.name.clone()));
+        }
+        ExchangeStop { stops: self.shared().store.stops(), policy: self.policy(), possible }
+    }
+
+    /// Whether one of them is on.
     pub fn is_stopped(&mut self) -> bool {
-        let policy = self.policy();
-        watchdog::is_stopped(&self.shared().store.stops().borrow(), &policy)
+        self.stop().is_stopped()
     }
 
-    /// Whether a stop is on for a policy that goes by the model, which an unread body hides. A stop never fails open.
-    fn may_be_stopped_unread(&self) -> bool {
-        self.shared().store.stops().borrow().policies().any(|name| self.snapshot.goes_by_model(name))
-    }
-
+    /// The watch over every wait for the upstream. Waits for the client are watched from now on too.
     pub fn watchdog(&mut self) -> Watchdog {
-        let policy = self.policy();
-        Watchdog::new(self.shared().store.stops(), policy, self.snapshot.settings.egress.idle_timeout)
+        let stop = self.stop();
+        delivery::end_on(stop.clone());
+        Watchdog::new(stop, self.snapshot.settings.egress.idle_timeout)
     }
 
     /// Counts the request. Only the first outcome counts.
     pub fn count(&mut self, outcome: Outcome) {
         if !std::mem::replace(&mut self.counted, true) {
             let policy = self.policy();
-            self.shared().metrics.request(self.call, self.model.as_deref().unwrap_or_default(), &policy.name, outcome);
+            let model = self.call.and(self.model.as_deref()).unwrap_or_default();
+            self.shared().metrics.request(self.call, model, &policy.name, outcome);
         }
     }
 
@@ -175,6 +197,9 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.count(Outcome::ClientLeft);
+        if !self.counted {
+            let outcome = if self.is_stopped() { Outcome::Stopped } else { Outcome::ClientLeft };
+            self.count(outcome);
+        }
     }
 }

@@ -9,6 +9,9 @@ use humantime::format_duration;
 
 use crate::telemetry::Outcome;
 
+/// The code of a halt that is given as an error.
+pub const LOOP_DETECTED: &str = "loop_detected";
+
 /// Why the proxy could not give the upstream's answer. No variant holds a query, a key or message text.
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -18,6 +21,20 @@ pub enum Failure {
         "No upstream serves this path. Start loopfuse with --upstream URL or add a route, and keep `..` out of the path."
     )]
     NoRoute,
+    #[error("Halted. An operator halted this session.")]
+    SessionHalted,
+    #[error(
+        "Halted. An operator halted a conversation of this caller, and this request may belong to it: its body cannot \
+         be inspected ({0})."
+    )]
+    MayBeHalted(&'static str),
+    #[error(
+        "This request's upstream depends on its model, which cannot be read. Send well-formed JSON within \
+         limits.inspect_bytes, or put `model` first in it."
+    )]
+    ModelHidden,
+    #[error("This request's upstream depends on its model, and limits.buffered_bytes left no room to read that.")]
+    NoRoomToRoute,
     #[error("The upstream is this proxy itself. Set --upstream to the model API, not to the proxy's own address.")]
     PointsAtItself,
     #[error("WebSocket traffic cannot be inspected, so this endpoint is served over HTTP only.")]
@@ -56,6 +73,9 @@ impl Failure {
         match self {
             Self::Stopped => (StatusCode::SERVICE_UNAVAILABLE, "EMERGENCY_STOP", Outcome::Stopped),
             Self::NoRoute => (StatusCode::NOT_FOUND, "no_upstream", Outcome::ProxyError),
+            Self::SessionHalted | Self::MayBeHalted(_) => (StatusCode::FORBIDDEN, LOOP_DETECTED, Outcome::Halted),
+            Self::ModelHidden => (StatusCode::BAD_REQUEST, "model_unreadable", Outcome::ProxyError),
+            Self::NoRoomToRoute => (StatusCode::SERVICE_UNAVAILABLE, "model_unreadable", Outcome::ProxyError),
             Self::PointsAtItself => (StatusCode::BAD_GATEWAY, "upstream_is_proxy", Outcome::ProxyError),
             Self::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported", Outcome::Ok),
             Self::Connect => (StatusCode::METHOD_NOT_ALLOWED, "connect_not_supported", Outcome::ProxyError),

@@ -1,15 +1,12 @@
 //! The reply that the client gets, from its first bytes to its end.
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use super::attempt::{Attempt, Progress};
-use super::case::{Case, RequestBody};
+use super::case::Case;
 use super::failure::Failure;
-use super::judge::INLINE_BYTES;
 use super::watchdog::Watchdog;
-use super::{guard, link, record, relay, respond};
+use super::{guard, keep, record, relay, respond};
 use crate::detect::{Finding, Rung};
 use crate::policy::{self, Passed};
 use crate::telemetry::Outcome;
@@ -25,13 +22,10 @@ pub struct Flow {
 }
 
 impl Flow {
-    pub fn new(mut case: Box<Case>, watchdog: Watchdog, mut attempt: Attempt, first: Progress) -> Self {
-        if case.shared().allowance.is_crowded() && !attempt.is_over() {
-            pack_request(&mut case, &mut attempt);
-            // Only a link would go on from this state.
-            if !link::is_due(&case) {
-                case.fold = Arc::new(case.fold.without_detectors());
-            }
+    pub async fn new(mut case: Box<Case>, watchdog: Watchdog, mut attempt: Attempt, first: Progress) -> Self {
+        if !attempt.is_over() && case.body.is_kept() {
+            keep::once_flowing(&mut case).await;
+            attempt.set_request(case.body.prompt());
         }
         Self { case, watchdog, attempt: Some(attempt), first: Some(first) }
     }
@@ -96,17 +90,6 @@ impl Flow {
             None => Err(relay::abort(&mut self.case.exchange, failure).await),
         }
     }
-}
-
-/// The request will not be sent again, so only the guards still need it, unless it is to be saved as a checkpoint.
-fn pack_request(case: &mut Case, attempt: &mut Attempt) {
-    if case.body.plain.len() > INLINE_BYTES || case.shared().store.checkpoints().is_some() {
-        return;
-    }
-    let Some(packed) = attempt.pack_request() else { return };
-    case.body = RequestBody { sent: Bytes::new(), plain: Bytes::new(), share: case.shared().allowance.share() };
-    // The request has just given back more than this.
-    let _ = case.body.share.grow(packed);
 }
 
 /// Counts what would have been asked again, had the verdicts been enforced.

@@ -3,27 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-
-use super::allowance::Share;
-use super::case::{Case, RequestBody};
-use super::coding::{Decoder, Undecodable};
+use super::case::Case;
 use super::exchange::Exchange;
 use super::history::History;
 use super::identity::Identity;
+use super::request_body::RequestBody;
 use super::{guard, pace};
 use crate::conversation::Fingerprint;
 use crate::policy::{Awaiting, Bursting, Fold, MarkKind, Policy, Rules, Verdict, contain};
 use crate::wire::{Api, Envelope, Head, Unreadable};
 
-/// A body that may be larger than this is read on a thread of its own, so that other clients' streams go on.
-pub const INLINE_BYTES: usize = 1 << 20;
-
 /// What the judge phase ends with.
 pub enum Judged {
     Case(Box<Case>),
     /// The body could not be inspected, for this reason.
-    Blind(Box<Exchange>, Bytes, &'static str),
+    Blind(Box<Exchange>, RequestBody, &'static str),
 }
 
 /// A request on its way to a verdict.
@@ -57,12 +51,10 @@ struct Findings {
     held_by_operator: bool,
 }
 
-/// Judges the request of `exchange`, whose body is `sent`.
-pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> Judged {
-    let body = RequestBody { plain: sent.clone(), sent, share };
+/// Judges the request of `exchange`.
+pub async fn judge(exchange: Exchange, api: Api, body: RequestBody) -> Judged {
     let mut hearing = Box::new(Hearing { read_at: exchange.shared().now(), exchange, api, body, held: None });
-    let heavy = hearing.body.sent.len() > INLINE_BYTES
-        || hearing.exchange.head.headers.contains_key(http::header::CONTENT_ENCODING);
+    let heavy = hearing.body.is_large();
     loop {
         let reading;
         (hearing, reading) = if heavy { off_thread(hearing).await } else { hearing.read_guarded() };
@@ -75,7 +67,7 @@ pub async fn judge(exchange: Exchange, api: Api, sent: Bytes, share: Share) -> J
                 }
                 hearing.held = Some(link.map(Awaiting::resume).unwrap_or_default());
             }
-            Err(reason) => return Judged::Blind(Box::new(hearing.exchange), hearing.body.sent, reason),
+            Err(reason) => return Judged::Blind(Box::new(hearing.exchange), hearing.body, reason),
         }
     }
 }
@@ -90,22 +82,8 @@ async fn off_thread(hearing: Box<Hearing>) -> (Box<Hearing>, Result<Reading, &'s
 
 impl Hearing {
     fn read_guarded(mut self: Box<Self>) -> (Box<Self>, Result<Reading, &'static str>) {
-        let reading = contain(|| {
-            self.decode()?;
-            self.read().map_err(Unreadable::label)
-        });
+        let reading = contain(|| self.read().map_err(Unreadable::label));
         (self, reading.unwrap_or(Err("panic")))
-    }
-
-    fn decode(&mut self) -> Result<(), &'static str> {
-        if self.held.is_some() {
-            return Ok(());
-        }
-        let label = |error| if error == Undecodable::TooLarge { "too_large" } else { "encoding" };
-        let limit = self.exchange.snapshot.settings.limits.inspect_bytes;
-        let Some(mut decoder) = Decoder::of(&self.exchange.head.headers, limit).map_err(label)? else { return Ok(()) };
-        self.body.plain = decoder.decode(&self.body.sent).map_err(label)?;
-        self.body.share.grow(self.body.plain.len()).then_some(()).ok_or("memory")
     }
 
     fn read(&mut self) -> Result<Reading, Unreadable> {

@@ -7,7 +7,7 @@ use crate::conversation::{Call, Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung, Style};
 use crate::policy::{self, Activity, MarkKind, Opening, Verdict};
 use crate::store::{Checkpoint, CheckpointStatus};
-use crate::telemetry::{LoopEnd, Outcome, Report, Spent, TimelineStep};
+use crate::telemetry::{LoopEnd, Outcome, Report, Spent, TimelineStep, Write};
 use crate::wire::{ModelReply, Sequel, Usage};
 
 /// Records the verdict that a request was given, or the recovery that it shows.
@@ -149,6 +149,9 @@ fn tokens(case: &Case, conversation: Fingerprint, usage: Usage, spent: Spent) {
 
 fn checkpoint(case: &Case, conversation: Fingerprint, pending: Vec<Call<'static>>, verdict: Option<&Verdict>) {
     let Some(checkpoints) = case.shared().store.checkpoints() else { return };
+    if !case.body.is_kept() {
+        return case.shared().metrics.checkpoint(Write::Dropped);
+    }
     let target = case.exchange.target();
     checkpoints.save(Checkpoint {
         conversation,

@@ -7,36 +7,40 @@ use http::header::{CONTENT_TYPE, HeaderValue};
 use http::response::Parts;
 use http::{Response, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
 use super::body::{self, Body};
 use super::case::Case;
 use super::exchange::Exchange;
-use super::failure::Failure;
+use super::failure::{Failure, LOOP_DETECTED};
 use super::headers;
 use crate::conversation::MARKER;
-use crate::policy::Verdict;
+use crate::policy::{Fold, Verdict};
+use crate::telemetry::Outcome;
 use crate::wire::{Api, Fault, KeepAlive};
 
 /// How long a refused request's body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(2);
-const LOOP_DETECTED: &str = "loop_detected";
 
 /// The error for `failure`, which is counted.
 pub fn failure(exchange: &mut Exchange, failure: &Failure) -> Response<Body> {
     exchange.fail(failure);
-    let (status, code, _) = failure.class();
-    let mut response = error(exchange.api.unwrap_or(Api::Chat), status, code, &format!("{MARKER} {failure}"));
+    let ((status, code, outcome), message) = (failure.class(), format!("{MARKER} {failure}"));
+    if outcome == Outcome::Halted {
+        let mut response = halt_error(exchange, &message);
+        headers::announce(response.headers_mut(), &Verdict::by_operator(&Fold::default()).finding);
+        return response;
+    }
+    let mut response = error(exchange.api.unwrap_or(Api::Chat), status, code, &message);
     if matches!(failure, Failure::Stopped | Failure::PointsAtItself) {
         response.headers_mut().insert(headers::SHOULD_RETRY, HeaderValue::from_static("false"));
     }
     response
 }
 
-/// The error for a request whose body is not wanted. A client that is cut off while sending would never see it.
-pub async fn refusal(mut exchange: Exchange, mut incoming: Incoming, cause: &Failure) -> Response<Body> {
-    let _ = tokio::time::timeout(LINGER, async { while let Some(Ok(_)) = incoming.frame().await {} }).await;
-    failure(&mut exchange, cause)
+/// Reads on for a while in a body that is refused. A client that is cut off while sending would never see the error.
+pub async fn linger(mut body: impl hyper::body::Body + Unpin) {
+    let _ =
+        tokio::time::timeout(LINGER, async { while body.frame().await.is_some_and(|frame| frame.is_ok()) {} }).await;
 }
 
 /// Gives `write` the API-neutral form of `failure`, for a stream in which an HTTP error is no longer possible.
@@ -52,10 +56,7 @@ pub fn halt(case: &Case, verdict: &Verdict) -> Response<Body> {
     let mut response = if case.side_call
         || verdict.needs_error(&case.fold, &case.envelope, &case.policy, clients.is_retry(&head.headers))
     {
-        let status = if clients.retries_403(&head.headers) { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN };
-        let mut response = error(case.api, status, LOOP_DETECTED, &text);
-        response.headers_mut().insert(headers::SHOULD_RETRY, HeaderValue::from_static("false"));
-        response
+        halt_error(&case.exchange, &text)
     } else {
         let reply = case.api.text_reply(&case.envelope, &text, case.shared().stamp());
         with_type(body::full(reply.body), reply.content_type)
@@ -64,7 +65,16 @@ pub fn halt(case: &Case, verdict: &Verdict) -> Response<Body> {
     response
 }
 
-/// The same for a stream whose head has left. A history that the provider holds cannot take a made-up reply.
+/// A halt as an error, with the status that its client does not retry.
+fn halt_error(exchange: &Exchange, text: &str) -> Response<Body> {
+    let retries_403 = exchange.snapshot.settings.clients.retries_403(&exchange.head.headers);
+    let status = if retries_403 { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN };
+    let mut response = error(exchange.api.unwrap_or(Api::Chat), status, LOOP_DETECTED, text);
+    response.headers_mut().insert(headers::SHOULD_RETRY, HeaderValue::from_static("false"));
+    response
+}
+
+/// A halt for a reply whose head has left. A history that the provider holds cannot take a made-up reply.
 pub fn halt_events(case: &Case, verdict: &Verdict, keep_alive: &mut KeepAlive) -> Bytes {
     let text = halt_text(case, verdict);
     if case.envelope.is_chained() {

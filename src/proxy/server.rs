@@ -7,8 +7,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Request;
+use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -16,13 +18,15 @@ use tokio::runtime::{self, Handle};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::delivery::{self, Delivered, Supervisor};
 use super::exchange;
+use super::idle::Requests;
 use super::socket::Impatient;
 use super::worker::{Context, Shared, Worker};
 use crate::conversation::Fingerprint;
 use crate::egress::{self, Connector};
 
-/// The most that is read from a client at once, and so the limit on a request's head.
+/// The limit on a request's head, and on what is queued for a client.
 const READ_BUFFER: usize = 128 << 10;
 /// The pause after a failed accept, which mostly means that file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -130,30 +134,42 @@ impl Door {
         // hyper's own timer starts only once it knows the protocol, which a silent client never shows.
         let first_byte = tokio::time::timeout(server.header_timeout, stream.readable());
         self.draining.run_until_cancelled(first_byte).await.ok_or(io::ErrorKind::Interrupted)???;
-        let stream = Impatient::new(stream, server.body_timeout);
         match &self.tls {
             Some(tls) => {
                 let stream = Box::pin(tokio::time::timeout(server.header_timeout, tls.accept(stream))).await??;
-                Box::pin(self.speak_http(stream, server.header_timeout)).await;
+                Box::pin(self.speak_http(stream, server.header_timeout, server.body_timeout)).await;
             }
-            None => Box::pin(self.speak_http(stream, server.header_timeout)).await,
+            None => Box::pin(self.speak_http(stream, server.header_timeout, server.body_timeout)).await,
         }
         Ok(())
     }
 
-    async fn speak_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, header_timeout: Duration) {
-        let mut http = auto::Builder::new(TokioExecutor::new());
+    async fn speak_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        header_timeout: Duration,
+        body_timeout: Duration,
+    ) {
+        let mut http = auto::Builder::new(Supervisor(body_timeout));
         http.http1().timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(READ_BUFFER);
         http.http2().timer(TokioTimer::new()).keep_alive_interval(header_timeout);
-        let worker = Arc::clone(&self.worker);
-        let service = service_fn(move |request| {
-            let response = exchange::handle(Arc::clone(&worker), request);
-            async move { Ok::<_, Infallible>(response.await) }
+        let (stream, requests) = (Impatient::new(stream, body_timeout), Requests::default());
+        let service = service_fn(|request: Request<Incoming>| {
+            let (open, response) =
+                (requests.open(request.version()), exchange::handle(Arc::clone(&self.worker), request));
+            async move { Ok::<_, Infallible>(response.await.map(|body| Delivered::new(body, open))) }
         });
         let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
-        if self.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
-            connection.as_mut().graceful_shutdown();
-            let _ = connection.await;
+        let serving = pin!(async {
+            if self.draining.run_until_cancelled(connection.as_mut()).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
+        });
+        tokio::select! {
+            biased;
+            () = delivery::supervise(serving, body_timeout) => {}
+            () = requests.idle_for(header_timeout) => {}
         }
     }
 }

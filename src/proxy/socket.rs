@@ -1,12 +1,16 @@
-//! A client's socket, which is given up when the client stops reading.
+//! A client's socket, which is read in small pieces and given up when the client stops reading.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt as _, AsyncWrite, ReadBuf};
 use tokio::time::Sleep;
+
+/// hyper doubles a connection's buffer whenever a read fills it, and keeps it while the reply streams. Reads that stay
+/// under 32 KiB keep it at that size.
+const READ_BYTES: u64 = (32 << 10) - 1;
 
 /// A stream whose writes fail once they have been blocked for too long.
 pub struct Impatient<S> {
@@ -36,7 +40,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        Pin::new(&mut (&mut self.stream).take(READ_BYTES)).poll_read(context, buffer)
     }
 }
 
@@ -60,11 +64,14 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        let flush = Pin::new(&mut self.stream).poll_flush(context);
+        // A flush of nothing says nothing of a write that is blocked.
+        if flush.is_ready() { flush } else { self.limit(context, flush) }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        let shutdown = Pin::new(&mut self.stream).poll_shutdown(context);
+        self.limit(context, shutdown)
     }
 }
 

@@ -6,15 +6,17 @@ use http::Response;
 use http::response::Parts;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 use super::ask::{Asked, Asker};
 use super::attempt::{Attempt, Progress};
 use super::case::Case;
+use super::coding::Decoder;
 use super::failure::Failure;
 use super::guard::unless_panic;
-use super::record;
 use super::relay::Unwatched;
 use super::watchdog::Watchdog;
+use super::{keep, record};
 use crate::detect::{Finding, Rung};
 use crate::policy::{Facts, Hold, Passed, Verdict, vacuous_finding};
 use crate::telemetry::Reask;
@@ -26,6 +28,8 @@ const CLOSING_TIME: Duration = Duration::from_secs(1);
 pub struct Steering {
     pub case: Box<Case>,
     pub watchdog: Watchdog,
+    /// Fires when an upstream keeps a reply that is held whole alive with blank lines. The head may then leave early.
+    pub blank_lines: CancellationToken,
     asker: Asker,
     /// Replies withheld for taking up the loop again.
     withheld: u32,
@@ -46,6 +50,13 @@ pub struct Begun {
     pub first: Progress,
 }
 
+impl Begun {
+    /// Whether its bytes make sense only with the content encoding in its own head.
+    pub fn is_encoded(&self) -> bool {
+        self.attempt.is_verbatim() && !matches!(Decoder::of(&self.head.headers, 0), Ok(None))
+    }
+}
+
 /// What becomes of a reply that ended before any of it left.
 enum Ruling {
     Deliver,
@@ -54,8 +65,12 @@ enum Ruling {
 }
 
 impl Steering {
-    pub fn new(mut case: Box<Case>) -> Self {
-        Self { watchdog: case.exchange.watchdog(), asker: Asker::new(&case), withheld: 0, case }
+    pub async fn new(mut case: Box<Case>) -> Self {
+        let asker = Asker::new(&case);
+        let may_withhold = case.enforces() && (case.verdict.is_some() || !case.bursting.calls.is_empty());
+        let is_steered = may_withhold || asker.changes_request(&case);
+        keep::before_sending(&mut case, is_steered).await;
+        Self { watchdog: case.exchange.watchdog(), blank_lines: CancellationToken::new(), asker, withheld: 0, case }
     }
 
     /// Whether a reply might have to be withheld, and so is held to its end.
@@ -94,7 +109,7 @@ impl Steering {
     pub async fn settle(&mut self, (mut head, mut attempt): (Parts, Attempt), committed: bool) -> Answer {
         let mut vacuous: Option<Box<Begun>> = None;
         loop {
-            if committed {
+            if committed || self.blank_lines.is_cancelled() {
                 attempt.commit();
             }
             let first = match self.begin(&mut attempt, committed).await {
@@ -149,6 +164,10 @@ impl Steering {
                 Progress::More(bytes) if bytes.is_empty() && attempt.has_ended() => {
                     let closing = Instant::now() + CLOSING_TIME;
                     deadline = Some(deadline.map_or(closing, |at| at.min(closing)));
+                }
+                Progress::More(bytes) if bytes.is_empty() && attempt.is_blank() => {
+                    attempt.commit();
+                    self.blank_lines.cancel();
                 }
                 Progress::More(bytes) if bytes.is_empty() => {}
                 progress => return Ok(progress),

@@ -10,7 +10,8 @@ use super::body::{self, Body};
 use super::exchange::Exchange;
 use super::failure::Failure;
 use super::forward::{self, Outgoing};
-use super::{headers, relay, respond, watchdog};
+use super::{headers, relay, respond, unread};
+use crate::policy::{Mode, Policy};
 use crate::telemetry::Outcome;
 use crate::wire::Api;
 
@@ -22,9 +23,8 @@ pub fn is_requested(headers: &HeaderMap) -> bool {
 
 /// Offers the upgrade to the upstream, and joins the two connections if it is accepted.
 pub async fn open(mut exchange: Exchange) -> Response<Body> {
-    // A tunnel would hide a whole conversation, and on this status its clients fall back to HTTP at once.
-    if exchange.api == Some(Api::Responses) && !exchange.is_stopped() {
-        return respond::failure(&mut exchange, &Failure::WebSocket);
+    if let Err(failure) = admit(&mut exchange) {
+        return respond::failure(&mut exchange, &failure);
     }
     let mut outgoing = Outgoing::new(&exchange, body::full(Bytes::new()));
     repeat_upgrade(&exchange.head.headers, &mut outgoing.headers);
@@ -43,6 +43,22 @@ pub async fn open(mut exchange: Exchange) -> Response<Body> {
     response
 }
 
+fn admit(exchange: &mut Exchange) -> Result<(), Failure> {
+    unread::glimpse(exchange, &[], false);
+    // A tunnel would hide a whole conversation, and on this status its clients fall back to HTTP at once.
+    if exchange.api == Some(Api::Responses) && !exchange.is_stopped() && must_be_read(exchange) {
+        return Err(Failure::WebSocket);
+    }
+    unread::admit(exchange, None, Some("upgrade"))
+}
+
+/// Whether a verdict or a route could depend on what goes through the tunnel.
+fn must_be_read(exchange: &mut Exchange) -> bool {
+    let enforces = |policy: &Policy| policy.settings.mode == Mode::Enforce;
+    let model_matters = exchange.route_depends_on_model() || exchange.snapshot.policies_by_model().any(enforces);
+    enforces(&exchange.policy()) || exchange.hides_model && model_matters
+}
+
 fn repeat_upgrade(from: &HeaderMap, to: &mut HeaderMap) {
     to.insert(CONNECTION, HeaderValue::from_static("upgrade"));
     to.extend(from.get_all(UPGRADE).iter().map(|protocol| (UPGRADE, protocol.clone())));
@@ -53,7 +69,7 @@ async fn join(mut exchange: Exchange, upstream: OnUpgrade) {
     let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
     let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
     let _open = exchange.shared().metrics.open_stream();
-    let stopped = watchdog::stopped(exchange.shared().store.stops(), exchange.policy());
+    let stopped = exchange.stop().stopped();
     exchange.count(tokio::select! {
         _ = tokio::io::copy_bidirectional(&mut client, &mut upstream) => Outcome::Ok,
         () = stopped => Outcome::Stopped,

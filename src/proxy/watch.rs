@@ -7,7 +7,7 @@ use http::Response;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::response::Parts;
 use hyper::body::Frame;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::attempt::{Attempt, Progress};
 use super::body::{self, Body};
@@ -33,7 +33,7 @@ pub async fn answer(mut case: Box<Case>) -> Response<Body> {
         record::halt(&mut case, &halt);
         return respond::halt(&case, &halt);
     }
-    let mut steering = Steering::new(case);
+    let mut steering = Steering::new(case).await;
     if steering.holds_whole() && steering.case.envelope.stream {
         return held_stream(steering).await;
     }
@@ -48,8 +48,45 @@ pub async fn answer(mut case: Box<Case>) -> Response<Body> {
     if steering.case.envelope.stream && is_open_stream(&head) {
         return open_stream(steering, head, attempt);
     }
-    let answer = steering.settle((head, attempt), false).await;
-    deliver(steering, answer).await
+    whole_reply(steering, head, attempt).await
+}
+
+/// A reply that is not a stream leaves with its head. If the upstream keeps it alive with blank lines, the client must
+/// get some too, so then the head waits no longer than that of a held stream.
+async fn whole_reply(mut steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
+    let case = &steering.case;
+    let expects_events = case.envelope.stream && !case.envelope.array_stream;
+    if expects_events || head.headers.contains_key(CONTENT_LENGTH) && !steering.holds_whole() {
+        let answer = steering.settle((head, attempt), false).await;
+        return deliver(steering, answer).await;
+    }
+    let server = &case.exchange.snapshot.settings.server;
+    let (patience, late) = (sleep(server.hold_headers), Late::new(case, Some(server.keep_alive)));
+    let (sent, blank_lines) = (early_head(case, &head), steering.blank_lines.clone());
+    let mut settling = settle(steering, head, attempt, false);
+    let overdue = async {
+        blank_lines.cancelled().await;
+        patience.await;
+    };
+    tokio::select! {
+        (steering, answer) = &mut settling => deliver(steering, answer).await,
+        () = overdue => Response::from_parts(sent, late.body(settling)),
+    }
+}
+
+/// The upstream's head, for a body whose bytes are not known yet.
+fn early_head(case: &Case, head: &Parts) -> Parts {
+    let mut early = head.clone();
+    headers::forget_bytes(&mut early.headers);
+    case.announce(&mut early.headers);
+    early
+}
+
+fn settle(mut steering: Steering, head: Parts, attempt: Attempt, committed: bool) -> Settling {
+    Box::pin(async move {
+        let answer = steering.settle((head, attempt), committed).await;
+        (steering, answer)
+    })
 }
 
 /// Whether a reply's head promises events over time, and not a body that is all there.
@@ -59,18 +96,9 @@ fn is_open_stream(head: &Parts) -> bool {
 }
 
 /// A healthy stream's head leaves at once, though its first events may wait for content.
-fn open_stream(mut steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
-    let mut sent = head.clone();
-    headers::forget_bytes(&mut sent.headers);
-    steering.case.announce(&mut sent.headers);
-    let late = Late::new(&steering.case, None);
-    Response::from_parts(
-        sent,
-        late.body(Box::pin(async move {
-            let answer = steering.settle((head, attempt), true).await;
-            (steering, answer)
-        })),
-    )
+fn open_stream(steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
+    let (sent, late) = (early_head(&steering.case, &head), Late::new(&steering.case, None));
+    Response::from_parts(sent, late.body(settle(steering, head, attempt, true)))
 }
 
 /// A held stream's head waits for a while, so that a halt can still be an error. After that, keep-alives flow.
@@ -114,7 +142,7 @@ async fn deliver(Steering { mut case, watchdog, .. }: Steering, answer: Answer) 
     }
     case.announce(&mut head.headers);
     let whole = attempt.is_over();
-    let mut flow = Flow::new(case, watchdog, attempt, first);
+    let mut flow = Flow::new(case, watchdog, attempt, first).await;
     if whole {
         return Response::from_parts(head, body::full(flow.next().await.ok().flatten().unwrap_or_else(Bytes::new)));
     }

@@ -24,25 +24,34 @@ pub struct Watchdog {
     idle_limit: Duration,
 }
 
-/// Whether an emergency stop applies to a request under `policy`, or under one of those that it combines.
-pub fn is_stopped(stops: &Stops, policy: &Policy) -> bool {
-    policy.members.iter().any(|name| stops.covers(Some(name)))
+/// The emergency stops, as they concern one exchange.
+#[derive(Clone)]
+pub struct ExchangeStop {
+    pub stops: watch::Receiver<Stops>,
+    pub policy: Arc<Policy>,
+    /// The policies that may match too, where the request hides its model. A stop never fails open.
+    pub possible: Vec<String>,
 }
 
-/// Completes when an emergency stop applies to `policy`.
-pub async fn stopped(mut stops: watch::Receiver<Stops>, policy: Arc<Policy>) {
-    if stops.wait_for(|stops| is_stopped(stops, &policy)).await.is_err() {
-        std::future::pending::<()>().await;
+impl ExchangeStop {
+    pub fn is_stopped(&self) -> bool {
+        let stops = self.stops.borrow();
+        self.policy.members.iter().chain(&self.possible).any(|name| stops.covers(Some(name)))
+    }
+
+    /// Completes when a stop applies.
+    pub async fn stopped(mut self) {
+        while !self.is_stopped() {
+            if self.stops.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
     }
 }
 
 impl Watchdog {
-    pub fn new(stops: watch::Receiver<Stops>, policy: Arc<Policy>, idle_limit: Duration) -> Self {
-        Self {
-            stop: Some(Box::pin(stopped(stops, policy))),
-            idle: Box::pin(tokio::time::sleep(idle_limit)),
-            idle_limit,
-        }
+    pub fn new(stop: ExchangeStop, idle_limit: Duration) -> Self {
+        Self { stop: Some(Box::pin(stop.stopped())), idle: Box::pin(tokio::time::sleep(idle_limit)), idle_limit }
     }
 
     /// Waits for `work`. The stop is looked at first, so that a fast stream cannot outrun it.

@@ -37,7 +37,10 @@ pub struct Shared {
     pub no_steps: Arc<Fold>,
     pub activity: Table<Activity>,
     pub lineages: Table<Lineage>,
-    pub allowance: Arc<Allowance>,
+    /// For requests' bodies.
+    pub request_memory: Arc<Allowance>,
+    /// For what is kept to inspect replies.
+    pub reply_memory: Arc<Allowance>,
     /// Connections and tunnels, which a drain waits for.
     pub tasks: TaskTracker,
     /// Random, to know a request that came from this very process.
@@ -57,12 +60,14 @@ impl Shared {
     pub fn new(Context { config, store, metrics }: Context, instance: Fingerprint) -> Self {
         let snapshot = config.load_full();
         let limits = &snapshot.settings.limits;
+        let for_replies = limits.buffered_bytes / 8 * 3;
         Self {
             memo: Memo::new(limits.memo_bytes),
             no_steps: Arc::default(),
             activity: Table::new(limits.conversations),
             lineages: Table::new(limits.conversations),
-            allowance: Arc::new(Allowance::new(limits.buffered_bytes, Arc::clone(&metrics))),
+            request_memory: Allowance::new(limits.buffered_bytes - for_replies, &metrics),
+            reply_memory: Allowance::new(for_replies, &metrics),
             tasks: TaskTracker::new(),
             stamps: AtomicU64::new(0),
             started: Instant::now(),

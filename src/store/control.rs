@@ -60,6 +60,16 @@ impl Store {
         (!held.is_empty() || !released.is_empty()).then_some(released)
     }
 
+    /// Whether an operator has halted a conversation that was seen with this credential and this session, or with none.
+    pub fn has_held_conversation(&self, credential: Fingerprint, session: Option<&str>) -> bool {
+        let ids: Vec<Fingerprint> = (lock(&self.state.incidents).list(&IncidentFilter::default()).into_iter())
+            .filter(|one| one.credential == credential && one.session.as_deref() == session.map(clip_name))
+            .map(|one| one.conversation)
+            .collect();
+        let mut conversations = lock(&self.state.conversations);
+        ids.into_iter().any(|id| conversations.is_held(id))
+    }
+
     /// The latest incident of each conversation that `name` stands for.
     fn latest_incidents(&self, name: &str) -> Vec<Incident> {
         let (id, session) = (parse_id(name), Some(clip_name(name)));

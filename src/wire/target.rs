@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use percent_encoding::percent_decode_str;
+
 use super::Api;
 use super::fields::bounded_name;
 
@@ -48,6 +50,40 @@ impl Api {
             (has("openai-organization") || has("openai-project") || has("openai-beta")).then_some(Self::Chat)
         }
     }
+}
+
+/// Whether a path that is none of the four APIs' calls asks a model for a reply all the same.
+pub fn is_foreign_call(path: &str) -> bool {
+    const ENDINGS: [&str; 9] = [
+        "/completions",
+        "/v1/complete",
+        "/interactions",
+        "/api/chat",
+        "/api/generate",
+        "/v1/chat",
+        "/v2/chat",
+        ":rawPredict",
+        ":streamRawPredict",
+    ];
+    let path = path.trim_end_matches('/');
+    let on_bedrock = bedrock_model(path).is_some() && !path.ends_with("/count-tokens");
+    on_bedrock || ENDINGS.iter().any(|ending| path.ends_with(ending)) && !path.contains("/count-tokens:")
+}
+
+/// Whether a path takes files, which are for no model in particular.
+pub fn is_upload(path: &str) -> bool {
+    path_of(path).split('/').any(|segment| matches!(segment, "files" | "upload" | "uploads"))
+}
+
+/// The model in a target of Bedrock's, or in the query of a WebSocket.
+pub(super) fn model_elsewhere(target: &str) -> Option<String> {
+    let in_query = || target.split_once('?')?.1.split('&').find_map(|pair| pair.strip_prefix("model="));
+    bounded_name(&percent_decode_str(bedrock_model(path_of(target)).or_else(in_query)?).decode_utf8_lossy())
+}
+
+fn bedrock_model(path: &str) -> Option<&str> {
+    let (model, action) = path.split_once("/model/")?.1.rsplit_once('/')?;
+    ["invoke", "converse", "count-tokens"].iter().any(|known| action.starts_with(known)).then_some(model)
 }
 
 /// The target with another model, where its path names one. A name that could change the path's meaning is refused.

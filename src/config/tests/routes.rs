@@ -22,12 +22,48 @@ fn with_no_upstream_each_api_goes_to_its_maker() {
         ("/v1/models", Some(Api::Anthropic), "https://api.anthropic.com/v1/models"),
         ("/messages", Some(Api::Anthropic), "https://api.anthropic.com/v1/messages"),
         ("/v1beta/models", Some(Api::Gemini), "https://generativelanguage.googleapis.com/v1beta/models"),
+        (
+            "/v1beta/openai/chat/completions",
+            Some(Api::Chat),
+            "https://generativelanguage.googleapis.com/v1beta/openai/chat/completions",
+        ),
+        ("/upload/v1beta/files", Some(Api::Gemini), "https://generativelanguage.googleapis.com/upload/v1beta/files"),
         ("/v1/models", None, "https://api.openai.com/v1/models"),
     ];
     for (path, api, url) in cases {
         assert_eq!(sent(&snapshot, path, api, None), Some(format!("default {url}")));
     }
     assert_eq!(sent(&snapshot, "/metrics", None, None), None);
+}
+
+#[test]
+fn with_no_upstream_another_providers_path_goes_nowhere() {
+    let cases = [
+        ("/openai/deployments/d/chat/completions", Some(Api::Chat)),
+        ("/openai/v1/responses", Some(Api::Responses)),
+        ("/v1/deployments/d/chat/completions", Some(Api::Chat)),
+        ("/v1/responses?api-version=preview", Some(Api::Responses)),
+        ("/api/v1/chat/completions", Some(Api::Chat)),
+        ("/api/v1/messages", Some(Api::Anthropic)),
+        ("/backend-api/codex/responses", Some(Api::Responses)),
+        ("/v1/projects/p/locations/l/publishers/anthropic/models/m:rawPredict", Some(Api::Anthropic)),
+        ("/v1/projects/p/locations/l/publishers/google/models/m:generateContent", Some(Api::Gemini)),
+        ("/v1beta1/publishers/google/models/m:generateContent", Some(Api::Gemini)),
+        ("/v1/projects/p/locations/l/endpoints/openapi/chat/completions", Some(Api::Chat)),
+        ("/v1internal:generateContent", Some(Api::Gemini)),
+        ("/model/m/invoke", Some(Api::Anthropic)),
+        ("/v1/models/m:countTokens?key=k", None),
+        ("/v1/rerank", None),
+    ];
+    for (target, api) in cases {
+        assert_eq!(sent(&load(""), target, api, None), None, "{target}");
+    }
+}
+
+#[test]
+fn only_an_openai_client_has_its_version_replaced_by_another() {
+    let sent = sent(&load("upstream = 'http://h/v2'"), "/v1/messages", Some(Api::Anthropic), None);
+    assert_eq!(sent.as_deref(), Some("default http://h/v2/v1/messages"));
 }
 
 #[test]
@@ -38,6 +74,10 @@ fn the_path_is_appended_and_a_shared_version_is_not_doubled() {
         ("http://h/v1/", "/v1/a", "http://h/v1/a"),
         ("http://h/api/v1", "/v1/a", "http://h/api/v1/a"),
         ("http://h/v1", "/v1beta/a", "http://h/v1/v1beta/a"),
+        ("http://h/api/paas/v4", "/v1/a", "http://h/api/paas/v4/a"),
+        ("http://h/v1beta/openai/", "/v1/a", "http://h/v1beta/openai/a"),
+        ("http://h/openai", "/v1/a", "http://h/openai/v1/a"),
+        ("http://h/v1/account/anthropic", "/v1/a", "http://h/v1/account/anthropic/v1/a"),
         ("http://h/api", "/api/a", "http://h/api/api/a"),
         ("http://h/x?api-version=1", "/a?b", "http://h/x/a?api-version=1&b"),
     ];

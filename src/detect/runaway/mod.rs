@@ -13,6 +13,7 @@ mod tests;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::copied::Passages;
 use super::{Finding, guards};
 
 pub const NAME: &str = "runaway";
@@ -82,14 +83,14 @@ pub struct Runaway {
 }
 
 impl Runaway {
-    /// Whether `text`, which extends the text of the last call, has run away. What `request` holds may be copied.
-    pub fn check(&mut self, text: &str, request: &(impl AsRef<[u8]> + ?Sized), settings: &RunawaySettings) -> bool {
+    /// Whether `text`, which extends the text of the last call, has run away. A copy has not.
+    pub fn check(&mut self, text: &str, is_copy: impl Fn(&str) -> bool, settings: &RunawaySettings) -> bool {
         self.next_look = self.next_look.max(settings.min_chars);
         while self.next_look <= text.len() && self.searches < MAX_SEARCHES {
             let so_far = &text[..text.floor_char_boundary(self.next_look)];
             self.next_look += STRIDE;
             if let Some(stretch) = exact::stretch(so_far, settings).or_else(|| near::stretch(so_far, settings)) {
-                if !copied::is_in(stretch, request.as_ref()) {
+                if !is_copy(stretch) {
                     return true;
                 }
                 // The copy may yet outrun its source. Growing intervals keep the searches few.

@@ -23,7 +23,8 @@ fn lines(line: impl Fn(usize) -> String) -> String {
 /// How many characters of `body` are written, after an introduction, when it is found to run away.
 fn cut_after(body: &str, request: &str) -> Option<usize> {
     let (text, mut watch) = (format!("{INTRO}{body}"), Runaway::default());
-    let mut runs_away = |end| watch.check(&text[..end], request.as_bytes(), &RunawaySettings::default());
+    let request = Passages::of(request.as_bytes());
+    let mut runs_away = |end| watch.check(&text[..end], |passage| request.holds(passage), &RunawaySettings::default());
     body.char_indices().position(|(at, _)| runs_away(INTRO.len() + at))
 }
 
@@ -131,4 +132,14 @@ fn text_copied_from_the_request_passes_however_it_is_escaped() {
 #[test]
 fn a_copy_that_outruns_its_source_is_cut() {
     assert_eq!(cut_after(&"0".repeat(50_000), &quote(&"0".repeat(5000))), Some(5256));
+}
+
+#[test]
+fn a_copy_is_found_wherever_it_lies_in_a_long_request() {
+    let file = "All work and no play.\n".repeat(300);
+    for lead in (0..300).step_by(7).chain([60_000, 65_530, 131_000]) {
+        let request = Passages::of(quote(&format!("{}\n{file}", passage(lead, "abcdefgh\n"))).as_bytes());
+        assert!(request.holds(&file), "after {lead} characters");
+        assert!(!request.holds(&file.repeat(2)) && !request.holds(&file.replace("play", "rest")));
+    }
 }

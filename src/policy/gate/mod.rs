@@ -14,6 +14,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::plain::PlainGate;
+pub use self::prompt::Prompt;
 use self::rules::Rules;
 use self::stream::StreamGate;
 use super::Policy;
@@ -36,8 +37,8 @@ pub struct GatePlan<'a> {
     pub api: Api,
     pub envelope: &'a Envelope,
     pub policy: Arc<Policy>,
-    /// The request's decoded body. It is read only when a guard is about to act.
-    pub request: Bytes,
+    /// It is consulted only when a guard is about to act.
+    pub request: Prompt,
     pub hold: Hold,
     /// A line for the human, beginning with the marker. It is added only beside calls.
     pub notice: Option<String>,
@@ -113,9 +114,27 @@ impl Gate {
         self.deliver(output)
     }
 
-    /// Compresses the gate's copy of the request. Returns the bytes that it then occupies.
-    pub fn pack_request(&mut self) -> Option<usize> {
-        self.rules.request.pack()
+    /// Replaces what is known of the request, so that its bytes can be freed.
+    pub fn set_request(&mut self, request: Prompt) {
+        self.rules.request = request;
+    }
+
+    /// About how many bytes of the reply are kept, held or not.
+    pub fn weight(&self) -> usize {
+        match &self.body {
+            Body::Plain(plain) => plain.weight(),
+            Body::Stream(stream) => stream.weight(),
+        }
+    }
+
+    /// Frees all that is kept, and gives what was held. The rest of the reply is relayed unread.
+    pub fn give_up(&mut self) -> Bytes {
+        self.rules.hold = Hold::No;
+        let output = match &mut self.body {
+            Body::Plain(plain) => plain.give_up(),
+            Body::Stream(stream) => stream.give_up(&self.rules),
+        };
+        self.deliver(output)
     }
 
     /// Stops holding, and gives what was held. The reply cannot be withheld afterwards.

@@ -60,6 +60,15 @@ impl PlainGate {
         held.unwrap_or_default()
     }
 
+    pub fn weight(&self) -> usize {
+        self.body.as_ref().map_or(0, BytesMut::len)
+    }
+
+    pub fn give_up(&mut self) -> Bytes {
+        let body = self.take_body();
+        if std::mem::take(&mut self.holding) { body } else { Bytes::new() }
+    }
+
     /// The body so far.
     pub fn take_body(&mut self) -> Bytes {
         self.body.take().unwrap_or_default().freeze()

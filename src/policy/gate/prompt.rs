@@ -1,35 +1,35 @@
-//! A request's body, kept for the rare moment at which a guard consults it.
+//! What the guards know of the request, for the rare moment at which they consult it.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-/// zstd's fastest level that still codes entropy.
-const LEVEL: i32 = 1;
+use crate::detect::Passages;
 
-/// A request's decoded body, which can be packed while a long reply streams.
+/// A request's decoded body and its passages. Where memory is short either may be missing, and the guards that need
+/// it stand down.
 pub struct Prompt {
-    plain: OnceLock<Bytes>,
-    packed: Bytes,
+    body: Option<Bytes>,
+    passages: OnceLock<Arc<Passages>>,
 }
 
 impl Prompt {
-    pub fn new(plain: Bytes) -> Self {
-        Self { plain: plain.into(), packed: Bytes::new() }
+    /// Passages that are not given are taken from `body`, once and only if they are needed.
+    pub fn new(body: Option<Bytes>, passages: Option<Arc<Passages>>) -> Self {
+        Self { body, passages: passages.map(OnceLock::from).unwrap_or_default() }
     }
 
-    /// Compresses the body. Returns the bytes that it then occupies.
-    pub fn pack(&mut self) -> Option<usize> {
-        let packed = zstd::bulk::compress(self.plain.get()?, LEVEL).ok()?;
-        // The copy leaves behind the room that was reserved for the worst case.
-        *self = Self { plain: OnceLock::new(), packed: Bytes::copy_from_slice(&packed) };
-        Some(self.packed.len())
+    pub(super) fn body(&self) -> Option<&[u8]> {
+        self.body.as_deref()
     }
-}
 
-impl AsRef<[u8]> for Prompt {
-    fn as_ref(&self) -> &[u8] {
-        self.plain.get_or_init(|| zstd::decode_all(&self.packed[..]).unwrap_or_default().into())
+    /// Whether `passage` may have been copied from the request.
+    pub(super) fn may_hold(&self, passage: &str) -> bool {
+        let passages = match &self.body {
+            Some(body) => Some(self.passages.get_or_init(|| Passages::of(body).into())),
+            None => self.passages.get(),
+        };
+        passages.is_none_or(|passages| passages.holds(passage))
     }
 }
 
@@ -38,10 +38,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_packed_prompt_is_smaller_and_reads_the_same() {
-        let body = "a line of the request\n".repeat(1000);
-        let mut prompt = Prompt::new(body.clone().into());
-        assert!(prompt.pack().unwrap() < 1000);
-        assert_eq!(prompt.as_ref(), body.as_bytes());
+    fn any_passage_may_be_a_copy_where_nothing_is_known_of_the_request() {
+        let passage = "Round and round. ".repeat(200);
+        assert!(!Prompt::new(Some("{}".into()), None).may_hold(&passage));
+        assert!(Prompt::new(None, None).may_hold(&passage));
     }
 }

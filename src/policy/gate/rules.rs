@@ -29,7 +29,6 @@ impl Rules {
             _ if !alter => Hold::No,
             hold => hold,
         };
-        let request = Prompt::new(request);
         let mut rules = Self { api, envelope: envelope.clone(), policy, request, hold, notice, alter, limit, stamp };
         rules.notice = rules.notice.take().filter(|_| rules.may_write()).map(|text| text.replace(['\r', '\n'], " "));
         rules
@@ -61,14 +60,15 @@ impl Rules {
     }
 
     pub fn is_vacuous(&self, transcript: &Transcript) -> bool {
+        let Some(request) = self.request.body() else { return false };
         let guard = &self.guards().vacuous;
         guard.enabled
             && !self.envelope.structured
             && !self.envelope.observe_only
             && transcript.finish() == Some(Finish::Natural)
             && !transcript.has_more_than_words()
-            && guard.is_vacuous(transcript.text(), || wire::question(self.api, self.request.as_ref()))
-            && !wire::hides_stop_sequence(self.api, self.request.as_ref())
+            && guard.is_vacuous(transcript.text(), || wire::question(self.api, request))
+            && !wire::hides_stop_sequence(self.api, request)
     }
 }
 

@@ -132,6 +132,17 @@ impl StreamGate {
         self.outbox.take(None)
     }
 
+    pub fn weight(&self) -> usize {
+        self.partial.len() + self.outbox.held_bytes() + self.transcript().map_or(0, Transcript::weight)
+    }
+
+    pub fn give_up(&mut self, rules: &Rules) -> Bytes {
+        self.in_oversized |= !self.partial.is_empty();
+        self.relay(&[]);
+        let held = self.outbox.take(None);
+        if rules.alter { held } else { Bytes::new() }
+    }
+
     pub fn finish(mut self, rules: &Rules) -> Passed {
         // A last event may lack its blank line. Half an event is passed on, but must not spoil the transcript.
         let whole = contain(|| !self.cut && self.reader.is_whole(&self.partial));
@@ -221,7 +232,8 @@ impl StreamGate {
         let settings = &rules.guards().runaway;
         // Once the model has stopped, there is nothing left to save.
         let said = self.reader.transcript().filter(|said| settings.enabled && said.finish().is_none())?;
-        let ran_away = |watch: &mut Runaway, text: &str| watch.check(text, &rules.request, settings);
+        let is_copy = |passage: &str| rules.request.may_hold(passage);
+        let ran_away = |watch: &mut Runaway, text: &str| watch.check(text, is_copy, settings);
         if ran_away(&mut self.text, said.text()) {
             return Some((Channel::Text.finding(), false));
         }

@@ -30,6 +30,7 @@ pub(super) struct Traffic {
     pub open_streams: IntGauge,
     pub open_connections: IntGauge,
     pub buffered_bytes: IntGauge,
+    pub not_kept: IntCounter,
     pub memo_hits: IntCounter,
     pub memo_misses: IntCounter,
 }
@@ -62,6 +63,10 @@ impl Traffic {
             open_streams: r.gauge("open_streams", "Replies that are being relayed.")?,
             open_connections: r.gauge("open_connections", "Client connections that are open.")?,
             buffered_bytes: r.gauge("buffered_bytes", "Bytes of bodies that are held in memory for inspection.")?,
+            not_kept: r.counter(
+                "requests_not_kept_total",
+                "Judged requests that could not be asked again, for lack of memory.",
+            )?,
             memo_hits: memo.with_label_values(&["hit"]),
             memo_misses: memo.with_label_values(&["miss"]),
         })

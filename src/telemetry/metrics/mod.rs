@@ -204,9 +204,14 @@ impl Metrics {
         if hit { &self.traffic.memo_hits } else { &self.traffic.memo_misses }.inc();
     }
 
-    /// Sets the sum of the bodies that are held in memory.
-    pub fn buffered_bytes(&self, bytes: usize) {
-        self.traffic.buffered_bytes.set(i64::try_from(bytes).unwrap_or(i64::MAX));
+    /// Records that one buffer's part in the sum of all went from `before` to `after`.
+    pub fn buffer_resized(&self, before: usize, after: usize) {
+        self.traffic.buffered_bytes.add(after.wrapping_sub(before).cast_signed() as i64);
+    }
+
+    /// Counts a request that was judged and sent, but not kept to be asked again.
+    pub fn request_not_kept(&self) {
+        self.traffic.not_kept.inc();
     }
 
     /// Records that the settings with this hash are now in force.

@@ -11,6 +11,8 @@ pub fn error(fault: &Fault<'_>) -> Value {
         403 => "permission_error",
         404 => "not_found_error",
         413 => "request_too_large",
+        429 => "rate_limit_error",
+        529 => "overloaded_error",
         504 => "timeout_error",
         500.. => "api_error",
         _ => "invalid_request_error",

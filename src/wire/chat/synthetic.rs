@@ -13,6 +13,7 @@ pub fn error(fault: &Fault<'_>) -> Value {
     let kind = match fault.status {
         401 => "authentication_error",
         403 => "permission_error",
+        429 => "rate_limit_error",
         500.. => "server_error",
         _ => "invalid_request_error",
     };

@@ -107,15 +107,15 @@ impl Events for Items {
     }
 
     fn error(&self, said: &Transcript, fault: &Fault<'_>, context: &Context) -> String {
-        // The SDKs' stream helpers lose an error that is a stream's first event.
-        let created = (said.progress.sequence == 0)
-            .then(|| json!({"type": "response.created", "response": response(said, context, "in_progress", &[])}));
-        let mut response = response(said, context, "failed", &[]);
-        // Codex tries again after any other code.
-        let code = if fault.status < 500 { "invalid_prompt" } else { "server_error" };
-        response["error"] = json!({"code": code, "message": format!("{} ({})", fault.message, fault.code)});
-        let failed = json!({"type": "response.failed", "response": response});
-        numbered(created.into_iter().chain([failed]), said.progress.sequence)
+        let message = format!("{} ({})", fault.message, fault.code);
+        failure(said, json!({"code": error_code(fault.status), "message": message}), context)
+    }
+
+    fn refusal(&self, said: &Transcript, status: u16, mut error: Value, context: &Context) -> String {
+        if !error["code"].is_string() {
+            error["code"] = error_code(status).into();
+        }
+        failure(said, error, context)
     }
 
     fn beat(&self, number: u64, context: &Context) -> String {
@@ -189,6 +189,26 @@ impl Items {
             self.parts.iter().zip(ends).map(|(&start, end)| text.get(start..end)).collect::<Option<_>>()?;
         (!parts.is_empty()).then(|| message.closing(&parts, &line))
     }
+}
+
+/// Codex tries again after any code but `invalid_prompt`.
+fn error_code(status: u16) -> &'static str {
+    match status {
+        429 => "rate_limit_exceeded",
+        500.. => "server_error",
+        _ => "invalid_prompt",
+    }
+}
+
+/// The events that end a stream with `error`.
+fn failure(said: &Transcript, error: Value, context: &Context) -> String {
+    // The SDKs' stream helpers lose an error that is a stream's first event.
+    let created = (said.progress.sequence == 0)
+        .then(|| json!({"type": "response.created", "response": response(said, context, "in_progress", &[])}));
+    let mut response = response(said, context, "failed", &[]);
+    response["error"] = error;
+    let failed = json!({"type": "response.failed", "response": response});
+    numbered(created.into_iter().chain([failed]), said.progress.sequence)
 }
 
 /// Some servers finish an item only after they have added the next.

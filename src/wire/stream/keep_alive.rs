@@ -54,7 +54,22 @@ impl KeepAlive {
         if !self.context.envelope.stream {
             return self.api.error_body(fault).into();
         }
-        let error = self.events.error(&Transcript::new(self.api), fault, &self.context);
+        self.last_frames(self.events.error(&Transcript::new(self.api), fault, &self.context))
+    }
+
+    /// The same with the provider's own error, whose type and message tell a client whether to try again. `None` if
+    /// `body` holds no error object.
+    pub fn refuse(&mut self, status: u16, body: &[u8]) -> Option<Bytes> {
+        // Gemini's error for a stream is a list of one.
+        let error = Json::parse(body).ok()?.one_or_many().next()?.get("error").filter(|error| error.is_object())?;
+        if !self.context.envelope.stream {
+            return Some(Bytes::copy_from_slice(body));
+        }
+        let error = serde_json::from_str(error.raw()).ok()?;
+        Some(self.last_frames(self.events.refusal(&Transcript::new(self.api), status, error, &self.context)))
+    }
+
+    fn last_frames(&self, error: String) -> Bytes {
         if self.sends_events() {
             return self.resume(error.into());
         }

@@ -8,6 +8,8 @@ pub use frame::{Framer, Framing, Shape};
 pub use keep_alive::KeepAlive;
 pub use reader::StreamReader;
 
+use serde_json::Value;
+
 use super::json::Json;
 use super::synthetic::event_stream;
 use super::{Edit, Envelope, Fault, Stamp, Transcript};
@@ -53,6 +55,13 @@ pub trait Events: Send + Sync {
     /// The event that ends the stream with an error.
     fn error(&self, said: &Transcript, fault: &Fault<'_>, _context: &Context) -> String {
         event_stream([(said.api.dialect().error)(fault)])
+    }
+
+    /// The event that ends the stream with the provider's own `error` object, which came with `status`.
+    fn refusal(&self, said: &Transcript, status: u16, error: Value, _context: &Context) -> String {
+        let mut event = (said.api.dialect().error)(&Fault { status, code: "", message: "" });
+        event["error"] = error;
+        event_stream([event])
     }
 
     /// What keeps a client waiting, the `number`th time, before any event of the reply.

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::framing::event_data;
-use crate::policy::{Gate, GatePlan, Hold, Passed};
+use crate::policy::{Gate, GatePlan, Hold, Passed, Prompt};
 use crate::wire::{Api, Envelope, Fault, Framing, KeepAlive, Shape, Stamp};
 use crate::{Input, POLICY, is_json};
 
@@ -50,7 +50,7 @@ fn gate(api: Api, envelope: &Envelope, input: &Input<'_>) -> Gate {
         api,
         envelope,
         policy: POLICY.clone(),
-        request: Bytes::from_static(b"{}"),
+        request: Prompt::new(Some(Bytes::from_static(b"{}")), None),
         hold: [Hold::No, Hold::UntilContent, Hold::Whole][usize::from(input.mode % 3)],
         notice: input.is_on(NOTICE).then(|| "[loopfuse] A \"notice\".".into()),
         alter: !input.is_on(OBSERVE),

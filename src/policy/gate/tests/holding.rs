@@ -110,3 +110,19 @@ fn observing_holds_and_changes_nothing_but_finds_the_same() {
         }
     }
 }
+
+#[test]
+fn giving_up_at_any_byte_frees_the_reply_and_loses_none_of_it() {
+    let script = Script::text("Hello");
+    for (body, alter) in
+        [script.stream(Api::Chat), script.plain(Api::Chat)].iter().flat_map(|it| [(it, true), (it, false)])
+    {
+        for at in 1..body.len() {
+            let mut gate = setup(Api::Chat).with(|setup| (setup.hold, setup.alter) = (Hold::Whole, alter)).gate();
+            let (first, rest) = body.as_bytes().split_at(at);
+            let output =
+                [gate.push(Bytes::copy_from_slice(first)), gate.give_up(), gate.push(Bytes::copy_from_slice(rest))];
+            assert_eq!((output.concat(), gate.weight()), (body.clone().into_bytes(), 0), "at {at}");
+        }
+    }
+}

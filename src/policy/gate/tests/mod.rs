@@ -68,7 +68,7 @@ impl Setup {
             api: self.api,
             envelope: &self.envelope,
             policy: Arc::clone(&self.policy),
-            request: self.request.clone().into(),
+            request: Prompt::new(Some(self.request.clone().into()), None),
             hold: self.hold,
             notice: self.notice.clone(),
             alter: self.alter,

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::conversation::Call;
-use crate::detect::{Flood, Runaway};
+use crate::detect::{Flood, Passages, Runaway};
 
 /// Replies that are not healthy: 200 KB of the same two lines, and an edit made of one line 75 times.
 const DEGENERATE: [&str; 2] = [
@@ -169,7 +169,10 @@ fn no_healthy_reply_in_the_recorded_runs_is_cut() {
             let words = ["content", "reasoning_content", "reasoning"].map(|key| &message[key]);
             let texts = words.into_iter().chain(functions.clone().map(|function| &function["arguments"])).map(text);
             let long: Vec<&str> = texts.filter(|text| text.len() >= guards.runaway.min_chars).collect();
-            let runs_away = |text, request: &str| Runaway::default().check(text, request.as_bytes(), &guards.runaway);
+            let runs_away = |text, request: &str| {
+                let request = Passages::of(request.as_bytes());
+                Runaway::default().check(text, |passage| request.holds(passage), &guards.runaway)
+            };
             let request = || Value::from(&messages[..at]).to_string();
             let mut flood = Flood::default();
             let mut calls = functions.map(|function| Call {

@@ -1,0 +1,60 @@
+//! The public hosts that serve when no upstream is set. Each gets only paths of its own, since a request for another
+//! provider carries that provider's key.
+
+use super::RouteQuery;
+use super::values::HttpUrl;
+use crate::wire::Api;
+
+/// The first segment after `/v1` of each path that a host serves.
+const OPENAI: &str = "assistants audio batches chat chatkit completions containers conversations embeddings evals files \
+                      fine_tuning images models moderations organization realtime responses skills threads uploads \
+                      vector_stores videos";
+const ANTHROPIC: &str = "agents complete environments files messages models organizations sessions skills vaults";
+
+/// What follows the version in the paths of Vertex AI, which otherwise look like Gemini's.
+const VERTEX: [&str; 2] = ["projects", "publishers"];
+
+#[derive(Debug)]
+pub(super) struct PublicHosts {
+    openai: HttpUrl,
+    anthropic: HttpUrl,
+    anthropic_root: HttpUrl,
+    gemini: HttpUrl,
+}
+
+impl PublicHosts {
+    pub(super) fn new() -> Self {
+        Self {
+            openai: HttpUrl::from_static("https://api.openai.com/v1"),
+            anthropic: HttpUrl::from_static("https://api.anthropic.com/v1"),
+            anthropic_root: HttpUrl::from_static("https://api.anthropic.com"),
+            gemini: HttpUrl::from_static("https://generativelanguage.googleapis.com"),
+        }
+    }
+
+    /// The base URL of the host that serves `request`, if one does.
+    pub(super) fn serving(&self, request: &RouteQuery<'_>) -> Option<&HttpUrl> {
+        let path = request.path;
+        let has_parameter = |name| request.query.unwrap_or_default().split('&').any(|pair| pair.starts_with(name));
+        // Clients differ in whether a base URL ends in `/v1`, so a path may lack it.
+        let resource = path.strip_prefix("/v1/").or_else(|| path.strip_prefix('/'))?.split('/').next()?;
+        let is_among = |resources: &str| resources.split_whitespace().any(|known| known == resource);
+        let (is_for_azure, has_google_key) = (has_parameter("api-version="), has_parameter("key="));
+        match request.api {
+            _ if is_for_azure => None,
+            _ if path.starts_with("/v1beta/openai/") => Some(&self.gemini),
+            Some(Api::Gemini) => is_geminis(path).then_some(&self.gemini),
+            _ if has_google_key => None,
+            Some(Api::Anthropic) if path == "/api/hello" => Some(&self.anthropic_root),
+            Some(Api::Anthropic) => is_among(ANTHROPIC).then_some(&self.anthropic),
+            Some(Api::Chat | Api::Responses) => is_among(OPENAI).then_some(&self.openai),
+            None => (path.starts_with("/v1/") && is_among(OPENAI)).then_some(&self.openai),
+        }
+    }
+}
+
+fn is_geminis(path: &str) -> bool {
+    let mut segments = path.split('/').skip(1).skip_while(|segment| matches!(*segment, "upload" | "download"));
+    matches!(segments.next(), Some("v1" | "v1beta" | "v1alpha"))
+        && segments.next().is_some_and(|it| !VERTEX.contains(&it))
+}
