@@ -17,6 +17,11 @@ impl Fingerprint {
         Self(XxHash3_64::oneshot(bytes.as_ref()))
     }
 
+    /// The fingerprint of `parts` in any order, as parallel calls are.
+    pub fn of_unordered(parts: impl IntoIterator<Item = Self>) -> Self {
+        Self(parts.into_iter().map(|part| part.0).fold(0, u64::wrapping_add))
+    }
+
     /// The fingerprint of this content followed by `next`. Order matters.
     #[must_use]
     pub fn then(self, next: Self) -> Self {

@@ -21,7 +21,7 @@ pub mod tripwire;
 mod written;
 
 pub use action::Action;
-pub use content::{Content, Sketch};
+pub use content::Sketch;
 pub use fingerprint::Fingerprint;
 pub use knowledge::Knowledge;
 pub use messages::MessagePatterns;

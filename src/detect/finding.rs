@@ -72,4 +72,13 @@ impl Finding {
             across_turns: false,
         }
     }
+
+    /// This finding, on the rung `most` or below.
+    #[must_use]
+    pub fn capped(self, most: Rung) -> Self {
+        if most == Rung::Halt {
+            return self;
+        }
+        Self { rung: self.rung.min(most), steps_left: None, patience: None, ..self }
+    }
 }

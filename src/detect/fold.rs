@@ -1,14 +1,14 @@
-//! The fold over a conversation's steps: pairs calls with results, appraises them, and asks each detector.
+//! The fold over a conversation's steps: pairs calls with results, judges them, and asks each detector.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Ledger;
-use super::registry::{Settings, States};
-use super::speaker::Speakers;
-use super::step::{Act, Gain, Step, StepSummary, Style, ToolLimits, Turn};
-use super::{Finding, Rung, thresholds};
+use super::history::{Count, Counts, Settings, States};
+use super::progress::{NO_CALL, TurnMemory};
+use super::speaker::{Speaker, Speakers};
+use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
+use super::{Finding, Rung};
 use crate::conversation::{Action, Fingerprint, Knowledge, Markup, Outcome, Reply, Returned, StepNumber, ToolResult};
 
 /// What the detectors' own windows can weigh at most with default settings.
@@ -18,7 +18,8 @@ const WINDOWS_WEIGHT: usize = 3 * 1024;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Detectors {
-    ledger: Ledger,
+    #[serde(alias = "ledger")]
+    memory: TurnMemory,
     speakers: Speakers,
     states: States,
     /// The agent has made structured calls, so a code block in its text is no action.
@@ -33,12 +34,14 @@ pub struct Observed {
     pub step: StepSummary,
     /// From the gravest. None means progress, or too little evidence.
     pub findings: Vec<Finding>,
+    /// Where each count that this step added to stands.
+    pub counts: Vec<Count>,
 }
 
 impl Detectors {
     /// Roughly the bytes that this state holds.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.ledger.weight() + WINDOWS_WEIGHT
+        size_of::<Self>() + self.memory.weight() + WINDOWS_WEIGHT
     }
 
     /// Folds in step `number`.
@@ -52,49 +55,48 @@ impl Detectors {
     ) -> Observed {
         let style = self.style(reply, returned, knowledge);
         self.makes_calls |= style == Style::Calls;
-        self.ledger.expire(number, settings.repeat.window);
-        let mut acts = self.appraise(number, style, reply, returned, knowledge);
-        if style == Style::Calls {
-            self.ledger.credit_prose(&reply.text, &mut acts);
+        let outcomes = outcomes(style, reply, returned, knowledge);
+        let text = (style == Style::Calls).then_some(&reply.text);
+        let mut calls = self.memory.judge_step(number, text, &outcomes, settings.repeat.window);
+        for call in &mut calls {
+            call.limits = limits(call.action, knowledge);
         }
-        self.ledger.close(number, &acts);
-        let turn = match style {
-            Style::TextAction => Turn::None,
-            _ => self.speakers.turn(returned, style == Style::Calls, knowledge),
+        let speaker = match style {
+            Style::TextAction => Speaker::Nobody,
+            Style::Calls | Style::Finished => self.speakers.identify(returned, style == Style::Calls, knowledge),
         };
-        let summary = summarise(reply, &acts, style, turn);
+        let summary = summarise(reply, &calls, style, speaker);
         if self.latest.0 != summary.fingerprint {
             self.latest = (summary.fingerprint, number);
         }
-        let gain = acts.iter().map(|act| act.gain).max().unwrap_or(Gain::Unclear);
-        let step = Step { number, reply, acts, summary: &summary, gain, same_since: self.latest.1 };
+        let step = Step { number, reply, calls, summary: &summary, same_since: self.latest.1 };
 
         // The reply that a human answers may be the first of an echo, so it is counted after the restart.
-        if style == Style::Finished && turn == Turn::Human {
+        if style == Style::Finished && speaker == Speaker::Human {
             self.restart();
         }
-        let mut findings = self.states.observe(&step, settings);
-        if !step.acts.is_empty() && step.acts.iter().all(|act| act.limits.halt == Some(0)) {
-            for finding in &mut findings {
-                thresholds::cap(finding, Rung::Warn);
-            }
+        let mut counts = Counts::default();
+        let mut findings = self.states.observe(&step, settings, &mut counts);
+        let never_halts = !step.calls.is_empty() && step.calls.iter().all(|call| call.limits.halt == Some(0));
+        if never_halts {
+            findings = findings.into_iter().map(|finding| finding.capped(Rung::Warn)).collect();
         }
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.rung));
-        match (style, turn) {
-            (Style::Calls, Turn::Human) => self.restart(),
-            (Style::Finished, Turn::Machine | Turn::Repeated | Turn::Human) => self.end_turn(),
+        match (style, speaker) {
+            (Style::Calls, Speaker::Human) => self.restart(),
+            (Style::Finished, Speaker::Machine | Speaker::Repeated | Speaker::Human) => self.end_turn(),
             _ => {}
         }
-        Observed { step: summary, findings }
+        Observed { step: summary, findings, counts: counts.all }
     }
 
     /// Folds in user text that belongs to no step: the opening task, or what follows a halt message.
-    pub fn user_turn(&mut self, returned: &Returned, knowledge: &Knowledge) -> Turn {
-        let turn = self.speakers.turn(returned, false, knowledge);
-        if turn == Turn::Human {
+    pub fn user_turn(&mut self, returned: &Returned, knowledge: &Knowledge) -> Speaker {
+        let speaker = self.speakers.identify(returned, false, knowledge);
+        if speaker == Speaker::Human {
             self.restart();
         }
-        turn
+        speaker
     }
 
     /// Starts every count afresh, as a human's turn does.
@@ -104,7 +106,7 @@ impl Detectors {
     }
 
     fn end_turn(&mut self) {
-        self.ledger = Ledger::default();
+        self.memory = TurnMemory::default();
         self.latest = Default::default();
         self.states.end_turn();
     }
@@ -117,31 +119,29 @@ impl Detectors {
         };
         if written || !returned.results.is_empty() { Style::TextAction } else { Style::Finished }
     }
+}
 
-    fn appraise<'a>(
-        &mut self,
-        number: StepNumber,
-        style: Style,
-        reply: &'a Reply,
-        returned: &Returned,
-        knowledge: &Knowledge,
-    ) -> Vec<Act<'a>> {
-        let mut appraise = |action: &'a Action, result: Option<&ToolResult>| {
-            // A screenshot may come in a message of its own, after the results.
-            let shown = result.zip(returned.media).map(|(result, media)| ToolResult {
-                text: result.text.as_ref().into(),
-                media: Some(result.media.unwrap_or_default().then(media)),
-                failed: result.failed,
-                ..ToolResult::default()
-            });
-            let outcome = Outcome::new(action, shown.as_ref().or(result), knowledge);
-            Act { limits: limits(action, knowledge), ..self.ledger.appraise(number, action, &outcome) }
-        };
-        match (style, &reply.written) {
-            (Style::TextAction, Some((action, _))) => vec![appraise(action, Some(&observation(returned)))],
-            _ => reply.calls.iter().zip(pair(&reply.calls, &returned.results)).map(|(a, r)| appraise(a, r)).collect(),
-        }
+/// Each of a step's calls, with what it gave.
+fn outcomes<'a>(
+    style: Style,
+    reply: &'a Reply,
+    returned: &Returned,
+    knowledge: &Knowledge,
+) -> Vec<(&'a Action, Outcome)> {
+    let read = |action: &'a Action, result: Option<&ToolResult>| {
+        // A screenshot may come in a message of its own, after the results.
+        let shown = result.zip(returned.media).map(|(result, media)| ToolResult {
+            text: result.text.as_ref().into(),
+            media: Some(result.media.unwrap_or_default().then(media)),
+            failed: result.failed,
+            ..ToolResult::default()
+        });
+        (action, Outcome::new(action, shown.as_ref().or(result), knowledge))
+    };
+    if let (Style::TextAction, Some((action, _))) = (style, &reply.written) {
+        return vec![read(action, Some(&observation(returned)))];
     }
+    reply.calls.iter().zip(pair(&reply.calls, &returned.results)).map(|(call, result)| read(call, result)).collect()
 }
 
 /// Everything that came back for a written action, as one result.
@@ -181,14 +181,14 @@ fn limits(action: &Action, knowledge: &Knowledge) -> ToolLimits {
     }
 }
 
-fn summarise(reply: &Reply, acts: &[Act], style: Style, turn: Turn) -> StepSummary {
-    // Parallel calls have no order.
-    let calls_and_results = acts.iter().map(|act| act.action.call.then(act.result).0).fold(0, u64::wrapping_add);
+fn summarise(reply: &Reply, calls: &[JudgedCall], style: Style, speaker: Speaker) -> StepSummary {
+    let calls_and_results = Fingerprint::of_unordered(calls.iter().map(|call| call.action.call.then(call.result)));
     StepSummary {
-        fingerprint: if acts.is_empty() { reply.text.fingerprint() } else { Fingerprint(calls_and_results) },
-        calls: acts.iter().map(|act| act.action.call).collect(),
-        tool: acts.first().and_then(Act::tool),
+        fingerprint: if calls.is_empty() { reply.text.fingerprint() } else { calls_and_results },
+        calls: calls.iter().map(|call| call.action.call).collect(),
+        tool: calls.first().and_then(JudgedCall::tool),
         style,
-        turn,
+        speaker,
+        rule: calls.iter().rev().map(|call| call.rule).max_by_key(|rule| rule.progress).unwrap_or(&NO_CALL),
     }
 }

@@ -1,35 +1,21 @@
 //! Detectors: steps in, findings out.
+//!
+//! `progress` says whether each step gained anything, `history` counts the steps that did not, and `reply` watches one
+//! reply as it is written.
 
-mod call_cap;
-mod call_pattern;
-mod cycle;
 mod finding;
-mod flood;
 mod fold;
-mod guards;
-mod ledger;
-mod no_progress;
-mod poll;
-mod recurrence;
-mod registry;
-mod repeat;
-mod reread;
-mod runaway;
-mod seen;
+mod history;
+mod progress;
+mod reply;
 mod speaker;
 mod step;
 #[cfg(test)]
 mod tests;
-mod text;
-mod thresholds;
-mod trail;
-mod vacuous;
 
 pub use finding::{Finding, Rung};
-pub use flood::{Flood, Repetition};
 pub use fold::Detectors;
-pub use guards::{GUARD_NAMES, GuardSettings};
-pub use recurrence::{Recurrence, Sighting};
-pub use registry::{NAMES, Settings};
-pub use runaway::{Channel, Passages, Runaway};
-pub use step::{Style, Turn};
+pub use history::{Count, NAMES, Recurrence, Settings, Sighting};
+pub use reply::{Channel, Flood, GUARD_NAMES, GuardSettings, Passages, Repetition, Runaway};
+pub use speaker::Speaker;
+pub use step::Style;

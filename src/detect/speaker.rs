@@ -2,11 +2,23 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::step::Turn;
 use crate::conversation::{Knowledge, Returned};
 
 /// So many distinct user messages are remembered.
 const MOST_MESSAGES: usize = 16;
+
+/// Who wrote the user text that follows a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Speaker {
+    /// There is none, results aside.
+    #[default]
+    Nobody,
+    /// The client, by a known pattern.
+    Machine,
+    /// Unknown, but it was said before, so it is part of any repetition.
+    Repeated,
+    Human,
+}
 
 /// The recent user messages.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,11 +29,11 @@ pub struct Speakers {
 
 impl Speakers {
     /// Who wrote the user text in `returned`. Text `beside_results` that differs only in figures is a status line.
-    pub fn turn(&mut self, returned: &Returned, beside_results: bool, knowledge: &Knowledge) -> Turn {
+    pub fn identify(&mut self, returned: &Returned, beside_results: bool, knowledge: &Knowledge) -> Speaker {
         let media = returned.media.filter(|_| !beside_results);
         let parts: Vec<_> = returned.user.iter().filter_map(|text| knowledge.human_part(text)).collect();
         if parts.is_empty() && media.is_none() {
-            return if returned.user.is_empty() { Turn::None } else { Turn::Machine };
+            return if returned.user.is_empty() { Speaker::Nobody } else { Speaker::Machine };
         }
         let sketch = knowledge.content(&parts.join("\n"), media).sketch;
         let same = |&(masked, wording): &(u64, u64)| {
@@ -32,6 +44,6 @@ impl Speakers {
             self.said.remove(index);
         }
         self.said.push((sketch.masked.0, sketch.wording));
-        if earlier.is_some() { Turn::Repeated } else { Turn::Human }
+        if earlier.is_some() { Speaker::Repeated } else { Speaker::Human }
     }
 }

@@ -1,12 +1,10 @@
-//! A step as detectors see it: each call with what it gained.
+//! A step as detectors see it: each call with the rule that judged it.
 
 use serde::{Deserialize, Serialize};
 
-use super::thresholds::Thresholds;
-use crate::conversation::{Action, Fingerprint, Reply, StepNumber};
-
-/// The most tokens in a status message; a longer result is content.
-pub const MESSAGE: u32 = 48;
+use super::progress::{Progress, Rule};
+use super::speaker::Speaker;
+use crate::conversation::{Action, Fingerprint, Reply, Status, StepNumber};
 
 /// How a reply asked for things to be done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,20 +17,8 @@ pub enum Style {
     Finished,
 }
 
-/// Who wrote the user text that follows a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Turn {
-    /// There is none, results aside.
-    None,
-    /// The client, by a known pattern.
-    Machine,
-    /// Unknown, but it was said before, so it is part of any repetition.
-    Repeated,
-    Human,
-}
-
 /// What others need to know of a step.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct StepSummary {
     /// The calls and their masked results, without ids; for a finished turn, its text.
     pub fingerprint: Fingerprint,
@@ -40,70 +26,48 @@ pub struct StepSummary {
     /// The first call's tool.
     pub tool: Option<String>,
     pub style: Style,
-    pub turn: Turn,
+    /// Who wrote the user text after it.
+    pub speaker: Speaker,
+    /// The rule of the call that gained the most.
+    pub rule: &'static Rule,
 }
 
-/// What a call brought, from the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gain {
-    /// No evidence either way: a missing result, a new place found empty, a read after a failed edit.
-    Unclear,
-    /// A recent call again, with the same result.
-    Repeat,
-    /// A failure that says nothing new.
-    Wall,
-    /// Only what was already shown.
-    Stale,
-    /// Content that was not shown before.
-    News,
-    /// Work on a new target, or a write never made before.
-    Change,
-}
-
-impl Gain {
-    pub fn is_progress(self) -> bool {
-        self >= Self::News
-    }
-}
-
-/// A run of equal calls and results.
+/// A number of steps that count towards one finding, and the first of them.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Run {
+pub struct Streak {
     pub count: u32,
     pub since: StepNumber,
 }
 
-impl Run {
+impl Streak {
     pub fn starting(since: StepNumber) -> Self {
         Self { count: 1, since }
     }
 
-    /// Counts step `number`, which starts the run if it is empty.
+    /// Counts step `number`, which starts the streak if it is empty.
     pub fn extend(&mut self, number: StepNumber) {
         *self = if self.count == 0 { Self::starting(number) } else { Self { count: self.count + 1, ..*self } };
     }
 }
 
-/// One call of a step, appraised.
+/// One call of a step, judged.
 #[derive(Debug)]
-pub struct Act<'a> {
+pub struct JudgedCall<'a> {
     pub action: &'a Action,
-    pub gain: Gain,
+    pub rule: &'static Rule,
     /// The result, equal for results that differ only in noise.
     pub result: Fingerprint,
-    /// How many tokens the result has, unless it is missing or was cleared.
-    pub size: Option<u32>,
-    /// How many of them are new.
-    pub news: u32,
-    pub failed: bool,
+    pub status: Status,
+    /// The words in the result's new lines.
+    pub new_words: u32,
     /// This very call and result came before, and nothing since can have changed anything.
-    pub retraced: bool,
+    pub retraces: bool,
     /// The call waits, follows a wait, or was told that the work is still running.
     pub polls: bool,
     /// The repeats of this call with no progress between.
-    pub run: Run,
+    pub repeats: Streak,
     /// The repeats of this call with nothing but reads between.
-    pub loose_run: Run,
+    pub repeats_across_reads: Streak,
     pub limits: ToolLimits,
 }
 
@@ -115,36 +79,27 @@ pub struct ToolLimits {
     pub per_turn: Option<u32>,
 }
 
-impl ToolLimits {
-    /// These thresholds, with `general` where the profile has none.
-    pub fn or(self, general: Thresholds) -> Thresholds {
-        let halt = self.halt.unwrap_or(if general.halt == 0 {
-            0
-        } else {
-            general.halt.max(self.warn.unwrap_or(0).saturating_add(1))
-        });
-        Thresholds { warn: self.warn.unwrap_or(general.warn), halt }
-    }
-}
-
-/// One reply and what came back, appraised.
+/// One reply and what came back, judged.
 #[derive(Debug)]
 pub struct Step<'a> {
     pub number: StepNumber,
     pub reply: &'a Reply,
     /// Empty for a finished turn.
-    pub acts: Vec<Act<'a>>,
+    pub calls: Vec<JudgedCall<'a>>,
     pub summary: &'a StepSummary,
-    /// The most that any call gained.
-    pub gain: Gain,
     /// The step from which every step has been this very one. Such a loop is left to the `repeat` detector.
     pub same_since: StepNumber,
 }
 
 impl Step<'_> {
+    /// The most that any call gained.
+    pub fn progress(&self) -> Progress {
+        self.summary.rule.progress
+    }
+
     /// Whether the step waits for something. Waiting has a budget of its own.
     pub fn polls(&self) -> bool {
-        self.acts.iter().any(|act| act.polls)
+        self.calls.iter().any(|call| call.polls)
     }
 
     pub fn is_finished(&self) -> bool {
@@ -152,9 +107,17 @@ impl Step<'_> {
     }
 }
 
-impl Act<'_> {
+impl JudgedCall<'_> {
+    pub fn progress(&self) -> Progress {
+        self.rule.progress
+    }
+
+    pub fn failed(&self) -> bool {
+        self.status == Status::Failed
+    }
+
     pub fn tool(&self) -> Option<String> {
-        Some(self.action.tool.clone()).filter(|tool| !tool.is_empty())
+        (!self.action.tool.is_empty()).then(|| self.action.tool.clone())
     }
 
     /// The call, as the subject of a sentence.

@@ -189,7 +189,7 @@ fn creeping_counter_with_nothing_new_is_halted() {
         |chat, n| chat.bash(&format!("grep -A {n} main a.rs"), "fn main() {}"),
         |chat, n| chat.call("search", &json!({"query": format!("fix {n}")}), &format!("No results for 'fix {n}'")),
     ];
-    for (creep, step) in creeps.into_iter().zip([13, 12, 12, 12]) {
+    for (creep, step) in creeps.into_iter().zip([12, 12, 12, 12]) {
         assert_eq!(chat().times(14, creep).halt(), Some((step, "no_progress")));
     }
 }

@@ -14,7 +14,7 @@ use figment::providers::{Format, Toml};
 use serde_json::{Value, json};
 
 use super::fold::Observed;
-use super::{Detectors, Finding, Rung, Settings, Style, Turn};
+use super::{Detectors, Finding, Rung, Settings, Speaker, Style};
 use crate::conversation::{Call, Fingerprint, Knowledge, RawReply, Reply, Returned, ToolResult};
 
 /// The steps of the first warning, redirect and halt.

@@ -12,7 +12,7 @@ fn echo_is_reported_across_turns() {
     let chat = chat().times(8, |chat, _| chat.says("You are welcome! Have a great day.", "Thank you!"));
     assert_eq!(chat.ladder(), PLAINEST);
     assert!(chat.finding(3).across_turns);
-    assert_eq!((chat.steps[0].step.turn, chat.steps[1].step.turn), (Turn::Human, Turn::Repeated));
+    assert_eq!((chat.steps[0].step.speaker, chat.steps[1].step.speaker), (Speaker::Human, Speaker::Repeated));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn human_turn_starts_the_counts_afresh_but_leaves_its_own_step_as_it_was() {
 #[test]
 fn reminders_do_not_reset_a_loop() {
     let chat = chat().times(8, |chat, n| call_then(chat, &format!("<system-reminder>{}</system-reminder>", word(n))));
-    assert_eq!((chat.ladder(), chat.steps[0].step.turn), (PLAINEST, Turn::Machine));
+    assert_eq!((chat.ladder(), chat.steps[0].step.speaker), (PLAINEST, Speaker::Machine));
 }
 
 #[test]
@@ -67,8 +67,8 @@ fn text_after_a_halt_is_human_only_if_new() {
     let Chat { mut detectors, knowledge, .. } = chat();
     let mut turn =
         |text: &str| detectors.user_turn(&Returned { user: vec![text.into()], ..Returned::default() }, &knowledge);
-    assert_eq!(turn("Fix the build."), Turn::Human);
-    assert_eq!(turn("Fix the build."), Turn::Repeated);
-    assert_eq!(turn("Tool call error: no call was found"), Turn::Machine);
-    assert_eq!(turn("<system-reminder>Be brief.</system-reminder>\nTry clang."), Turn::Human);
+    assert_eq!(turn("Fix the build."), Speaker::Human);
+    assert_eq!(turn("Fix the build."), Speaker::Repeated);
+    assert_eq!(turn("Tool call error: no call was found"), Speaker::Machine);
+    assert_eq!(turn("<system-reminder>Be brief.</system-reminder>\nTry clang."), Speaker::Human);
 }

@@ -58,5 +58,5 @@ fn written_edits_between_tests_are_progress() {
 fn code_in_the_answer_of_an_agent_that_makes_calls_is_no_action() {
     let mut chat = chat();
     chat.bash("ls", "a.rs").says("Run this:\n```\nmake\n```", "Thanks, now the tests.");
-    assert_eq!((chat.steps[1].step.style, chat.steps[1].step.turn), (Style::Finished, Turn::Human));
+    assert_eq!((chat.steps[1].step.style, chat.steps[1].step.speaker), (Style::Finished, Speaker::Human));
 }

@@ -14,7 +14,7 @@ use super::trail::{Trail, TrailStep};
 use super::wording::{self, Facts, HALT_PREFIX};
 use super::{Mark, MarkKind, Policy};
 use crate::conversation::{Fingerprint, MARKER, RawReply, Reply, Returned, StepNumber};
-use crate::detect::{Detectors, Finding, Rung, Style, Turn};
+use crate::detect::{Detectors, Finding, Rung, Speaker, Style};
 
 /// The most notes and notice items tracked in one history. Later loops get no note, but are still halted.
 const MAX_CHANGES: usize = 256;
@@ -46,7 +46,7 @@ pub struct Fold {
     /// How the latest step acted.
     pub style: Option<Style>,
     /// The user text after the latest step, if any.
-    pub turn: Option<Turn>,
+    pub turn: Option<Speaker>,
     /// The step after which the current human turn began.
     pub turn_began: StepNumber,
     /// The step after which this turn's notice is due.
@@ -192,7 +192,7 @@ impl Fold {
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
         marks.for_each(|kind| self.apply(kind));
-        self.take_turn(summary.turn, &raw.returned, policy);
+        self.take_turn(summary.speaker, &raw.returned, policy);
     }
 
     fn note_finding(&mut self, raw: &RawStep<'_>, policy: &Policy) {
@@ -221,7 +221,8 @@ impl Fold {
     /// Whether the history ends with a finished turn that is being repeated.
     pub fn repeats_turn(&self) -> bool {
         self.style == Some(Style::Finished)
-            && (self.turn == Some(Turn::Repeated) || self.ladder.finding().is_some_and(|finding| finding.across_turns))
+            && (self.turn == Some(Speaker::Repeated)
+                || self.ladder.finding().is_some_and(|finding| finding.across_turns))
     }
 
     /// Takes in a mark on the latest step.
@@ -261,24 +262,24 @@ impl Fold {
         }
         let mut turn = self.detectors.user_turn(returned, &policy.knowledge);
         // A "continue" that was last said before the loop began is no part of it.
-        if turn == Turn::Repeated && self.ladder.latest().is_some_and(|latest| self.spoken_at < latest.since) {
+        if turn == Speaker::Repeated && self.ladder.latest().is_some_and(|latest| self.spoken_at < latest.since) {
             self.detectors.restart();
-            turn = Turn::Human;
+            turn = Speaker::Human;
         }
         self.take_turn(turn, returned, policy);
     }
 
-    fn take_turn(&mut self, turn: Turn, returned: &Returned<'_>, policy: &Policy) {
-        self.turn = (turn != Turn::None).then_some(turn);
-        if matches!(turn, Turn::Human | Turn::Repeated) {
+    fn take_turn(&mut self, turn: Speaker, returned: &Returned<'_>, policy: &Policy) {
+        self.turn = (turn != Speaker::Nobody).then_some(turn);
+        if matches!(turn, Speaker::Human | Speaker::Repeated) {
             self.spoken_at = self.steps;
         }
-        if turn == Turn::Human && self.ladder.human_turn(&self.trail, policy.settings.ladder.max_releases) {
+        if turn == Speaker::Human && self.ladder.human_turn(&self.trail, policy.settings.ladder.max_releases) {
             self.turn_began = self.steps;
             self.notice_at = None;
         }
         // After a finished turn a human's text is the next task; in mid-turn it is a remark on the present one.
-        if turn == Turn::Human && self.style == Some(Style::Finished) {
+        if turn == Speaker::Human && self.style == Some(Style::Finished) {
             self.remember_task(returned, policy);
         }
     }

@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::registry::Detector;
-use super::step::{Gain, Run, Step, Turn};
-use super::thresholds::{Thresholds, within};
-use super::{Finding, Rung};
+use super::Detector;
+use super::thresholds::{Counts, Thresholds, within};
 use crate::conversation::{Prose, StepNumber};
+use crate::detect::progress::Progress;
+use crate::detect::step::{Step, Streak};
+use crate::detect::{Finding, Rung, Speaker};
 
 /// The fewest characters in a reply that may be an answer, and not a mere report that all is done.
 const ANSWER: u32 = 80;
@@ -57,9 +58,9 @@ pub struct Text {
     /// The last replies of the latest turns.
     endings: Vec<Said>,
     /// The turns in a row that only repeated earlier ones, with the one that they began from.
-    echo: Run,
+    echo: Streak,
     /// The same, from the latest turn that waited or ended in a new text.
-    bare_echo: Run,
+    bare_echo: Streak,
     /// The calls and results of this turn, summed.
     work: u64,
     /// This turn has slept or waited.
@@ -81,7 +82,7 @@ impl Detector for Text {
     type Settings = Settings;
 
     fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds { warn: settings.warn, halt: settings.halt }.check("")?;
+        Thresholds::new(settings.warn, settings.halt).check()?;
         within("window", settings.window, settings.warn, 100)?;
         if (0.75..=1.0).contains(&settings.similarity) {
             Ok(())
@@ -90,9 +91,13 @@ impl Detector for Text {
         }
     }
 
-    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
         let said = Said { step: step.number, text: step.reply.text, reasoning: step.reply.reasoning, work: self.work };
-        if step.is_finished() { self.echo(step, said, settings) } else { self.narration(step, said, settings) }
+        if step.is_finished() {
+            self.echo(step, said, settings, counts)
+        } else {
+            self.narration(step, said, settings, counts)
+        }
     }
 
     fn end_turn(&mut self) {
@@ -101,10 +106,10 @@ impl Detector for Text {
 }
 
 impl Text {
-    fn narration(&mut self, step: &Step, said: Said, settings: &Settings) -> Option<Finding> {
+    fn narration(&mut self, step: &Step, said: Said, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
         self.work = self.work.wrapping_add(step.summary.fingerprint.0);
-        self.waited |= step.acts.iter().any(|act| act.action.waits);
-        let healthy = step.gain.is_progress() || step.gain == Gain::Unclear || step.polls();
+        self.waited |= step.calls.iter().any(|call| call.action.waits);
+        let healthy = step.progress().is_made() || step.progress() == Progress::Unknown || step.polls();
         if healthy {
             if self.narration.last().is_some_and(|last| last.step == self.progress_at && last.text == said.text) {
                 self.habit = said.text;
@@ -114,53 +119,54 @@ impl Text {
         remember(&mut self.narration, said, settings);
         let same =
             |own: &Prose, other: &Prose| own.length >= settings.min_length && own.resembles(other, settings.similarity);
-        let run_from = |first: StepNumber| {
-            let mut run = Run::default();
+        let streak_from = |first: StepNumber| {
+            let mut streak = Streak::default();
             let alike = |other: &&Said| same(&said.text, &other.text) || same(&said.reasoning, &other.reasoning);
-            self.narration.iter().filter(|other| other.step >= first).filter(alike).for_each(|it| run.extend(it.step));
-            run
+            self.narration
+                .iter()
+                .filter(|other| other.step >= first)
+                .filter(alike)
+                .for_each(|it| streak.extend(it.step));
+            streak
         };
-        let judge = |run: Run, halt| {
-            let reason = || format!("The model has said nearly the same thing {} times.", run.count);
-            Thresholds { warn: settings.warn, halt }.finding(run, reason)
+        let mut judge = |streak: Streak, halt| {
+            let reason = || format!("The model has said nearly the same thing {} times.", streak.count);
+            counts.judge(streak, Thresholds::new(settings.warn, halt), step.summary.tool.clone(), reason)
         };
-        let idle = run_from(self.progress_at);
-        let proof =
-            if idle.since < step.same_since && (said.text != self.habit || said.text.length < settings.min_length) {
-                judge(idle, settings.halt)
-            } else {
-                None
-            };
-        let finding = proof.or_else(|| if settings.despite_progress { judge(run_from(0), 0) } else { None })?;
+        let since_progress = streak_from(self.progress_at);
+        let is_habit = said.text == self.habit && said.text.length >= settings.min_length;
+        let is_evidence = since_progress.count > 1 && since_progress.since < step.same_since && !is_habit;
+        let proof = if is_evidence { judge(since_progress, settings.halt) } else { None };
+        let finding = proof.or_else(|| if settings.despite_progress { judge(streak_from(0), 0) } else { None })?;
         let calls = if healthy { Vec::new() } else { step.summary.calls.clone() };
-        Some(Finding { tool: step.summary.tool.clone(), calls, ..finding })
+        Some(Finding { calls, ..finding })
     }
 
     /// A turn repeats an earlier one if it made the same calls with the same results or, with no calls, said the same.
-    fn echo(&mut self, step: &Step, said: Said, settings: &Settings) -> Option<Finding> {
+    fn echo(&mut self, step: &Step, said: Said, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
         let repeats = |other: &&Said| {
             other.work == said.work && (said.work != 0 || said.text.resembles(&other.text, settings.similarity))
         };
         self.work = 0;
         match self.endings.iter().rfind(repeats) {
-            None => self.echo = Run::default(),
-            Some(first) if self.echo.count == 0 => self.echo = Run { count: 2, since: first.step },
+            None => self.echo = Streak::default(),
+            Some(first) if self.echo.count == 0 => self.echo = Streak { count: 2, since: first.step },
             Some(_) => self.echo.extend(step.number),
         }
         // The same lookup may serve a new answer each time, above all where a person may be asking for the next.
-        let is_answer = said.text.is_long() || (step.summary.turn != Turn::Machine && said.text.length >= ANSWER);
+        let is_answer = said.text.is_long() || (step.summary.speaker != Speaker::Machine && said.text.length >= ANSWER);
         let is_new = || !self.endings.iter().any(|other| said.text.resembles(&other.text, settings.similarity));
         if std::mem::take(&mut self.waited) || self.echo.count == 0 || (is_answer && is_new()) {
-            self.bare_echo = Run::starting(step.number);
+            self.bare_echo = Streak::starting(step.number);
         } else {
-            self.bare_echo = Run { count: self.echo.count.min(self.bare_echo.count + 1), ..self.echo };
+            self.bare_echo = Streak { count: self.echo.count.min(self.bare_echo.count + 1), ..self.echo };
         }
         let what = if said.work == 0 { "given the same reply" } else { "made the same calls with the same results" };
         remember(&mut self.endings, said, settings);
 
-        let judge = |run: Run, halt| {
-            let reason = || format!("The model has {what} in {} turns, with no new input between.", run.count);
-            Thresholds { warn: settings.warn, halt }.finding(run, reason)
+        let mut judge = |streak: Streak, halt| {
+            let reason = || format!("The model has {what} in {} turns, with no new input between.", streak.count);
+            counts.judge(streak, Thresholds::new(settings.warn, halt), None, reason)
         };
         let finding = judge(self.bare_echo, settings.halt).or_else(|| judge(self.echo, 0))?;
         Some(Finding { across_turns: true, ..finding })

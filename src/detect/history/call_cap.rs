@@ -3,11 +3,11 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::registry::Detector;
-use super::step::{Run, Step};
-use super::thresholds::{Thresholds, gravest};
-use super::{Finding, Rung};
+use super::Detector;
+use super::thresholds::{Counts, Thresholds, gravest};
 use crate::conversation::Fingerprint;
+use crate::detect::step::{Step, Streak};
+use crate::detect::{Finding, Rung};
 
 /// The most tools that are counted apart.
 const MOST_TOOLS: usize = 64;
@@ -33,9 +33,9 @@ impl Default for Settings {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallCap {
-    all: Run,
+    all: Streak,
     /// The calls of each tool that has a cap.
-    tools: Vec<(Fingerprint, Run)>,
+    tools: Vec<(Fingerprint, Streak)>,
 }
 
 impl Detector for CallCap {
@@ -45,37 +45,41 @@ impl Detector for CallCap {
         if settings.per_turn == Some(0) { Err("per_turn: must be 1 or more".to_owned()) } else { Ok(()) }
     }
 
-    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
         let mut findings = Vec::new();
-        for act in &step.acts {
+        for call in &step.calls {
             self.all.extend(step.number);
-            if let Some(cap) = act.limits.per_turn
-                && let Some(run) = self.run_of(&act.action.tool)
+            if let Some(cap) = call.limits.per_turn
+                && let Some(calls) = self.calls_of(&call.action.tool)
             {
-                run.extend(step.number);
-                let finding = judge(*run, cap, &format!("`{}` calls", act.action.tool));
-                findings.extend(finding.map(|finding| Finding { tool: act.tool(), ..finding }));
+                calls.extend(step.number);
+                findings.extend(judge(*calls, cap, call.tool(), counts));
             }
         }
-        let cap = settings.per_turn.filter(|_| !step.is_finished());
-        findings.extend(cap.and_then(|cap| judge(self.all, cap, "calls")));
+        if let Some(cap) = settings.per_turn
+            && !step.is_finished()
+        {
+            findings.extend(judge(self.all, cap, None, counts));
+        }
         gravest(findings.into_iter().rev())
     }
 }
 
 impl CallCap {
-    fn run_of(&mut self, tool: &str) -> Option<&mut Run> {
+    fn calls_of(&mut self, tool: &str) -> Option<&mut Streak> {
         let tool = Fingerprint::of(tool);
         if self.tools.len() < MOST_TOOLS && !self.tools.iter().any(|(known, _)| *known == tool) {
-            self.tools.push((tool, Run::default()));
+            self.tools.push((tool, Streak::default()));
         }
-        self.tools.iter_mut().find(|(known, _)| *known == tool).map(|(_, run)| run)
+        self.tools.iter_mut().find(|(known, _)| *known == tool).map(|(_, calls)| calls)
     }
 }
 
-fn judge(run: Run, cap: u32, what: &str) -> Option<Finding> {
-    let reason = || format!("This turn has made {} {what}, and its cap is {cap}.", run.count);
-    let finding = Thresholds { warn: cap - cap.div_ceil(5), halt: cap }.finding(run, reason)?;
+fn judge(calls: Streak, cap: u32, tool: Option<String>, counts: &mut Counts) -> Option<Finding> {
+    let what = tool.as_ref().map_or_else(|| "calls".to_owned(), |tool| format!("`{tool}` calls"));
+    let reason = || format!("This turn has made {} {what}, and its cap is {cap}.", calls.count);
+    let setting = if tool.is_some() { "max_per_turn" } else { "per_turn" };
+    let finding = counts.judge(calls, Thresholds { warn: cap - cap.div_ceil(5), halt: cap, setting }, tool, reason)?;
     // There is no particular call to block.
     Some(Finding { rung: if finding.rung == Rung::Redirect { Rung::Warn } else { finding.rung }, ..finding })
 }

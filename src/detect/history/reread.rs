@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::registry::Detector;
-use super::step::{Act, Gain, Run, Step};
-use super::thresholds::{Thresholds, gravest};
-use super::{Finding, Rung};
+use super::Detector;
+use super::thresholds::{Counts, Thresholds, gravest};
 use crate::conversation::{Fingerprint, Kind, StepNumber};
+use crate::detect::progress::Progress;
+use crate::detect::step::{JudgedCall, Step, Streak};
+use crate::detect::{Finding, Rung};
 
 /// The most files that are followed.
 const MOST_FILES: usize = 32;
@@ -43,7 +44,7 @@ pub struct Reread {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct File {
     path: Fingerprint,
-    reads: Run,
+    reads: Streak,
     read_at: StepNumber,
 }
 
@@ -51,23 +52,24 @@ impl Detector for Reread {
     type Settings = Settings;
 
     fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds { warn: settings.warn, halt: settings.halt }.check("")
+        Thresholds::new(settings.warn, settings.halt).check()
     }
 
-    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
-        if step.gain.is_progress() {
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+        if step.progress().is_made() {
             self.progress_at = step.number;
         }
         let mut findings = Vec::new();
-        for act in &step.acts {
-            match act.action.target.filter(|_| !act.action.searches) {
-                Some(path) if act.action.kind == Kind::Read => {
-                    let reads = self.read(path, act, step.number);
-                    findings.extend(self.judge(reads, act, step, settings));
+        for call in &step.calls {
+            let file = if call.action.searches { None } else { call.action.target };
+            match file {
+                Some(path) if call.action.kind == Kind::Read => {
+                    let reads = self.read(path, call, step.number);
+                    findings.extend(self.judge(reads, call, step, settings, counts));
                 }
-                Some(path) if act.action.writes => self.files.retain(|file| file.path != path),
+                Some(path) if call.action.writes => self.files.retain(|file| file.path != path),
                 // A command may have changed any file.
-                None if act.action.writes || act.gain == Gain::Change => self.files.clear(),
+                None if call.action.writes || call.progress() == Progress::Change => self.files.clear(),
                 _ => {}
             }
         }
@@ -76,13 +78,13 @@ impl Detector for Reread {
 }
 
 impl Reread {
-    fn read(&mut self, path: Fingerprint, act: &Act, number: StepNumber) -> Run {
+    fn read(&mut self, path: Fingerprint, call: &JudgedCall, number: StepNumber) -> Streak {
         let known = self.files.iter().position(|file| file.path == path).map(|index| self.files.remove(index));
         let reads = match known {
-            Some(_) if act.gain.is_progress() || act.polls => Run::starting(number),
-            Some(file) if act.gain == Gain::Unclear || file.read_at == number => file.reads,
-            Some(file) => Run { count: file.reads.count + 1, ..file.reads },
-            None => Run::starting(number),
+            Some(_) if call.progress().is_made() || call.polls => Streak::starting(number),
+            Some(file) if call.progress() == Progress::Unknown || file.read_at == number => file.reads,
+            Some(file) => Streak { count: file.reads.count + 1, ..file.reads },
+            None => Streak::starting(number),
         };
         if self.files.len() >= MOST_FILES {
             self.files.remove(0);
@@ -91,13 +93,20 @@ impl Reread {
         reads
     }
 
-    fn judge(&self, reads: Run, act: &Act, step: &Step, settings: &Settings) -> Option<Finding> {
-        if step.gain.is_progress() || act.gain == Gain::Unclear || reads.since >= step.same_since {
+    fn judge(
+        &self,
+        reads: Streak,
+        call: &JudgedCall,
+        step: &Step,
+        settings: &Settings,
+        counts: &mut Counts,
+    ) -> Option<Finding> {
+        if step.progress().is_made() || call.progress() == Progress::Unknown || reads.since >= step.same_since {
             return None;
         }
         let halt = if self.progress_at > reads.since { 0 } else { settings.halt };
         let reason = || format!("One file has been read {} times with no change to it between.", reads.count);
-        let finding = Thresholds { warn: settings.warn, halt }.finding(reads, reason)?;
-        Some(Finding { tool: act.tool(), calls: vec![act.action.call], ..finding })
+        let finding = counts.judge(reads, Thresholds::new(settings.warn, halt), call.tool(), reason)?;
+        Some(Finding { calls: vec![call.action.call], ..finding })
     }
 }

@@ -3,12 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::registry::Detector;
-use super::step::{Run, Step};
-use super::thresholds::{Thresholds, within};
-use super::trail::Trail;
-use super::{Finding, Rung};
+use super::Detector;
+use super::laps::Laps;
+use super::thresholds::{Counts, Thresholds, within};
 use crate::conversation::Fingerprint;
+use crate::detect::step::{Step, Streak};
+use crate::detect::{Finding, Rung};
 
 /// The settings of the `call_pattern` detector.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -39,9 +39,11 @@ impl Default for Settings {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallPattern {
-    trail: Trail,
-    /// The steps in a row at which the rule held.
-    held: Run,
+    #[serde(alias = "trail")]
+    recent: Laps,
+    /// The steps in a row that matched the rule.
+    #[serde(alias = "held")]
+    matches: Streak,
 }
 
 impl Detector for CallPattern {
@@ -55,32 +57,32 @@ impl Detector for CallPattern {
         within("halt_after", settings.halt_after, 0, 1000)
     }
 
-    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
         if step.is_finished() {
             return None;
         }
-        let calls = Fingerprint(step.summary.calls.iter().fold(0, |sum, call| call.0.wrapping_add(sum)));
-        self.trail.push(calls, step, settings.window);
+        let calls = Fingerprint::of_unordered(step.summary.calls.iter().copied());
+        self.recent.push(calls, step, settings.window);
         let Some((period, reason)) = self.rule(calls, settings) else {
-            self.held = Run::default();
+            self.matches = Streak::default();
             return None;
         };
-        self.held.extend(step.number);
-        let halt = if settings.halt_after == 0 { 0 } else { 1 + settings.halt_after };
-        let finding = Thresholds { warn: 1, halt }.finding(self.held, || reason)?;
-        Some(Finding { tool: step.summary.tool.clone(), calls: self.trail.calls(period), ..finding })
+        self.matches.extend(step.number);
+        let thresholds = Thresholds::halting_after(1, settings.halt_after);
+        let finding = counts.judge(self.matches, thresholds, step.summary.tool.clone(), || reason)?;
+        Some(Finding { calls: self.recent.calls(period), ..finding })
     }
 }
 
 impl CallPattern {
     /// The length of what repeats and a sentence on it, if the rule holds.
     fn rule(&self, calls: Fingerprint, settings: &Settings) -> Option<(u32, String)> {
-        let same = self.trail.count(calls);
+        let same = self.recent.count(calls);
         if same > settings.max_same as usize {
             return Some((1, format!("The same call was made {same} times in the last {} steps.", settings.window)));
         }
         let fits = |period| period >= settings.min_period && period * settings.laps <= settings.window;
-        let mut periods = self.trail.periods();
+        let mut periods = self.recent.periods();
         let (period, repeats) =
             periods.find(|&(period, repeats)| fits(period) && repeats / period + 1 >= settings.laps)?;
         Some((period, format!("A pattern of {period} calls has run {} times in a row.", repeats / period + 1)))

@@ -5,10 +5,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::registry::Detector;
-use super::step::{Gain, Step};
-use super::thresholds::{Thresholds, gravest};
-use super::{Finding, Rung};
+use super::Detector;
+use super::thresholds::{Counts, Thresholds, gravest};
+use crate::detect::progress::Progress;
+use crate::detect::step::Step;
+use crate::detect::{Finding, Rung};
 
 /// The settings of the `poll` detector.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +36,7 @@ impl Default for Settings {
     }
 }
 
-/// The ledger does the counting.
+/// The turn's memory does the counting.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Poll;
 
@@ -46,17 +47,22 @@ impl Detector for Poll {
         if settings.patience.is_zero() {
             return Err("patience: must be longer than 0s".to_owned());
         }
-        Thresholds { warn: settings.warn, halt: settings.halt }.check("")
+        Thresholds::new(settings.warn, settings.halt).check()
     }
 
-    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
-        if step.gain.is_progress() || !step.polls() {
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+        if step.progress().is_made() || !step.polls() {
             return None;
         }
-        let finding = gravest(step.acts.iter().filter(|act| act.gain == Gain::Repeat).filter_map(|act| {
-            let reason = || format!("{} has polled {} times with no change.", act.subject(), act.run.count);
-            let thresholds = act.limits.or(Thresholds { warn: settings.warn, halt: settings.halt });
-            Some(Finding { tool: act.tool(), ..thresholds.finding(act.run, reason)? })
+        let repeats = step.calls.iter().filter(|call| call.progress() == Progress::SameResult);
+        let finding = gravest(repeats.filter_map(|call| {
+            let reason = || format!("{} has polled {} times with no change.", call.subject(), call.repeats.count);
+            counts.judge(
+                call.repeats,
+                Thresholds::new(settings.warn, settings.halt).for_tool(call),
+                call.tool(),
+                reason,
+            )
         }))?;
         Some(Finding {
             // Blocking a poll would leave the agent no way to see the work end.

@@ -4,7 +4,7 @@ use ahash::AHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, guards};
+use super::{Finding, guard_finding};
 use crate::conversation::Fingerprint;
 
 pub const NAME: &str = "flood";
@@ -53,7 +53,7 @@ impl Repetition {
             1 => format!("One reply made the same `{tool}` call {} times in a row.", settings.call_copies),
             calls => format!("One reply made the same {calls} calls {} times over.", settings.batch_copies),
         };
-        guards::finding(NAME, Some(tool), reason)
+        guard_finding(NAME, Some(tool), reason)
     }
 }
 

@@ -14,7 +14,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::copied::Passages;
-use super::{Finding, guards};
+use super::{Finding, guard_finding};
 
 pub const NAME: &str = "runaway";
 
@@ -71,7 +71,7 @@ impl Channel<'_> {
             Self::Reasoning => (None, "The model's reasoning".to_owned()),
             Self::Arguments(tool) => (Some(tool), format!("The arguments of a `{tool}` call")),
         };
-        guards::finding(NAME, tool, format!("{place} kept repeating the same passage."))
+        guard_finding(NAME, tool, format!("{place} kept repeating the same passage."))
     }
 }
 

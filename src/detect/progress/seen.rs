@@ -4,7 +4,39 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
+use super::facts::Novelty;
+use crate::conversation::{Fingerprint, StepNumber};
+
 const SLOTS: usize = 8192;
+
+/// Something that a turn can have shown.
+#[derive(Clone, Copy)]
+pub enum Key {
+    Line(u64),
+    Call(Fingerprint),
+    FailedEdit(Fingerprint),
+    Shape(Fingerprint),
+    Target(Fingerprint),
+    Result(Fingerprint),
+    Text(Fingerprint),
+    /// A call with its result.
+    Answer(Fingerprint, Fingerprint),
+    /// The same, since the step that last had an effect.
+    AnswerSince(Fingerprint, Fingerprint, StepNumber),
+}
+
+impl Key {
+    fn hash(self) -> u64 {
+        match self {
+            Self::Line(hash) => hash,
+            Self::Call(hash) | Self::Target(hash) | Self::Result(hash) | Self::Text(hash) => hash.0,
+            Self::FailedEdit(call) => call.0 ^ 1,
+            Self::Shape(shape) => !shape.0,
+            Self::Answer(call, result) => call.then(result).0,
+            Self::AnswerSince(call, result, step) => call.then(result).and(step.to_le_bytes()).0,
+        }
+    }
+}
 
 /// Sixteen-bit tags in pairs of slots. A full pair forgets its older tag, which makes old content look new: the safe error.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,18 +47,18 @@ pub struct Seen {
 }
 
 impl Seen {
-    /// Remembers `hash`, and tells whether it was new.
-    pub fn insert(&mut self, hash: u64) -> bool {
+    /// Remembers `key`, and tells whether it was new.
+    pub fn insert(&mut self, key: Key) -> Novelty {
         if self.tags.is_empty() {
             self.tags = vec![0; SLOTS];
         }
-        let [a, b, .., c, d] = hash.to_le_bytes();
+        let [a, b, .., c, d] = key.hash().to_le_bytes();
         let (at, tag) = (usize::from(u16::from_le_bytes([a, b])) * 2 % SLOTS, u16::from_le_bytes([c, d]).max(1));
         let (newer, older) = (self.tags[at], self.tags[at + 1]);
         if newer != tag {
             (self.tags[at], self.tags[at + 1]) = (tag, newer);
         }
-        newer != tag && older != tag
+        if newer == tag || older == tag { Novelty::Known } else { Novelty::New }
     }
 
     pub fn weight(&self) -> usize {

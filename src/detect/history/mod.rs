@@ -1,20 +1,34 @@
-//! The list of history detectors, from which their settings and their joint state are made.
+//! The detectors that count steps. The list at the end makes their settings and their joint state.
+
+mod call_cap;
+mod call_pattern;
+mod cycle;
+mod laps;
+mod no_progress;
+mod poll;
+mod recurrence;
+mod repeat;
+mod reread;
+mod text;
+mod thresholds;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::recurrence::{Recurrence, Sighting};
+pub use self::thresholds::{Count, Counts};
+use super::Finding;
 use super::step::Step;
-use super::{Finding, thresholds};
 
 /// A detector's state. Its settings have the fields `enabled` and `max_rung`.
-pub trait Detector: Default {
+trait Detector: Default {
     type Settings;
 
     /// Checks `settings`. An error begins with the key at fault.
     fn check(settings: &Self::Settings) -> Result<(), String>;
 
     /// Folds in `step`, and reports a loop that holds at it.
-    fn observe(&mut self, step: &Step, settings: &Self::Settings) -> Option<Finding>;
+    fn observe(&mut self, step: &Step, settings: &Self::Settings, counts: &mut Counts) -> Option<Finding>;
 
     /// The model has finished its turn, and user text has begun another.
     fn end_turn(&mut self) {
@@ -25,22 +39,22 @@ pub trait Detector: Default {
 macro_rules! detectors {
     ($(#[doc = $doc:literal] $name:ident: $state:ident,)*) => {
         /// The names of the history detectors.
-        pub const NAMES: &[&str] = &[$(stringify!($name),)* super::recurrence::NAME];
+        pub const NAMES: &[&str] = &[$(stringify!($name),)* recurrence::NAME];
 
         /// The settings of the detectors that read a conversation's history.
         #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         #[schemars(rename = "DetectorSettings")]
         pub struct Settings {
-            $(#[doc = $doc] pub $name: super::$name::Settings,)*
+            $(#[doc = $doc] pub $name: $name::Settings,)*
             /// The same steps again after the history was compacted or restarted.
-            pub recurrence: super::recurrence::RecurrenceSettings,
+            pub recurrence: recurrence::RecurrenceSettings,
         }
 
         impl Settings {
             /// Checks every detector's settings. An error begins with the key at fault.
             pub fn check(&self) -> Result<(), String> {
-                $(super::$name::$state::check(&self.$name)
+                $($name::$state::check(&self.$name)
                     .map_err(|problem| format!("detectors.{}.{problem}", stringify!($name)))?;)*
                 Ok(())
             }
@@ -49,16 +63,16 @@ macro_rules! detectors {
         #[derive(Clone, Debug, Default, Serialize, Deserialize)]
         #[serde(default)]
         pub struct States {
-            $($name: super::$name::$state,)*
+            $($name: $name::$state,)*
         }
 
         impl States {
-            pub fn observe(&mut self, step: &Step, settings: &Settings) -> Vec<Finding> {
+            pub fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Vec<Finding> {
                 let mut findings = Vec::new();
-                $(if settings.$name.enabled && let Some(mut finding) = self.$name.observe(step, &settings.$name) {
-                    stringify!($name).clone_into(&mut finding.detector);
-                    thresholds::cap(&mut finding, settings.$name.max_rung);
-                    findings.push(finding);
+                $(if settings.$name.enabled {
+                    counts.detector = stringify!($name);
+                    let finding = self.$name.observe(step, &settings.$name, counts);
+                    findings.extend(finding.map(|finding| finding.capped(settings.$name.max_rung)));
                 })*
                 findings
             }

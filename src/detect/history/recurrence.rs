@@ -7,8 +7,8 @@ use std::collections::VecDeque;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Rung};
 use crate::conversation::{Fingerprint, StepNumber};
+use crate::detect::{Finding, Rung};
 
 /// The detector's name.
 pub const NAME: &str = "recurrence";

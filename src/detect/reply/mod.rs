@@ -1,9 +1,15 @@
-//! The settings of the guards, which watch one reply as it is written.
+//! The guards, which watch one reply as it is written.
+
+mod flood;
+mod runaway;
+mod vacuous;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Rung, flood, runaway, vacuous};
+pub use self::flood::{Flood, Repetition};
+pub use self::runaway::{Channel, Passages, Runaway};
+use super::{Finding, Rung};
 
 /// The names of the guards that report findings.
 pub const GUARD_NAMES: &[&str] = &[runaway::NAME, flood::NAME];
@@ -40,7 +46,7 @@ impl GuardSettings {
 
 /// A guard's finding. Its rung is the redirect: part of a reply is withheld, and the conversation goes on. A guard sees
 /// no history, so `since` is left at 0.
-pub(super) fn finding(guard: &str, tool: Option<&str>, reason: String) -> Finding {
+fn guard_finding(guard: &str, tool: Option<&str>, reason: String) -> Finding {
     Finding { tool: tool.map(str::to_owned), ..Finding::new(guard, Rung::Redirect, 0, reason) }
 }
 

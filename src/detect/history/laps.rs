@@ -2,35 +2,37 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::step::Step;
 use crate::conversation::Fingerprint;
+use crate::detect::step::Step;
 
 /// The most calls that are kept of one step.
 const MOST_CALLS: usize = 4;
 
 /// Steps, from the latest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Trail {
-    marks: Vec<Mark>,
+pub struct Laps {
+    #[serde(alias = "marks")]
+    steps: Vec<LapStep>,
     /// At index `i`: how many steps in a row equalled the one `i + 1` steps before.
     repeats: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Mark {
+struct LapStep {
     key: Fingerprint,
     calls: [Option<Fingerprint>; MOST_CALLS],
 }
 
-impl Trail {
+impl Laps {
     /// Adds `step`, which equals any other with the same `key`, and keeps the latest `length` steps.
     pub fn push(&mut self, key: Fingerprint, step: &Step, length: u32) {
-        self.repeats.resize(self.marks.len(), 0);
-        for (repeats, earlier) in self.repeats.iter_mut().zip(&self.marks) {
+        self.repeats.resize(self.steps.len(), 0);
+        for (repeats, earlier) in self.repeats.iter_mut().zip(&self.steps) {
             *repeats = if earlier.key == key { *repeats + 1 } else { 0 };
         }
-        self.marks.truncate((length as usize).saturating_sub(1));
-        self.marks.insert(0, Mark { key, calls: std::array::from_fn(|index| step.summary.calls.get(index).copied()) });
+        self.steps.truncate((length as usize).saturating_sub(1));
+        self.steps
+            .insert(0, LapStep { key, calls: std::array::from_fn(|index| step.summary.calls.get(index).copied()) });
     }
 
     /// Makes the steps so far count as a first lap only.
@@ -45,12 +47,12 @@ impl Trail {
 
     /// How many of the steps have `key`.
     pub fn count(&self, key: Fingerprint) -> usize {
-        self.marks.iter().filter(|mark| mark.key == key).count()
+        self.steps.iter().filter(|step| step.key == key).count()
     }
 
     /// The distinct calls of the latest `steps` steps.
     pub fn calls(&self, steps: u32) -> Vec<Fingerprint> {
-        let mut calls: Vec<_> = self.marks.iter().take(steps as usize).flat_map(|mark| mark.calls).flatten().collect();
+        let mut calls: Vec<_> = self.steps.iter().take(steps as usize).flat_map(|step| step.calls).flatten().collect();
         calls.sort_unstable();
         calls.dedup();
         calls

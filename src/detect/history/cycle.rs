@@ -3,11 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::registry::Detector;
-use super::step::{Run, Step};
-use super::thresholds::{Thresholds, within};
-use super::trail::Trail;
-use super::{Finding, Rung};
+use super::Detector;
+use super::laps::Laps;
+use super::thresholds::{Counts, Thresholds, within};
+use crate::conversation::Status;
+use crate::detect::step::{Step, Streak};
+use crate::detect::{Finding, Rung};
 
 /// Doing two things twice is common in healthy work.
 const FEWEST_REPEATS: u32 = 4;
@@ -39,7 +40,8 @@ impl Default for Settings {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cycle {
-    trail: Trail,
+    #[serde(alias = "trail")]
+    recent: Laps,
 }
 
 impl Detector for Cycle {
@@ -52,28 +54,27 @@ impl Detector for Cycle {
         within("halt_after", settings.halt_after, 0, 1000)
     }
 
-    fn observe(&mut self, step: &Step, settings: &Settings) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
         if step.is_finished() {
             return None;
         }
-        self.trail.push(step.summary.fingerprint, step, settings.max_period);
+        self.recent.push(step.summary.fingerprint, step, settings.max_period);
         // Without its results, a step cannot be shown to equal another.
-        if step.gain.is_progress() || step.polls() || step.acts.iter().all(|act| act.size.is_none()) {
-            self.trail.break_laps();
+        if step.progress().is_made() || step.polls() || step.calls.iter().all(|call| call.status == Status::Unknown) {
+            self.recent.break_laps();
             return None;
         }
         let needed = |period: u32| (period * (settings.laps - 1)).max(FEWEST_REPEATS);
-        let (period, repeats) = self.trail.periods().find(|&(period, repeats)| repeats >= needed(period))?;
+        let (period, repeats) = self.recent.periods().find(|&(period, repeats)| repeats >= needed(period))?;
         // A shorter period explains the same steps better, and one of a single step is the `repeat` detector's.
         if period < settings.min_period {
             return None;
         }
-        let warn = needed(period);
-        let halt = if settings.halt_after == 0 { 0 } else { warn + settings.halt_after };
-        let run = Run { count: repeats, since: (step.number + 1).saturating_sub(repeats + period) };
+        let streak = Streak { count: repeats, since: (step.number + 1).saturating_sub(repeats + period) };
         let laps = repeats / period + 1;
         let reason = || format!("A cycle of {period} steps has run {laps} times with the same results.");
-        let finding = Thresholds { warn, halt }.finding(run, reason)?;
-        Some(Finding { tool: step.summary.tool.clone(), calls: self.trail.calls(period), ..finding })
+        let thresholds = Thresholds::halting_after(needed(period), settings.halt_after);
+        let finding = counts.judge(streak, thresholds, step.summary.tool.clone(), reason)?;
+        Some(Finding { calls: self.recent.calls(period), ..finding })
     }
 }

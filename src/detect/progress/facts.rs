@@ -1,0 +1,161 @@
+//! What is known about one call and its result. The facts are computed once, and the rules only read them.
+
+use super::tuning::{KNOWN_TEXT_RATIO, LOG_TIMESTAMPS, MESSAGE_WORDS, SHORT_CALL_WORDS, TIME_LABEL_WORDS};
+use crate::conversation::{Action, Kind, Outcome, Status, WordSet};
+
+/// Whether the turn has shown something before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Novelty {
+    #[default]
+    Known,
+    New,
+}
+
+/// Which parts of a call and its result are new to the turn.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Novelties {
+    pub call: Novelty,
+    /// The call without its offsets, limits and delays.
+    pub shape: Novelty,
+    /// The path, where the call has one.
+    pub target: Option<Novelty>,
+    pub result: Novelty,
+    /// This result, for this call.
+    pub answer: Novelty,
+    /// The words of a failed or empty result, other than those of its own call.
+    pub failure: Novelty,
+    /// The long text beside a call that only passes the word on.
+    pub text: Novelty,
+}
+
+/// What lies between a call and the last time that it gave the same result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Between {
+    /// Both are in one reply.
+    SameReply,
+    /// An edit failed, and the call is a read.
+    FailedEdit,
+    Change,
+    Nothing,
+}
+
+/// The facts about one call.
+pub struct Facts<'a> {
+    pub action: &'a Action,
+    pub outcome: &'a Outcome,
+    /// Set where a recent call gave the same result, noise aside.
+    pub repeats: Option<Between>,
+    pub novelty: Novelties,
+    /// The words in the result's new lines.
+    pub new_words: u32,
+    /// Those of them that are in its first line.
+    pub new_words_in_heading: u32,
+    /// The call waits, follows a wait, or was told that the work is still running.
+    pub polls: bool,
+    /// The figures in this call's results keep moving one way.
+    pub has_trend: bool,
+    /// A new edit failed in the last few steps.
+    pub follows_failed_edit: bool,
+}
+
+impl Facts<'_> {
+    pub fn is_new_call(&self) -> bool {
+        self.novelty.call == Novelty::New
+    }
+
+    /// Whether the call differs from all earlier ones in more than an offset, a limit or a delay.
+    pub fn is_new_shape(&self) -> bool {
+        self.novelty.shape == Novelty::New
+    }
+
+    pub fn is_new_target(&self) -> bool {
+        self.novelty.target == Some(Novelty::New)
+    }
+
+    /// Whether the call asks about another id, name or host. A reworded search does not.
+    pub fn is_new_subject(&self) -> bool {
+        let names_no_place = !self.action.searches && self.action.target.is_none();
+        self.is_new_shape() && names_no_place && !self.outcome.content.has_media
+    }
+
+    pub fn is_known_result(&self) -> bool {
+        self.novelty.result == Novelty::Known
+    }
+
+    pub fn reads(&self) -> bool {
+        self.action.kind == Kind::Read
+    }
+
+    pub fn edits(&self) -> bool {
+        self.action.kind == Kind::Edit
+    }
+
+    pub fn failed(&self) -> bool {
+        self.outcome.status == Status::Failed
+    }
+
+    /// Whether the result is content, and not a status message.
+    pub fn is_long_result(&self) -> bool {
+        self.size() > MESSAGE_WORDS
+    }
+
+    pub fn is_short_call(&self) -> bool {
+        self.action.words.count_outside(&WordSet::default()) <= SHORT_CALL_WORDS
+    }
+
+    /// Whether the result is known text, but for a few lines.
+    pub fn is_mostly_known(&self) -> bool {
+        self.new_words <= self.size() / KNOWN_TEXT_RATIO
+    }
+
+    /// Whether the result has new lines, beyond the edges of an overlapping read and the heading of a search.
+    pub fn has_new_lines(&self) -> bool {
+        let only_edges = self.reads() && self.is_mostly_known();
+        // A search's first line repeats the query, above hits that may all be old.
+        let has_heading = self.action.searches && self.is_long_result() && 2 * self.new_words_in_heading < self.size();
+        let only_heading = has_heading && self.new_words == self.new_words_in_heading;
+        self.new_words > 0 && !(self.is_new_call() && (only_edges || only_heading))
+    }
+
+    /// Whether a call that is meant to give a new result each time has done so, if only in its order or punctuation.
+    pub fn has_advanced(&self) -> bool {
+        let should_advance = self.action.advances || self.polls;
+        should_advance && !self.is_new_call() && self.novelty.answer == Novelty::New
+    }
+
+    /// Whether a read, or a call with a moved offset, found nothing and said so in known words.
+    pub fn found_nothing(&self) -> bool {
+        let looked = self.reads() || !self.is_new_shape();
+        looked && self.outcome.status == Status::Empty && self.novelty.failure == Novelty::Known
+    }
+
+    /// Whether a result that only mentions failure is new data, as "900 requests, 12 errors" is.
+    pub fn is_new_data(&self) -> bool {
+        let has_own_figures = self.outcome.content.quantities.count_outside(&self.action.words) > 0;
+        let may_differ = self.is_new_shape() || self.has_trend;
+        self.outcome.in_doubt && self.new_words > 0 && has_own_figures && may_differ
+    }
+
+    /// Times are masked as noise, but they are the answer where little else is, and they tell the lines of a log apart.
+    pub fn times_are_content(&self) -> bool {
+        let content = &self.outcome.content;
+        let times = content.masked_figures as usize;
+        let is_log = self.reads() && times >= LOG_TIMESTAMPS.max(content.lines.len() / 2);
+        let is_only_a_time = times > 0 && self.size() <= TIME_LABEL_WORDS;
+        !self.action.waits && (is_only_a_time || is_log)
+    }
+
+    /// Whether a long result of known lines may still be the answer about a new subject.
+    pub fn may_be_own_answer(&self) -> bool {
+        match self.action.kind {
+            // A click that leaves the page as it was has missed. One after which a list has lost a line has not.
+            Kind::Other => !(self.is_known_result() && self.action.advances),
+            Kind::Read => self.is_known_result(),
+            Kind::Edit | Kind::Shell | Kind::Wait => self.is_known_result() && self.is_short_call(),
+        }
+    }
+
+    fn size(&self) -> u32 {
+        self.outcome.content.sketch.size
+    }
+}

@@ -1,0 +1,290 @@
+//! What a turn has shown so far, from which the facts about each new call follow.
+
+use serde::{Deserialize, Serialize};
+
+use super::Progress;
+use super::facts::{Between, Facts, Novelties, Novelty};
+use super::rules::first_that_holds;
+use super::same_result::{Baseline, Trend};
+use super::seen::{Key, Seen};
+use super::tuning::{
+    ACKNOWLEDGEMENT_WORDS, LOOKS_AFTER_WAIT, MESSAGE_WORDS, POLLS_AFTER_WAIT, REMEMBERED_CALLS, SAME_TEXT_SIMILARITY,
+    STEPS_TO_MEND_EDIT,
+};
+use crate::conversation::{Action, Fingerprint, Kind, Outcome, Prose, Status, StepNumber, WordSet};
+use crate::detect::step::{JudgedCall, Streak, ToolLimits};
+
+/// The memory of one turn. It is bounded and holds no text.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TurnMemory {
+    seen: Seen,
+    recent: Vec<RecentCall>,
+    /// The words of the failures since the last change.
+    failure_words: WordSet,
+    /// The words of the latest edit's result.
+    #[serde(alias = "receipt")]
+    last_edit_result: WordSet,
+    /// The latest long text beside a handover.
+    #[serde(alias = "prose")]
+    handover_text: Prose,
+    /// The latest step that made progress.
+    #[serde(alias = "news_at")]
+    progress_at: StepNumber,
+    /// The latest step that may have changed something.
+    effect_at: StepNumber,
+    /// The latest step that surely did.
+    change_at: StepNumber,
+    wait_at: Option<StepNumber>,
+    /// The latest step that did more than look or wait.
+    acted_at: StepNumber,
+    /// The latest step with an edit that failed and had not been tried before.
+    failed_edit_at: Option<StepNumber>,
+}
+
+/// A recent call, and how often it has given its usual result.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct RecentCall {
+    call: Fingerprint,
+    #[serde(alias = "usual")]
+    baseline: Baseline,
+    trend: Trend,
+    /// When it was last made.
+    step: StepNumber,
+    #[serde(alias = "run")]
+    repeats: Streak,
+    #[serde(alias = "loose_run")]
+    repeats_across_reads: Streak,
+    /// One odd result was let pass in this streak.
+    #[serde(alias = "forgave")]
+    had_odd_result: bool,
+}
+
+impl TurnMemory {
+    /// Judges the calls of step `number`, which stand beside `text`. A call is forgotten after `window` steps.
+    pub fn judge_step<'a>(
+        &mut self,
+        number: StepNumber,
+        text: Option<&Prose>,
+        calls: &[(&'a Action, Outcome)],
+        window: u32,
+    ) -> Vec<JudgedCall<'a>> {
+        self.recent.retain(|recent| number.saturating_sub(recent.step) < window);
+        let text = match text {
+            Some(text) if text.is_long() && calls.iter().all(is_handover) => self.learn_handover_text(text),
+            _ => Novelty::Known,
+        };
+        let judged: Vec<_> = calls.iter().map(|(action, outcome)| self.judge(number, action, outcome, text)).collect();
+        self.learn_from_step(number, &judged);
+        judged
+    }
+
+    /// Roughly the bytes that this holds.
+    pub fn weight(&self) -> usize {
+        self.seen.weight() + size_of_val(&self.recent[..])
+    }
+
+    fn judge<'a>(
+        &mut self,
+        number: StepNumber,
+        action: &'a Action,
+        outcome: &Outcome,
+        text: Novelty,
+    ) -> JudgedCall<'a> {
+        let waits = (action.waits || self.follows_wait(number, action)) && !outcome.ended;
+        let mut facts = Facts {
+            action,
+            outcome,
+            repeats: None,
+            novelty: Novelties::default(),
+            new_words: 0,
+            new_words_in_heading: 0,
+            polls: waits || outcome.status == Status::Running,
+            has_trend: false,
+            follows_failed_edit: self.failed_edit_at.is_some_and(|at| number.saturating_sub(at) <= STEPS_TO_MEND_EDIT),
+        };
+        // Sleeping a little longer each time is still the same poll.
+        let call = if action.waits && !action.writes { action.shape } else { action.call };
+        let has_result = outcome.status != Status::Unknown;
+        let repeated = if has_result { self.learn(number, call, &mut facts) } else { None };
+        facts.novelty.text = text;
+
+        let repeated = repeated.map(|index| &self.recent[index]);
+        let result = repeated.map_or(outcome.content.sketch.masked, |recent| recent.baseline.fingerprint());
+        let streak = |of: fn(&RecentCall) -> Streak| repeated.map_or(Streak::starting(number), of);
+        JudgedCall {
+            action,
+            rule: first_that_holds(&facts),
+            result,
+            status: outcome.status,
+            new_words: if text == Novelty::New { MESSAGE_WORDS } else { facts.new_words },
+            polls: facts.polls,
+            repeats: streak(|recent| recent.repeats),
+            repeats_across_reads: streak(|recent| recent.repeats_across_reads),
+            retraces: has_result && self.seen.insert(Key::AnswerSince(call, result, self.effect_at)) == Novelty::Known,
+            limits: ToolLimits::default(),
+        }
+    }
+
+    /// Takes in a call's result and completes its `facts`. Gives the index of the recent call that it repeats, if any.
+    fn learn(&mut self, number: StepNumber, call: Fingerprint, facts: &mut Facts<'_>) -> Option<usize> {
+        let content = &facts.outcome.content;
+        for (index, line) in content.lines.iter().enumerate() {
+            if self.seen.insert(Key::Line(line.hash)) == Novelty::New {
+                facts.new_words += line.size;
+                facts.new_words_in_heading += if index == 0 { line.size } else { 0 };
+            }
+        }
+        let known = self.recent.iter().position(|recent| recent.call == call);
+        let mut repeated = None;
+        if let Some(index) = known {
+            let recent = &mut self.recent[index];
+            recent.trend.follow(&content.sketch, &recent.baseline, number.saturating_sub(recent.step));
+            facts.has_trend = recent.trend.holds();
+            repeated = recent.baseline.is_same_result(facts, recent.trend, &self.last_edit_result).then_some(index);
+        }
+        if let Some(index) = repeated {
+            facts.repeats = Some(self.count_repeat(index, number, facts.action));
+        } else {
+            facts.novelty = self.learn_novelties(facts);
+            self.remember_result(known, call, number, facts.outcome);
+        }
+        if facts.edits() {
+            self.last_edit_result = content.words.clone().unwrap_or_default();
+            if facts.failed() && facts.is_new_call() {
+                self.failed_edit_at = Some(number);
+            }
+        }
+        repeated
+    }
+
+    fn learn_novelties(&mut self, facts: &Facts<'_>) -> Novelties {
+        let (action, result) = (facts.action, facts.outcome.content.sketch.masked);
+        // An edit that failed before is still new when it goes through.
+        let call = if facts.edits() && facts.failed() { Key::FailedEdit(action.call) } else { Key::Call(action.call) };
+        Novelties {
+            call: self.seen.insert(call),
+            shape: self.seen.insert(Key::Shape(action.shape)),
+            answer: self.seen.insert(Key::Answer(action.call, result)),
+            result: self.seen.insert(Key::Result(result)),
+            target: action.target.map(|target| self.seen.insert(Key::Target(target))),
+            failure: self.learn_failure_words(facts),
+            text: Novelty::Known,
+        }
+    }
+
+    fn learn_failure_words(&mut self, facts: &Facts<'_>) -> Novelty {
+        let is_failed_or_empty = matches!(facts.outcome.status, Status::Failed | Status::Empty);
+        let mut has_new_words = facts.new_words > 0;
+        if is_failed_or_empty && let Some(words) = &facts.outcome.content.words {
+            let mut known = self.failure_words.clone();
+            known.extend(&facts.action.words);
+            has_new_words &= words.count_outside(&known) > 0;
+            self.failure_words.extend(words);
+        }
+        if has_new_words { Novelty::New } else { Novelty::Known }
+    }
+
+    fn learn_handover_text(&mut self, text: &Prose) -> Novelty {
+        let novelty = self.seen.insert(Key::Text(text.fingerprint()));
+        let previous = std::mem::replace(&mut self.handover_text, *text);
+        if text.resembles(&previous, SAME_TEXT_SIMILARITY) { Novelty::Known } else { novelty }
+    }
+
+    /// Notes what step `number` did, once all of its calls are judged.
+    fn learn_from_step(&mut self, number: StepNumber, calls: &[JudgedCall<'_>]) {
+        for call in calls {
+            let progress = call.rule.progress;
+            if progress.is_made() {
+                self.progress_at = number;
+            }
+            if progress == Progress::Change || (progress.is_made() && call.action.kind != Kind::Read) {
+                self.effect_at = number;
+            }
+            if progress == Progress::Change {
+                self.change_at = number;
+                self.failure_words = WordSet::default();
+            }
+            if call.action.waits {
+                self.wait_at = Some(number);
+            } else if !only_looks(call.action) {
+                self.acted_at = number;
+            }
+        }
+        // A repeat beside progress, as with an edit and a test in one reply, begins a new streak.
+        if calls.len() > 1 && self.progress_at == number {
+            for recent in self.recent.iter_mut().filter(|recent| recent.step == number) {
+                (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), Streak::starting(number));
+            }
+        }
+    }
+
+    fn follows_wait(&self, number: StepNumber, action: &Action) -> bool {
+        let Some(wait_at) = self.wait_at else { return false };
+        let only_looked_since = self.acted_at <= wait_at && only_looks(action);
+        let reach = if only_looked_since { LOOKS_AFTER_WAIT } else { POLLS_AFTER_WAIT };
+        !action.writes && number.saturating_sub(wait_at) <= reach
+    }
+
+    /// Counts one more equal result of a recent call, and says what lay between the two.
+    fn count_repeat(&mut self, index: usize, number: StepNumber, action: &Action) -> Between {
+        let recent = &mut self.recent[index];
+        let last = std::mem::replace(&mut recent.step, number);
+        if last == number {
+            return Between::SameReply;
+        }
+        let mends_edit = action.kind == Kind::Read && self.failed_edit_at.is_some_and(|at| at > last);
+        if mends_edit || self.change_at > last {
+            (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), Streak::starting(number));
+            recent.had_odd_result = false;
+            return if mends_edit { Between::FailedEdit } else { Between::Change };
+        }
+        // A cycle's first lap is all new, so progress before the first repeat does not count against the streak.
+        if self.progress_at > last {
+            recent.repeats = Streak::starting(last);
+        }
+        if self.effect_at > last {
+            recent.repeats_across_reads = Streak::starting(last);
+        }
+        recent.repeats.extend(number);
+        recent.repeats_across_reads.extend(number);
+        Between::Nothing
+    }
+
+    /// Makes `outcome` the call's baseline, unless it is the first odd result in a streak.
+    fn remember_result(&mut self, known: Option<usize>, call: Fingerprint, number: StepNumber, outcome: &Outcome) {
+        let fresh = RecentCall {
+            call,
+            baseline: Baseline::new(outcome),
+            trend: Trend::starting(&outcome.content.sketch),
+            step: number,
+            repeats: Streak::starting(number),
+            repeats_across_reads: Streak::starting(number),
+            had_odd_result: false,
+        };
+        if let Some(recent) = known.map(|index| &mut self.recent[index]) {
+            let is_in_streak = recent.repeats.count > 1 && self.progress_at <= recent.step;
+            if is_in_streak && !recent.had_odd_result {
+                (recent.step, recent.had_odd_result) = (number, true);
+            } else {
+                *recent = RecentCall { trend: recent.trend, ..fresh };
+            }
+        } else if self.recent.len() < REMEMBERED_CALLS {
+            self.recent.push(fresh);
+        } else if let Some(oldest) = self.recent.iter_mut().min_by_key(|recent| recent.step)
+            && oldest.step < number
+        {
+            *oldest = fresh;
+        }
+    }
+}
+
+/// Whether a call has no arguments and is only acknowledged, so that the work is in the text beside it.
+fn is_handover((action, outcome): &(&Action, Outcome)) -> bool {
+    let went_through = !matches!(outcome.status, Status::Failed | Status::Unknown);
+    action.kind == Kind::Other && action.is_bare && went_through && outcome.content.sketch.size <= ACKNOWLEDGEMENT_WORDS
+}
+
+fn only_looks(action: &Action) -> bool {
+    action.kind == Kind::Read || (action.kind == Kind::Shell && action.advances && !action.writes)
+}

@@ -1,0 +1,45 @@
+//! Whether a call gained anything, and why.
+//!
+//! The turn's `memory` turns a call and its result into `facts`. The first of the `rules` that holds for those facts
+//! decides, and its name is the reason that users see.
+
+mod facts;
+mod memory;
+mod rules;
+mod same_result;
+mod seen;
+mod tuning;
+
+pub use memory::TurnMemory;
+pub use rules::{NO_CALL, Rule};
+#[cfg(test)]
+pub use rules::{RULES, SWITCHED_OFF};
+pub use tuning::FEW_WORDS;
+
+/// What a call brought, from the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    /// No evidence either way. The counts stay as they are.
+    Unknown,
+    /// A recent call again, with the same result.
+    SameResult,
+    /// A failure that says nothing new.
+    SameFailure,
+    /// Only what was already shown.
+    NothingNew,
+    /// Output that was not shown before.
+    NewOutput,
+    /// Something was done that may change what other calls give.
+    Change,
+}
+
+impl Progress {
+    /// Whether this is progress. `None` means that there is no evidence.
+    pub fn verdict(self) -> Option<bool> {
+        (self != Self::Unknown).then_some(self.is_made())
+    }
+
+    pub fn is_made(self) -> bool {
+        self >= Self::NewOutput
+    }
+}
