@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 
 use super::profile::{Tool, bare_name, name_words};
 use super::shell::Command;
-use super::token::{Class, Tokens, WordSet, mix};
+use super::token::{Class, Tokens, mix};
+use super::words::Words;
 use super::{Fingerprint, Kind, Knowledge};
 
 /// Longer tool names are cut, since they are kept and shown.
@@ -17,6 +18,7 @@ const READ_BYTES: usize = 512;
 
 /// One call, structured or written as text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Action {
     /// The tool's name; empty for an action written as bare code.
     pub tool: String,
@@ -27,8 +29,7 @@ pub struct Action {
     /// The same without the numbers that act as cursors, limits or delays.
     pub shape: Fingerprint,
     pub kind: Kind,
-    /// The call is known to change something.
-    pub writes: bool,
+    pub effect: Effect,
     /// The call sleeps or waits.
     pub waits: bool,
     /// The same call is meant to give a new result each time.
@@ -37,15 +38,30 @@ pub struct Action {
     pub target: Option<Fingerprint>,
     /// The target is searched or listed, and not shown.
     pub searches: bool,
-    /// The call only prints its own text.
-    pub only_prints: bool,
-    /// The call has no arguments.
-    pub is_bare: bool,
-    /// The words of the call, which are no news when its result repeats them.
-    pub words: WordSet,
+    /// The words of the call, which are nothing new when its result repeats them.
+    pub own_words: Words,
+}
+
+/// What a call is known to do to the world.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    #[default]
+    Unknown,
+    /// It changes something.
+    Writes,
+    /// It only prints its own text.
+    OnlyPrints,
+    /// It is a call of an unknown tool without arguments, as one that hands over to another agent is.
+    HandsOver,
 }
 
 impl Action {
+    /// Whether the call is known to change something.
+    pub fn writes(&self) -> bool {
+        self.effect == Effect::Writes
+    }
+
     /// Reads a call whose arguments are JSON or free text.
     pub(super) fn new(name: &str, arguments: &str, knowledge: &Knowledge) -> Self {
         Self::of_value(name, parse(arguments), knowledge)
@@ -64,9 +80,9 @@ impl Action {
         let script = script(&arguments, &lists.command);
         let command = effects(short, &tool, &arguments, script.as_deref(), knowledge);
         // An error may name a tool that was made up.
-        let mut words = WordSet::default();
+        let mut words = Words::default();
         if command.kind == Kind::Other {
-            name_words(short).for_each(|word| _ = words.insert(word));
+            name_words(short).for_each(|word| words.push(word));
         }
         let name = Fingerprint::of(name);
         // The numbers in a lookup name what it is about; those in a command, search or path pick a part.
@@ -78,14 +94,12 @@ impl Action {
             call: name.then(canonical(&arguments)),
             shape: name.then(Fingerprint(shape.of(&arguments, false))),
             kind: command.kind,
-            writes: command.writes,
+            effect: command.effect,
             waits: command.waits,
             advances: command.advances,
             target: command.target.map(file_fingerprint),
             searches: command.searches,
-            only_prints: command.only_prints,
-            is_bare: arguments.as_object().is_some_and(Map::is_empty),
-            words: shape.words,
+            own_words: shape.words,
         }
     }
 }
@@ -147,7 +161,7 @@ fn effects<'a>(
         let command = knowledge.shell.read(script);
         let hinted = || hints(script) || (kind.is_none() && hints(bare_name(name)));
         return Command {
-            advances: advances.unwrap_or_else(|| command.advances || (!command.writes && hinted())),
+            advances: advances.unwrap_or_else(|| command.advances || (command.effect != Effect::Writes && hinted())),
             ..command
         };
     }
@@ -157,12 +171,15 @@ fn effects<'a>(
     let hinted = || hints(operation.unwrap_or(bare_name(name))) || (kind != Kind::Edit && file.is_some_and(hints));
     Command {
         kind,
-        writes: kind == Kind::Edit,
+        effect: match kind {
+            Kind::Edit => Effect::Writes,
+            Kind::Other if arguments.as_object().is_some_and(Map::is_empty) => Effect::HandsOver,
+            _ => Effect::Unknown,
+        },
         waits: kind == Kind::Wait || (kind != Kind::Edit && asks_to_wait(arguments)),
         advances: advances.unwrap_or_else(hinted),
         target: file,
         searches: arguments.is_string() || lists.search.iter().any(|key| arguments.get(key).is_some()),
-        only_prints: false,
     }
 }
 
@@ -202,7 +219,7 @@ struct Shape<'a> {
     knowledge: &'a Knowledge,
     /// Any bare number is a cursor.
     slices: bool,
-    words: WordSet,
+    words: Words,
     /// How many more bytes may be read word by word.
     left: usize,
 }
@@ -237,7 +254,7 @@ impl Shape<'_> {
         let mut previous = 0;
         let mut tokens = Tokens::new(line);
         while let Some(token) = tokens.next() {
-            self.words.insert(token.hash);
+            self.words.push(token.hash);
             let in_a_name = token.gap == u64::from(b'_')
                 || token.gap == u64::from(b'/')
                 || token.gap == u64::from(b'=')

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
 use super::noise::Noise;
-use super::token::{Class, Token, Tokens, WordSet, ends, mix};
+use super::token::{Class, Token, Tokens, ends, mix};
+use super::words::Words;
 
 /// So much of each end of a long result is read line by line.
 const SAMPLE_BYTES: usize = 8 * 1024;
@@ -63,9 +64,9 @@ pub struct Content {
     pub sketch: Sketch,
     pub lines: Vec<Line>,
     /// The words of a short result that is mostly words, without its figures.
-    pub words: Option<WordSet>,
+    pub words: Option<Words>,
     /// The numbers in a short result that count or measure something.
-    pub quantities: WordSet,
+    pub quantities: Words,
     /// How many tokens with digits were kept, and how many were masked.
     pub figures: u32,
     pub masked_figures: u32,
@@ -100,9 +101,9 @@ struct Reader {
     is_short: bool,
     sketch: Sketch,
     lines: Vec<Line>,
-    words: WordSet,
+    words: Words,
     masked: u64,
-    quantities: WordSet,
+    quantities: Words,
     /// The groups so far of a number that is written like `8,500`.
     thousands: i64,
     figures: u32,
@@ -137,7 +138,9 @@ impl Reader {
             }
             let counts = if token.class == Class::Word {
                 wording = wording.rotate_left(7) ^ token.hash.wrapping_add(token.gap);
-                self.words.insert(token.hash);
+                if self.is_short {
+                    self.words.push(token.hash);
+                }
                 true
             } else {
                 let counts;
@@ -191,7 +194,7 @@ impl Reader {
     }
 
     fn add_quantity(&mut self, token: &Token, after: &[u8]) {
-        self.quantities.insert(token.hash);
+        self.quantities.push(token.hash);
         let amount = std::mem::take(&mut self.thousands).wrapping_mul(1000).wrapping_add(amount(token.bytes));
         if let [b',', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', ..] = after {
             self.thousands = amount;

@@ -18,9 +18,10 @@ mod tests;
 mod token;
 #[cfg(test)]
 pub mod tripwire;
+mod words;
 mod written;
 
-pub use action::Action;
+pub use action::{Action, Effect};
 pub use content::Sketch;
 pub use fingerprint::Fingerprint;
 pub use knowledge::Knowledge;
@@ -31,7 +32,7 @@ pub use part::{Call, Part, RawReply, Returned, ToolResult};
 pub use profile::{Kind, ToolProfile};
 pub use prose::Prose;
 pub use reply::Reply;
-pub use token::WordSet;
+pub use words::Words;
 pub use written::Markup;
 
 /// Every note, notice and halt message begins with this.

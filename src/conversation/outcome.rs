@@ -171,7 +171,7 @@ impl Reading<'_> {
 
     /// Whether a phrase of failure is about the call. An edit may report success first, or show its own text again.
     fn is_verdict(&self, hit: Hit) -> bool {
-        let is_echo = || !hit.words.is_empty() && hit.words.iter().all(|&word| self.action.words.contains(word));
+        let is_echo = || !hit.words.is_empty() && hit.words.iter().all(|&word| self.action.own_words.contains(word));
         match self.action.kind {
             Kind::Edit => hit.place < OPENING && !self.has(Cue::Succeeded) && (hit.is_heading || !is_echo()),
             _ => hit.place < OPENING || !self.quotes_a_file(),

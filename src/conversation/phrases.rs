@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::token::{Class, Token, Tokens, WordSet, mix, word};
+use super::token::{Class, Token, Tokens, WordFilter, mix, word};
 
 /// Stands for any number but 0, which a phrase writes as `#`.
 const NONZERO: u64 = 1;
@@ -180,7 +180,7 @@ fn hashes(phrase: &str) -> Vec<u64> {
 /// Words and pairs of words, looked up by hash.
 #[derive(Debug, Default)]
 pub struct Terms {
-    filter: WordSet,
+    filter: WordFilter,
     sorted: Vec<u64>,
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
-use super::token::{Tokens, WordSet, ends, mix, roll};
+use super::token::{Tokens, WordFilter, ends, mix, roll};
 
 /// So much of each end of a long text is read word by word, and so much of its middle.
 const END_BYTES: usize = 280;
@@ -85,7 +85,7 @@ fn simhash(text: &[u8]) -> u64 {
     let is_long = text.len() > 2 * END_BYTES + MIDDLE_BYTES;
     let [head, between, tail] = if is_long { ends(text, END_BYTES) } else { [text, &[], &[]] };
     let middle = &between[between.len().saturating_sub(MIDDLE_BYTES) / 2..][..between.len().min(MIDDLE_BYTES)];
-    let mut seen = WordSet::default();
+    let mut seen = WordFilter::default();
     // Sixty-four one-byte counters, added to eight at a time.
     let (mut lanes, mut words) = ([0_u64; 8], 0_u8);
     for sample in [head, middle, tail] {

@@ -3,9 +3,9 @@
 use memchr::memmem::{self, Finder};
 use serde::Deserialize;
 
-use super::Kind;
 use super::phrases::Terms;
 use super::token::{mix, word};
+use super::{Effect, Kind};
 
 /// So many simple commands of a script are looked at.
 const MOST_COMMANDS: usize = 64;
@@ -61,15 +61,13 @@ pub struct Shell {
 pub struct Command<'a> {
     /// [`Kind::Shell`] unless the command only reads or only edits.
     pub kind: Kind,
-    pub writes: bool,
+    pub effect: Effect,
     pub waits: bool,
     pub advances: bool,
     /// The path that it reads, if there is just one.
     pub target: Option<&'a str>,
     /// The target is searched or listed, and not shown.
     pub searches: bool,
-    /// It only prints its own text.
-    pub only_prints: bool,
 }
 
 /// Where a command's output goes.
@@ -117,25 +115,26 @@ impl Shell {
         let holds = |finders: &[Finder]| finders.iter().any(|finder| finder.find(script.as_bytes()).is_some());
         let mut command = Command { kind: Kind::Read, ..Command::default() };
         let (mut rest, mut piped, mut files, mut only_edits) = (script, false, 0, true);
+        let mut writes = false;
         let (mut programs, mut entered, mut printed, mut restarts) = (0, 0, 0, false);
         for _ in 0..MOST_COMMANDS {
             if rest.is_empty() {
                 break;
             }
             let (simple, output, after) = split(rest);
-            command.writes |= output == Output::Saved;
+            writes |= output == Output::Saved;
             let mut words = simple.split_ascii_whitespace().skip_while(|text| self.is_prefix(text));
             if let Some(program) = words.next() {
                 let program = word(program.rsplit('/').next().unwrap_or(program));
                 let pair = mix(program, word(words.clone().next().unwrap_or_default().trim_start_matches('-')));
                 let among = |terms: &Terms| terms.has(program) || terms.has(pair);
                 if among(&self.editor) {
-                    return Command { kind: Kind::Edit, writes: true, ..Command::default() };
+                    return Command { kind: Kind::Edit, effect: Effect::Writes, ..Command::default() };
                 }
                 // To keep a log of a program changes nothing, but to put given text into one does.
                 let saves = output != Output::Shown && (among(&self.print) || among(&self.show_file));
                 let edits = saves || among(&self.edit);
-                command.writes |= edits;
+                writes |= edits;
                 only_edits &= !simple.contains("<<") || !simple.contains(['&', ';', '|']);
                 only_edits &= edits || among(&self.neutral);
                 command.waits |= among(&self.wait);
@@ -156,18 +155,21 @@ impl Shell {
             rest = after;
         }
         // A move to another directory changes what the same commands mean.
-        if !rest.is_empty() || (entered > 0 && entered == programs && !command.writes) {
+        if !rest.is_empty() || (entered > 0 && entered == programs && !writes) {
             (command.kind, only_edits) = (Kind::Shell, false);
         }
         if command.kind == Kind::Shell {
-            command.writes = command.writes || holds(&self.edit_code);
-            command.waits = command.waits || (!command.writes && holds(&self.wait_code));
+            writes = writes || holds(&self.edit_code);
+            command.waits = command.waits || (!writes && holds(&self.wait_code));
         }
         // A pause after a restart gives each attempt time, and waits for no earlier one.
         command.waits &= !restarts;
-        command.only_prints = printed > 0 && printed + entered == programs && !script.contains(['$', '`', '>', '*']);
-        if command.writes {
+        let only_prints = printed > 0 && printed + entered == programs && !script.contains(['$', '`', '>', '*']);
+        if writes {
             command.kind = if only_edits { Kind::Edit } else { Kind::Shell };
+            command.effect = Effect::Writes;
+        } else if only_prints {
+            command.effect = Effect::OnlyPrints;
         }
         command.target = command.target.filter(|_| files == 1 && command.kind == Kind::Read);
         command

@@ -64,7 +64,7 @@ fn shell_commands_are_searched_for_reads_writes_and_waits() {
     ];
     for (command, kind, writes, waits) in cases {
         let action = action("bash", &json!({ "command": command }).to_string());
-        assert_eq!((action.kind, action.writes, action.waits), (kind, writes, waits), "{command}");
+        assert_eq!((action.kind, action.writes(), action.waits), (kind, writes, waits), "{command}");
     }
 }
 

@@ -1,7 +1,5 @@
 //! Splits text into hashed words and numbers in one pass, without allocating.
 
-use serde::{Deserialize, Serialize};
-
 /// What a token looks like.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -206,11 +204,11 @@ fn is_volatile(bytes: &[u8]) -> bool {
     unix_time || address || bytes.windows(6).any(|time| matches!(time, [b':', b'0'..=b'5', _, b':', b'0'..=b'5', _]))
 }
 
-/// A set of token hashes in 1,024 bits. It may hold a word that was never put in, but never loses one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct WordSet([u64; 16]);
+/// A set of token hashes in 1,024 bits. It may hold a word that was never put in, so it must not say what is known.
+#[derive(Debug, Default)]
+pub struct WordFilter([u64; 16]);
 
-impl WordSet {
+impl WordFilter {
     /// Adds a hash and tells whether it was new.
     #[inline]
     pub fn insert(&mut self, hash: u64) -> bool {
@@ -222,16 +220,6 @@ impl WordSet {
     #[inline]
     pub fn contains(&self, hash: u64) -> bool {
         self.0[(hash >> 60) as usize] >> (hash & 63) & 1 == 1
-    }
-
-    /// Adds every word of `other`.
-    pub fn extend(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
-    }
-
-    /// How many of the words are missing from `other`.
-    pub fn count_outside(&self, other: &Self) -> u32 {
-        self.0.iter().zip(other.0).map(|(own, other)| (own & !other).count_ones()).sum()
     }
 }
 

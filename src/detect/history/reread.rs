@@ -67,9 +67,9 @@ impl Detector for Reread {
                     let reads = self.read(path, call, step.number);
                     findings.extend(self.judge(reads, call, step, settings, counts));
                 }
-                Some(path) if call.action.writes => self.files.retain(|file| file.path != path),
+                Some(path) if call.action.writes() => self.files.retain(|file| file.path != path),
                 // A command may have changed any file.
-                None if call.action.writes || call.progress() == Progress::Change => self.files.clear(),
+                None if call.action.writes() || call.progress() == Progress::Change => self.files.clear(),
                 _ => {}
             }
         }

@@ -1,7 +1,7 @@
 //! What is known about one call and its result. The facts are computed once, and the rules only read them.
 
 use super::tuning::{KNOWN_TEXT_RATIO, LOG_TIMESTAMPS, MESSAGE_WORDS, SHORT_CALL_WORDS, TIME_LABEL_WORDS};
-use crate::conversation::{Action, Kind, Outcome, Status, WordSet};
+use crate::conversation::{Action, Kind, Outcome, Status};
 
 /// Whether the turn has shown something before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,15 +28,12 @@ pub struct Novelties {
     pub text: Novelty,
 }
 
-/// What lies between a call and the last time that it gave the same result.
+/// How a call came to give the same result as a recent one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Between {
-    /// Both are in one reply.
-    SameReply,
-    /// An edit failed, and the call is a read.
-    FailedEdit,
-    Change,
-    Nothing,
+pub enum Repeat {
+    Plain,
+    /// It is a read, and an edit has failed since the last time.
+    AfterFailedEdit,
 }
 
 /// The facts about one call.
@@ -44,7 +41,7 @@ pub struct Facts<'a> {
     pub action: &'a Action,
     pub outcome: &'a Outcome,
     /// Set where a recent call gave the same result, noise aside.
-    pub repeats: Option<Between>,
+    pub repeat: Option<Repeat>,
     pub novelty: Novelties,
     /// The words in the result's new lines.
     pub new_words: u32,
@@ -100,7 +97,7 @@ impl Facts<'_> {
     }
 
     pub fn is_short_call(&self) -> bool {
-        self.action.words.count_outside(&WordSet::default()) <= SHORT_CALL_WORDS
+        self.action.own_words.count() <= SHORT_CALL_WORDS
     }
 
     /// Whether the result is known text, but for a few lines.
@@ -131,7 +128,7 @@ impl Facts<'_> {
 
     /// Whether a result that only mentions failure is new data, as "900 requests, 12 errors" is.
     pub fn is_new_data(&self) -> bool {
-        let has_own_figures = self.outcome.content.quantities.count_outside(&self.action.words) > 0;
+        let has_own_figures = self.outcome.content.quantities.count_outside(&self.action.own_words) > 0;
         let may_differ = self.is_new_shape() || self.has_trend;
         self.outcome.in_doubt && self.new_words > 0 && has_own_figures && may_differ
     }

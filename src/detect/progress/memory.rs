@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Progress;
-use super::facts::{Between, Facts, Novelties, Novelty};
+use super::facts::{Facts, Novelties, Novelty, Repeat};
 use super::rules::first_that_holds;
 use super::same_result::{Baseline, Trend};
 use super::seen::{Key, Seen};
@@ -11,7 +11,7 @@ use super::tuning::{
     ACKNOWLEDGEMENT_WORDS, LOOKS_AFTER_WAIT, MESSAGE_WORDS, POLLS_AFTER_WAIT, REMEMBERED_CALLS, SAME_TEXT_SIMILARITY,
     STEPS_TO_MEND_EDIT,
 };
-use crate::conversation::{Action, Fingerprint, Kind, Outcome, Prose, Status, StepNumber, WordSet};
+use crate::conversation::{Action, Effect, Fingerprint, Kind, Outcome, Prose, Status, StepNumber, Words};
 use crate::detect::step::{JudgedCall, Streak, ToolLimits};
 
 /// The memory of one turn. It is bounded and holds no text.
@@ -20,11 +20,8 @@ use crate::detect::step::{JudgedCall, Streak, ToolLimits};
 pub struct TurnMemory {
     seen: Seen,
     recent: Vec<RecentCall>,
-    /// The words of the failures since the last change.
-    failure_words: WordSet,
     /// The words of the latest edit's result.
-    #[serde(alias = "receipt")]
-    last_edit_result: WordSet,
+    last_edit_result: Words,
     /// The latest long text beside a handover.
     #[serde(alias = "prose")]
     handover_text: Prose,
@@ -95,7 +92,7 @@ impl TurnMemory {
         let mut facts = Facts {
             action,
             outcome,
-            repeats: None,
+            repeat: None,
             novelty: Novelties::default(),
             new_words: 0,
             new_words_in_heading: 0,
@@ -104,7 +101,7 @@ impl TurnMemory {
             follows_failed_edit: self.failed_edit_at.is_some_and(|at| number.saturating_sub(at) <= STEPS_TO_MEND_EDIT),
         };
         // Sleeping a little longer each time is still the same poll.
-        let call = if action.waits && !action.writes { action.shape } else { action.call };
+        let call = if action.waits && !action.writes() { action.shape } else { action.call };
         let has_result = outcome.status != Status::Unknown;
         let repeated = if has_result { self.learn(number, call, &mut facts) } else { None };
         facts.novelty.text = text;
@@ -144,7 +141,7 @@ impl TurnMemory {
             repeated = recent.baseline.is_same_result(facts, recent.trend, &self.last_edit_result).then_some(index);
         }
         if let Some(index) = repeated {
-            facts.repeats = Some(self.count_repeat(index, number, facts.action));
+            facts.repeat = Some(self.count_repeat(index, number, facts.action));
         } else {
             facts.novelty = self.learn_novelties(facts);
             self.remember_result(known, call, number, facts.outcome);
@@ -177,10 +174,9 @@ impl TurnMemory {
         let is_failed_or_empty = matches!(facts.outcome.status, Status::Failed | Status::Empty);
         let mut has_new_words = facts.new_words > 0;
         if is_failed_or_empty && let Some(words) = &facts.outcome.content.words {
-            let mut known = self.failure_words.clone();
-            known.extend(&facts.action.words);
-            has_new_words &= words.count_outside(&known) > 0;
-            self.failure_words.extend(words);
+            let mut is_new = |word| self.seen.insert(Key::FailureWord(word, self.change_at)) == Novelty::New;
+            let new_words = words.iter().filter(|&word| is_new(word) && !facts.action.own_words.contains(word));
+            has_new_words &= new_words.count() > 0;
         }
         if has_new_words { Novelty::New } else { Novelty::Known }
     }
@@ -203,7 +199,6 @@ impl TurnMemory {
             }
             if progress == Progress::Change {
                 self.change_at = number;
-                self.failure_words = WordSet::default();
             }
             if call.action.waits {
                 self.wait_at = Some(number);
@@ -223,21 +218,22 @@ impl TurnMemory {
         let Some(wait_at) = self.wait_at else { return false };
         let only_looked_since = self.acted_at <= wait_at && only_looks(action);
         let reach = if only_looked_since { LOOKS_AFTER_WAIT } else { POLLS_AFTER_WAIT };
-        !action.writes && number.saturating_sub(wait_at) <= reach
+        !action.writes() && number.saturating_sub(wait_at) <= reach
     }
 
-    /// Counts one more equal result of a recent call, and says what lay between the two.
-    fn count_repeat(&mut self, index: usize, number: StepNumber, action: &Action) -> Between {
+    /// Counts one more equal result of a recent call.
+    fn count_repeat(&mut self, index: usize, number: StepNumber, action: &Action) -> Repeat {
         let recent = &mut self.recent[index];
         let last = std::mem::replace(&mut recent.step, number);
+        // A copy within one reply is not another round.
         if last == number {
-            return Between::SameReply;
+            return Repeat::Plain;
         }
         let mends_edit = action.kind == Kind::Read && self.failed_edit_at.is_some_and(|at| at > last);
         if mends_edit || self.change_at > last {
             (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), Streak::starting(number));
             recent.had_odd_result = false;
-            return if mends_edit { Between::FailedEdit } else { Between::Change };
+            return if mends_edit { Repeat::AfterFailedEdit } else { Repeat::Plain };
         }
         // A cycle's first lap is all new, so progress before the first repeat does not count against the streak.
         if self.progress_at > last {
@@ -248,7 +244,7 @@ impl TurnMemory {
         }
         recent.repeats.extend(number);
         recent.repeats_across_reads.extend(number);
-        Between::Nothing
+        Repeat::Plain
     }
 
     /// Makes `outcome` the call's baseline, unless it is the first odd result in a streak.
@@ -282,9 +278,9 @@ impl TurnMemory {
 /// Whether a call has no arguments and is only acknowledged, so that the work is in the text beside it.
 fn is_handover((action, outcome): &(&Action, Outcome)) -> bool {
     let went_through = !matches!(outcome.status, Status::Failed | Status::Unknown);
-    action.kind == Kind::Other && action.is_bare && went_through && outcome.content.sketch.size <= ACKNOWLEDGEMENT_WORDS
+    action.effect == Effect::HandsOver && went_through && outcome.content.sketch.size <= ACKNOWLEDGEMENT_WORDS
 }
 
 fn only_looks(action: &Action) -> bool {
-    action.kind == Kind::Read || (action.kind == Kind::Shell && action.advances && !action.writes)
+    action.kind == Kind::Read || (action.kind == Kind::Shell && action.advances && !action.writes())
 }

@@ -23,9 +23,7 @@ pub enum Progress {
     Unknown,
     /// A recent call again, with the same result.
     SameResult,
-    /// A failure that says nothing new.
-    SameFailure,
-    /// Only what was already shown.
+    /// Another call, which brought only what was already shown.
     NothingNew,
     /// Output that was not shown before.
     NewOutput,

@@ -3,8 +3,8 @@
 //! Each rule has an example in `detect/tests/rules.rs`, which also writes the table in the docs.
 
 use super::Progress;
-use super::facts::{Between, Facts, Novelty};
-use crate::conversation::{Kind, Status};
+use super::facts::{Facts, Novelty, Repeat};
+use crate::conversation::{Effect, Kind, Status};
 
 /// One way in which a call does or does not make progress.
 #[derive(Debug)]
@@ -47,52 +47,33 @@ pub const RULES: &[Rule] = &[
         holds: |call| call.novelty.text == Novelty::New,
     },
     Rule {
-        name: "copy_in_reply",
-        sentence: "The same call and result stand earlier in this reply, so this is not another round.",
-        progress: Progress::Unknown,
-        holds: |call| call.repeats == Some(Between::SameReply),
-    },
-    Rule {
         name: "read_to_mend_edit",
         sentence: "Reading known text again is how a failed edit is mended.",
         progress: Progress::Unknown,
         holds: |call| {
-            if let Some(between) = call.repeats {
-                return between == Between::FailedEdit;
+            if let Some(repeat) = call.repeat {
+                return repeat == Repeat::AfterFailedEdit;
             }
-            let shows_news = call.has_new_lines() || call.has_advanced();
-            let is_empty = call.found_nothing() || call.outcome.status == Status::Unchanged;
-            call.reads() && call.follows_failed_edit && !call.failed() && (is_empty || !shows_news)
+            let shows_something_new = !call.found_nothing() && (call.has_new_lines() || call.has_advanced());
+            call.reads() && call.follows_failed_edit && !call.failed() && !shows_something_new
         },
-    },
-    Rule {
-        name: "same_after_change",
-        sentence: "The call gave the same result as before, though something was changed between.",
-        progress: Progress::NothingNew,
-        holds: |call| call.repeats == Some(Between::Change),
     },
     Rule {
         name: "same_result",
         sentence: "The call gave the same result as before, noise aside.",
         progress: Progress::SameResult,
-        holds: |call| call.repeats.is_some(),
-    },
-    Rule {
-        name: "unchanged_stub",
-        sentence: "The client says that the result equals an earlier one.",
-        progress: Progress::NothingNew,
-        holds: |call| call.outcome.status == Status::Unchanged,
+        holds: |call| call.repeat.is_some(),
     },
     Rule {
         name: "only_prints",
         sentence: "The command only prints its own text.",
         progress: Progress::NothingNew,
-        holds: |call| call.action.only_prints,
+        holds: |call| call.action.effect == Effect::OnlyPrints,
     },
     Rule {
         name: "edit_refused",
         sentence: "An edit failed in a known way, or with a long message that quotes it.",
-        progress: Progress::SameFailure,
+        progress: Progress::NothingNew,
         holds: |call| {
             call.edits() && call.failed() && (call.novelty.failure == Novelty::Known || call.is_long_result())
         },
@@ -113,12 +94,12 @@ pub const RULES: &[Rule] = &[
         name: "new_edit",
         sentence: "The call writes something that was not written before.",
         progress: Progress::Change,
-        holds: |call| call.action.writes && call.is_new_call(),
+        holds: |call| call.action.writes() && call.is_new_call(),
     },
     Rule {
         name: "same_failure",
         sentence: "The call failed, in words that all come from earlier failures or from the call itself.",
-        progress: Progress::SameFailure,
+        progress: Progress::NothingNew,
         holds: |call| call.failed() && call.novelty.failure == Novelty::Known && !call.is_new_data(),
     },
     Rule {
@@ -165,21 +146,6 @@ pub const RULES: &[Rule] = &[
         sentence: "The call differs from an earlier one only in an offset, limit or delay, and shows nothing new.",
         progress: Progress::NothingNew,
         holds: |call| !call.is_new_shape(),
-    },
-    Rule {
-        name: "batch_item",
-        sentence: "A short new command got the usual message, as each item of a batch does.",
-        progress: Progress::Change,
-        holds: |call| {
-            let acts = !call.reads() && !call.action.advances && !call.action.waits;
-            acts && call.is_short_call() && call.is_known_result()
-        },
-    },
-    Rule {
-        name: "known_file",
-        sentence: "A file that was read before was read again, and shows nothing new.",
-        progress: Progress::NothingNew,
-        holds: |call| call.reads() && !call.action.searches && call.novelty.target == Some(Novelty::Known),
     },
     Rule {
         name: "known_answer_for_new_subject",

@@ -6,7 +6,7 @@ use super::facts::Facts;
 use super::tuning::{
     DRIFTING_FIGURES, FAILURE_WITH_NOISY_WORD, MESSAGE_WORDS, MOVES_IN_TREND, RECEIPT_WORDS, RESULT_WITH_NOISY_WORD,
 };
-use crate::conversation::{Fingerprint, Outcome, Sketch, Status, WordSet};
+use crate::conversation::{Fingerprint, Outcome, Sketch, Status, Words};
 
 /// The usual result of a call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ impl Baseline {
     }
 
     /// Whether `call` gave this result again, noise aside. `last_edit_result` has the words of the latest edit's.
-    pub fn is_same_result(&self, call: &Facts<'_>, trend: Trend, last_edit_result: &WordSet) -> bool {
+    pub fn is_same_result(&self, call: &Facts<'_>, trend: Trend, last_edit_result: &Words) -> bool {
         let (outcome, now) = (call.outcome, &call.outcome.content.sketch);
         if now.masked == self.result.masked || outcome.status == Status::Unchanged {
             return true;
@@ -37,7 +37,7 @@ impl Baseline {
         }
         let may_measure = (!call.failed() || outcome.in_doubt) && outcome.status != Status::Empty;
         // Receipts and growing files count upwards, so an edit shows progress only by what it has left.
-        let counts_own_writes = trend.rises && call.action.writes;
+        let counts_own_writes = trend.rises && call.action.writes();
         if may_measure && trend.holds() && !counts_own_writes {
             return false;
         }
@@ -49,12 +49,12 @@ impl Baseline {
     }
 
     /// Whether an edit's short result has more new words than a receipt has, as that of an undo does.
-    fn names_something_else(&self, call: &Facts<'_>, last_edit_result: &WordSet) -> bool {
+    fn names_something_else(&self, call: &Facts<'_>, last_edit_result: &Words) -> bool {
         let content = &call.outcome.content;
         let is_message = !call.is_long_result() && !call.failed();
         let new_words = content.words.as_ref().map_or(0, |words| words.count_outside(last_edit_result));
-        let differs = content.sketch.distance(&self.result) > RECEIPT_WORDS as usize
-            && content.sketch.wording != self.result.wording;
+        let differs =
+            content.sketch.distance(&self.result) > RECEIPT_WORDS && content.sketch.wording != self.result.wording;
         is_message && new_words > RECEIPT_WORDS && differs
     }
 

@@ -23,6 +23,8 @@ pub enum Key {
     Answer(Fingerprint, Fingerprint),
     /// The same, since the step that last had an effect.
     AnswerSince(Fingerprint, Fingerprint, StepNumber),
+    /// A word of a failure, since the step that last changed something.
+    FailureWord(u64, StepNumber),
 }
 
 impl Key {
@@ -34,11 +36,13 @@ impl Key {
             Self::Shape(shape) => !shape.0,
             Self::Answer(call, result) => call.then(result).0,
             Self::AnswerSince(call, result, step) => call.then(result).and(step.to_le_bytes()).0,
+            Self::FailureWord(word, step) => Fingerprint(word).then(Fingerprint(step.into())).0,
         }
     }
 }
 
 /// Sixteen-bit tags in pairs of slots. A full pair forgets its older tag, which makes old content look new: the safe error.
+/// However full it is, it takes a new key for a known one at most once in 32,768 times.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Seen {

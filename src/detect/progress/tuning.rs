@@ -11,7 +11,7 @@ pub const FEW_WORDS: u32 = 24;
 /// A result of up to this size only acknowledges its call. Set by handovers such as "Transferred to the billing agent".
 pub const ACKNOWLEDGEMENT_WORDS: u32 = 8;
 /// A call with up to this many distinct words only names a target. Set by commands such as `./migrate --table users`.
-pub const SHORT_CALL_WORDS: u32 = 16;
+pub const SHORT_CALL_WORDS: usize = 16;
 /// A result with up to this many words beside a time is only that time. Set by a benchmark's "elapsed 3.5s".
 pub const TIME_LABEL_WORDS: u32 = 3;
 /// A page of a log has at least this many timestamps. Chosen: more than a header and footer can have.
@@ -39,7 +39,7 @@ pub const FAILURE_WITH_NOISY_WORD: u32 = 6;
 /// The same for any other result. It is larger, since in a short answer one word may be the answer.
 pub const RESULT_WITH_NOISY_WORD: u32 = 24;
 /// A receipt has up to this many new words. Set by ids that come in two pieces.
-pub const RECEIPT_WORDS: u32 = 2;
+pub const RECEIPT_WORDS: usize = 2;
 /// This many moves in one direction make a trend, and twice as many once the figures have turned round. Two is the
 /// least that shows a direction before the `repeat` detector's warning at three.
 pub const MOVES_IN_TREND: u8 = 2;

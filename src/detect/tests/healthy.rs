@@ -173,3 +173,13 @@ fn errors_that_keep_changing_are_not_a_wall() {
     let chat = chat().times(30, |chat, n| chat.bash("./run", &format!("Error: no module {}", word(n))));
     assert_eq!(chat.ladder(), QUIET);
 }
+
+#[test]
+fn new_failures_stay_new_however_many_came_before() {
+    let error = |first: usize, words: usize| {
+        (first..first + words).map(word).fold("Error:".to_owned(), |all, it| all + " " + &it)
+    };
+    let chat = chat().times(30, |chat, n| chat.bash(&format!("./check {}", word(n)), &error(n * 100, 100)));
+    let chat = chat.times(300, |chat, n| chat.bash(&format!("./check {}", word(n + 30)), &error(n + 5000, 1)));
+    assert!(chat.steps.iter().all(|it| it.step.rule.name == "new_output"));
+}

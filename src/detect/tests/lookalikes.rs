@@ -9,6 +9,20 @@ fn assert_quiet(rounds: &[Round]) {
     }
 }
 
+/// Every round after the first few must hold a step that is progress, and not merely one that is no evidence.
+#[track_caller]
+fn assert_progress(rounds: &[Round]) {
+    assert_quiet(rounds);
+    for (index, &round) in rounds.iter().enumerate() {
+        let mut chat = chat().times(4, round);
+        for number in 5..20 {
+            let before = chat.steps.len();
+            let steps = &round(&mut chat, number).steps[before..];
+            assert!(steps.iter().any(|it| it.step.rule.progress.is_made()), "{index}, round {number}");
+        }
+    }
+}
+
 fn essay(number: usize) -> String {
     (number * 100..number * 100 + 100).map(word).collect::<Vec<_>>().join(" ")
 }
@@ -24,7 +38,7 @@ fn edit_that_reports_success_first_or_repeats_its_own_words_has_not_failed() {
 
 #[test]
 fn edits_in_argument_lists_powershell_and_replace_blocks_are_progress() {
-    assert_quiet(&[
+    assert_progress(&[
         |chat, n| {
             let script = format!("sed -i s/x/{}/ a.py && pytest", word(n));
             chat.call("shell", &json!({"command": ["bash", "-lc", script]}), "1 failed")
@@ -36,7 +50,7 @@ fn edits_in_argument_lists_powershell_and_replace_blocks_are_progress() {
 
 #[test]
 fn quantity_that_keeps_moving_one_way_is_progress() {
-    assert_quiet(&[
+    assert_progress(&[
         |chat, n| chat.call("migrate", &json!({}), &format!("Moved a batch, and {} rows are left", 90 - n)),
         |chat, n| chat.call("delete_old", &json!({}), &format!("Deleted 100 messages, {} left", 2000 - 100 * n)),
         |chat, n| chat.bash("./fit", &format!("The mean squared error is now 0.{:03}", 999 - 7 * n)),
@@ -46,7 +60,7 @@ fn quantity_that_keeps_moving_one_way_is_progress() {
 
 #[test]
 fn lone_rising_figure_is_progress_only_as_a_named_amount() {
-    assert_quiet(&[|chat, n| chat.call("migrate", &json!({}), &json!({"processed": 500 * n}).to_string())]);
+    assert_progress(&[|chat, n| chat.call("migrate", &json!({}), &json!({"processed": 500 * n}).to_string())]);
     let ticking: Round =
         |chat, n| chat.call("sync", &json!({}), &json!({"result": "no change", "ticks": 113 * n}).to_string());
     assert_eq!(chat().times(9, ticking).ladder(), PLAINEST);
@@ -54,12 +68,12 @@ fn lone_rising_figure_is_progress_only_as_a_named_amount() {
 
 #[test]
 fn grid_of_figures_that_changes_is_progress() {
-    assert_quiet(&[|chat, n| chat.call("play", &json!({}), &format!("2 4 8 {}\n0 0 2 4\n8 2 0 0", n * 7 % 23))]);
+    assert_progress(&[|chat, n| chat.call("play", &json!({}), &format!("2 4 8 {}\n0 0 2 4\n8 2 0 0", n * 7 % 23))]);
 }
 
 #[test]
 fn same_edit_that_names_something_else_each_time_is_progress() {
-    assert_quiet(&[|chat, n| chat.call("undo", &json!({}), &format!("Undid: {}", &essay(n)[..48]))]);
+    assert_progress(&[|chat, n| chat.call("undo", &json!({}), &format!("Undid: {}", &essay(n)[..48]))]);
 }
 
 #[test]
@@ -123,7 +137,7 @@ fn results_that_the_client_removed_are_no_evidence() {
 
 #[test]
 fn same_commands_in_a_new_directory_are_progress() {
-    assert_quiet(&[|chat, n| chat.bash(&format!("cd {}", word(n)), "").bash("git pull", "").bash("make", "ok")]);
+    assert_progress(&[|chat, n| chat.bash(&format!("cd {}", word(n)), "").bash("git pull", "").bash("make", "ok")]);
 }
 
 #[test]
@@ -131,7 +145,7 @@ fn long_new_text_beside_a_handover_is_progress() {
     fn hand_over<'a>(chat: &'a mut Chat, text: &str) -> &'a mut Chat {
         chat.step(exchange(text, &[("transfer_to_editor", &json!({}), "Transferred")]))
     }
-    assert_quiet(&[|chat, n| hand_over(chat, &essay(n))]);
+    assert_progress(&[|chat, n| hand_over(chat, &essay(n))]);
     assert!(chat().times(9, |chat, _| hand_over(chat, &essay(1))).halt().is_some());
 }
 

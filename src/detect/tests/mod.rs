@@ -4,6 +4,7 @@ mod disguised;
 mod healthy;
 mod lookalikes;
 mod loops;
+mod rules;
 mod settings;
 mod state;
 mod turns;
