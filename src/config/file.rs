@@ -65,16 +65,10 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
 
 /// UTF-8, or UTF-16 with a byte order mark as Windows PowerShell writes it, with line ends made plain.
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = units.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16(&units).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-    };
-    let text = text.filter(|text| !text.contains('\0')).ok_or("the file is not UTF-8 text; save it as UTF-8")?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err("the file is not UTF-8 text; save it as UTF-8".to_owned());
+    }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 

@@ -72,9 +72,7 @@ struct KeyHash(String);
 
 impl KeyHash {
     fn of(key: &[u8]) -> Self {
-        let hash = digest(&SHA256, key);
-        let nibbles = hash.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
-        Self(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).collect())
+        Self(hex::encode(digest(&SHA256, key)))
     }
 }
 
@@ -136,7 +134,13 @@ struct Entry {
 }
 
 impl Entry {
-    fn new(rule: &PolicyRule, base: &Tree, routes: &[&str], earlier: &[Self]) -> Result<Self, Problem> {
+    fn new(
+        rule: &PolicyRule,
+        base: &Tree,
+        default: &Policy,
+        routes: &[&str],
+        earlier: &[Self],
+    ) -> Result<Self, Problem> {
         let is_plain = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if !(1..=64).contains(&rule.name.len()) || !rule.name.chars().all(is_plain) {
             return Err(Problem::at("name", "expected 1 to 64 letters, digits, dots, hyphens or underscores"));
@@ -150,13 +154,20 @@ impl Entry {
         }
         rule.conditions.check(routes)?;
         let overrides = layers::merge([&preset::tree(rule.preset)?, &rule.overrides])?;
-        let alone = Arc::new(compile(&rule.name, [base, &overrides])?);
+        let alone = Arc::new(compile(&rule.name, [base, &overrides], Some(default), earlier)?);
         Ok(Self { conditions: rule.conditions.clone(), is_final: rule.is_final, overrides, alone })
     }
 }
 
-fn compile<'a>(name: &str, trees: impl IntoIterator<Item = &'a Tree>) -> Result<Policy, Problem> {
-    Policy::new(name, layers::merge(trees)?).map_err(|text| Problem::keyed(&text))
+/// Compiles `trees`, laid over each other, and shares what the `earlier` entries or the `default` have compiled.
+fn compile<'a>(
+    name: &str,
+    trees: impl IntoIterator<Item = &'a Tree>,
+    default: Option<&Policy>,
+    earlier: &[Entry],
+) -> Result<Policy, Problem> {
+    let others: Vec<_> = default.into_iter().chain(earlier.iter().map(|entry| &*entry.alone)).collect();
+    Policy::new(name, layers::merge(trees)?, &others).map_err(|text| Problem::keyed(&text))
 }
 
 /// Every policy, compiled.
@@ -174,10 +185,10 @@ impl Policies {
     /// Compiles the policies of `config` over `top_level`, the policy settings at the top of the file.
     pub(super) fn new(config: &Config, top_level: &Tree, routes: &[&str]) -> Result<Self, Problem> {
         let base = layers::merge([&layers::tree_of(&Settings::default()), &preset::tree(config.preset)?, top_level])?;
-        let default = Arc::new(compile(DEFAULT, [&base])?);
+        let default = Arc::new(compile(DEFAULT, [&base], None, &[])?);
         let mut entries = Vec::new();
         for (index, rule) in config.policies.iter().enumerate() {
-            let entry = Entry::new(rule, &base, routes, &entries);
+            let entry = Entry::new(rule, &base, &default, routes, &entries);
             entries.push(entry.map_err(|problem| problem.within("policies", index))?);
         }
         let hashes_keys = entries.iter().any(|entry| entry.conditions.credential.is_some());
@@ -222,9 +233,9 @@ impl Policies {
         }
         let Entry { alone, overrides, .. } = &self.entries[last];
         let trees = std::iter::once(&self.base).chain(matched.iter().map(|index| &self.entries[*index].overrides));
-        let compiled = compile(&alone.name, trees).or_else(|problem| {
+        let compiled = compile(&alone.name, trees, Some(&self.default), &self.entries).or_else(|problem| {
             tracing::warn!(policy = alone.name, %problem, "a policy that contradicts earlier ones applies alone");
-            compile(&alone.name, [&self.base, overrides])
+            compile(&alone.name, [&self.base, overrides], Some(&self.default), &self.entries)
         });
         // The same settings were compiled at load.
         let Ok(policy) = compiled else { return Arc::clone(alone) };

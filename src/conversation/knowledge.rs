@@ -71,12 +71,13 @@ pub struct Knowledge {
 }
 
 impl Knowledge {
-    /// Compiles the built-in data with the operator's. An error begins with the key at fault.
+    /// Compiles the built-in data with the operator's, sharing the regular expressions of the `others`. An error begins with the key at fault.
     pub fn new(
         tools: &BTreeMap<String, ToolProfile>,
         noise: &NoiseSettings,
         results: &ResultPhrases,
         messages: &MessagePatterns,
+        others: &[&Self],
     ) -> Result<Self, String> {
         let built_in = BUILT_IN.as_ref()?;
         Ok(Self {
@@ -85,7 +86,12 @@ impl Knowledge {
             advancing: Terms::new(&built_in.advancing),
             cursors: Terms::new(&built_in.arguments.cursor),
             shell: Shell::new(&built_in.programs),
-            noise: Noise::new(&built_in.noise, noise, &built_in.not_quantities)?,
+            noise: Noise::new(
+                &built_in.noise,
+                noise,
+                &built_in.not_quantities,
+                others.iter().map(|other| &other.noise),
+            )?,
             results: ResultPhrases::compile([results, &built_in.results]),
             messages: built_in.messages.with(messages)?,
         })

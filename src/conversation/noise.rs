@@ -1,6 +1,7 @@
 //! Tells the volatile parts of a result from its content.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use regex::Regex;
 use schemars::JsonSchema;
@@ -22,7 +23,7 @@ pub struct NoiseSettings {
 }
 
 /// Words that mark a number as no measure of the work.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NotQuantities {
     serial: Vec<String>,
@@ -38,13 +39,21 @@ pub struct Noise {
     serials: Terms,
     budgets: Terms,
     amounts: Terms,
-    patterns: Vec<Regex>,
+    patterns: Vec<Arc<Regex>>,
 }
 
 impl Noise {
-    pub fn new(built_in: &NoiseSettings, own: &NoiseSettings, not_quantities: &NotQuantities) -> Result<Self, String> {
+    pub fn new<'a>(
+        built_in: &NoiseSettings,
+        own: &NoiseSettings,
+        not_quantities: &NotQuantities,
+        others: impl Iterator<Item = &'a Self> + Clone,
+    ) -> Result<Self, String> {
         let compile = |(index, pattern): (usize, &String)| {
-            Regex::new(pattern).map_err(|error| format!("noise.patterns[{index}]: {error}"))
+            if let Some(compiled) = others.clone().flat_map(|other| &other.patterns).find(|it| it.as_str() == pattern) {
+                return Ok(Arc::clone(compiled));
+            }
+            Regex::new(pattern).map(Arc::new).map_err(|error| format!("noise.patterns[{index}]: {error}"))
         };
         Ok(Self {
             labels: Terms::new(
@@ -100,5 +109,23 @@ impl Noise {
             *after = ahead;
         }
         has_unit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pattern_that_another_policy_has_compiled_is_shared() {
+        let compile = |patterns: &[&str], others: &[&Noise]| {
+            let own =
+                NoiseSettings { patterns: patterns.iter().map(ToString::to_string).collect(), ..Default::default() };
+            Noise::new(&NoiseSettings::default(), &own, &NotQuantities::default(), others.iter().copied()).unwrap()
+        };
+        let first = compile(&["a+"], &[]);
+        let second = compile(&["b+", "a+"], &[&first]);
+        assert!(Arc::ptr_eq(&first.patterns[0], &second.patterns[1]));
+        assert_eq!(second.strip("aabbc"), "c");
     }
 }

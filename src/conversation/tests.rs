@@ -7,8 +7,14 @@ use serde_json::json;
 use super::*;
 
 fn knowledge() -> Knowledge {
-    Knowledge::new(&BTreeMap::new(), &NoiseSettings::default(), &ResultPhrases::default(), &MessagePatterns::default())
-        .unwrap()
+    Knowledge::new(
+        &BTreeMap::new(),
+        &NoiseSettings::default(),
+        &ResultPhrases::default(),
+        &MessagePatterns::default(),
+        &[],
+    )
+    .unwrap()
 }
 
 fn action(name: &str, arguments: &str) -> Action {

@@ -181,11 +181,14 @@ pub struct Policy {
 
 impl Policy {
     /// Compiles `settings`. An error begins with the key at fault.
-    pub fn new(name: &str, settings: Settings) -> Result<Self, String> {
+    /// A noise pattern that one of the `others` has is not compiled again.
+    pub fn new(name: &str, settings: Settings, others: &[&Self]) -> Result<Self, String> {
         settings.guards.check()?;
         settings.check()?;
         settings.detectors.check()?;
-        let knowledge = Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages)?;
+        let others: Vec<_> = others.iter().map(|other| &other.knowledge).collect();
+        let knowledge =
+            Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages, &others)?;
         Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge })
     }
 }

@@ -14,7 +14,7 @@ use crate::wire::{Api, Head, Request};
 const MINUTE: Duration = Duration::from_mins(1);
 
 fn policy(settings: Value) -> Policy {
-    Policy::new("test", serde_json::from_value(settings).unwrap()).unwrap()
+    Policy::new("test", serde_json::from_value(settings).unwrap(), &[]).unwrap()
 }
 
 fn user(text: &str) -> Vec<Value> {
@@ -208,7 +208,7 @@ fn repeated_turn_is_scheduled_only_after_an_idle_gap() {
 #[test]
 fn setting_that_cannot_work_is_named() {
     let settings = serde_json::from_value(json!({"burst": {"calls": 1}})).unwrap();
-    assert_eq!(Policy::new("test", settings).unwrap_err(), "burst.calls: must be between 2 and 64");
+    assert_eq!(Policy::new("test", settings, &[]).unwrap_err(), "burst.calls: must be between 2 and 64");
 }
 
 #[test]

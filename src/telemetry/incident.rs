@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Timestamp, hex};
+use super::{Timestamp, as_text};
 use crate::conversation::{Fingerprint, StepNumber};
 use crate::detect::Rung;
 use crate::policy::Mode;
@@ -56,7 +56,7 @@ pub struct TimelineStep {
     /// The step's number.
     pub step: StepNumber,
     /// The step's calls and results.
-    #[serde(with = "hex")]
+    #[serde(with = "as_text")]
     pub fingerprint: Fingerprint,
     /// The first tool that it called.
     pub tool: Option<String>,
@@ -91,12 +91,12 @@ pub struct IncidentEvent {
 /// One loop of one conversation, as the admin API and webhooks show it. The fields are those of [`Report`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Incident {
-    #[serde(with = "hex")]
+    #[serde(with = "as_text")]
     pub id: Fingerprint,
-    #[serde(with = "hex")]
+    #[serde(with = "as_text")]
     pub conversation: Fingerprint,
     pub session: Option<String>,
-    #[serde(with = "hex")]
+    #[serde(with = "as_text")]
     pub credential: Fingerprint,
     pub api: Api,
     pub model: String,
@@ -110,7 +110,7 @@ pub struct Incident {
     pub status: IncidentStatus,
     pub first_step: StepNumber,
     pub last_step: StepNumber,
-    #[serde(with = "hex")]
+    #[serde(with = "as_text")]
     pub history: Fingerprint,
     pub started_at: Timestamp,
     pub updated_at: Timestamp,

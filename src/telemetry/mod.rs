@@ -1,6 +1,6 @@
 //! What operators see: metrics, incidents, logs and webhooks.
 
-pub mod hex;
+pub mod as_text;
 mod incident;
 mod log;
 mod metrics;

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::{Delivery, Incident, Metrics, Timestamp, hex};
+use super::{Delivery, Incident, Metrics, Timestamp};
 use crate::config::{Config, Webhook};
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
@@ -183,7 +183,7 @@ async fn with_retries<F: Future<Output = Result<(), Failure>>>(mut attempt: impl
 
 fn signature(secret: &str, body: &[u8]) -> String {
     let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body);
-    format!("sha256={}", hex::encode(tag.as_ref()))
+    format!("sha256={}", hex::encode(tag))
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! `loopfuse replay`: judges recorded conversations with the proxy's own code.
 
-mod encoding;
 mod records;
 mod report;
 
@@ -13,6 +12,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use http::HeaderMap;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -87,13 +87,9 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
     }
 
     fn input(&mut self, name: &str, input: impl Read) -> io::Result<()> {
-        let mut records = match encoding::as_utf8(self.progress.wrap_read(input)) {
-            Ok(text) => Records::new(text),
-            Err(error) => {
-                self.complain(name, &error);
-                return Ok(());
-            }
-        };
+        // A byte order mark selects UTF-16, which Windows PowerShell writes. Anything else passes as it is.
+        let mut records =
+            Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(self.progress.wrap_read(input)));
         let (mut last_line, mut on_line) = (0, 0);
         loop {
             match records.next() {

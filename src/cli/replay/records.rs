@@ -11,6 +11,7 @@ use crate::wire::json::Json;
 const MAX_RECORD: usize = 1 << 30;
 /// The least that is read at a time.
 const CHUNK: usize = 64 << 10;
+const NOT_TEXT: &str = "this is not UTF-8 text; if it is compressed, decompress it, or else save it as UTF-8";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What was found at one place in the input.
@@ -59,6 +60,7 @@ impl<R: Read> Records<R> {
                 self.advance(length);
                 check(&self.buffer[self.start - length..self.start])
             }
+            Err(_) if line == 1 && !is_text(self.rest()) => return Err(io::Error::other(NOT_TEXT)),
             Err(broken) => {
                 let problem = self.describe(&broken);
                 self.recover(broken.at)?;
@@ -191,6 +193,11 @@ impl<R: Read> Records<R> {
         let wanted = self.buffer.len().max(CHUNK).min(MAX_RECORD - self.buffer.len());
         Ok(self.input.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? > 0)
     }
+}
+
+/// Whether the input begins without the control characters that no JSON has, and every other format soon does.
+fn is_text(input: &[u8]) -> bool {
+    input.iter().take(256).all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
 fn check(bytes: &[u8]) -> Result<Json<'_>, String> {

@@ -53,7 +53,6 @@ fn layout_and_encoding_make_no_difference() {
         format!("{:#}", json!([one, two])).into_bytes(),
         utf16(&format!("\u{feff}{lines}"), u16::to_le_bytes),
         utf16(&format!("\u{feff}{lines}"), u16::to_be_bytes),
-        utf16(&lines, u16::to_le_bytes),
     ] {
         assert_eq!(ids(input), (json!(["é😀", 2]), String::new()));
     }
@@ -129,8 +128,13 @@ fn an_empty_file_is_pointed_out() {
 }
 
 #[test]
-fn a_compressed_file_gets_advice() {
-    assert_eq!(ids(b"\xfd7zXZ\0").1, "f: this is compressed; pipe it in with `xz -dc`\n");
+fn a_file_that_is_no_text_gets_one_line_of_advice() {
+    for input in [&b"\xfd7zXZ\0\n\x01\n\x02"[..], b"{\0}\0\n\0{\0}\0"] {
+        assert_eq!(
+            ids(input).1,
+            "f: this is not UTF-8 text; if it is compressed, decompress it, or else save it as UTF-8\n"
+        );
+    }
 }
 
 #[test]

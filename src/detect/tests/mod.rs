@@ -47,7 +47,7 @@ fn configured(toml: &str) -> Result<Chat, String> {
     let settings: Settings = section(&config, "detectors");
     settings.check()?;
     let (tools, noise) = (section(&config, "tools"), section(&config, "noise"));
-    let knowledge = Knowledge::new(&tools, &noise, &section(&config, "results"), &section(&config, "messages"))?;
+    let knowledge = Knowledge::new(&tools, &noise, &section(&config, "results"), &section(&config, "messages"), &[])?;
     Ok(Chat { settings, knowledge, detectors: Detectors::default(), steps: Vec::new() })
 }
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::{CheckpointAt, CheckpointStatus, Restored, Summary, log};
 use crate::conversation::{Fingerprint, StepNumber};
 use crate::store::parse_id;
-use crate::telemetry::{Timestamp, clip_name, hex};
+use crate::telemetry::{Timestamp, as_text, clip_name};
 use crate::wire::Api;
 
 const EXTENSION: &str = "checkpoints";
@@ -19,7 +19,7 @@ const EXTENSION: &str = "checkpoints";
 /// One conversation in a listing. It holds no message text.
 #[derive(Debug, Serialize)]
 pub struct Listed {
-    #[serde(with = "hex")]
+    #[serde(with = "as_text")]
     pub id: Fingerprint,
     pub session: Option<String>,
     pub api: Api,

@@ -51,7 +51,7 @@ static POLICY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
     settings.guards.runaway.min_chars = 200;
     settings.guards.flood.call_copies = 3;
     settings.guards.flood.batch_copies = 2;
-    Arc::new(Policy::new("fuzz", settings).expect("the settings are in range"))
+    Arc::new(Policy::new("fuzz", settings, &[]).expect("the settings are in range"))
 });
 
 /// The bytes before the body of every input: one that selects a mode, one of switches, and two chunk sizes.

@@ -36,7 +36,7 @@ struct Outcome {
 fn policy(change: impl FnOnce(&mut Settings)) -> Arc<Policy> {
     let mut settings = Settings::default();
     change(&mut settings);
-    Arc::new(Policy::new("test", settings).unwrap())
+    Arc::new(Policy::new("test", settings, &[]).unwrap())
 }
 
 fn setup(api: Api) -> Setup {
