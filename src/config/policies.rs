@@ -18,9 +18,6 @@ use super::schema::Shape;
 use super::values::{AnyOf, Glob, HIDDEN};
 use crate::policy::{Policy, Settings};
 
-/// The policy of requests that match no other.
-const DEFAULT: &str = "default";
-
 /// The most combinations of policies that are kept compiled.
 const COMBINATIONS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
@@ -145,7 +142,7 @@ impl Entry {
         if !(1..=64).contains(&rule.name.len()) || !rule.name.chars().all(is_plain) {
             return Err(Problem::at("name", "expected 1 to 64 letters, digits, dots, hyphens or underscores"));
         }
-        if rule.name == DEFAULT || earlier.iter().any(|entry| entry.alone.name == rule.name) {
+        if rule.name == Policy::DEFAULT || earlier.iter().any(|entry| entry.alone.name == rule.name) {
             return Err(Problem::at("name", format!("`{}` is already a policy's name", rule.name)));
         }
         let known = Shape::root().child("policies").map(|list| list.entry().keys()).unwrap_or_default();
@@ -185,7 +182,7 @@ impl Policies {
     /// Compiles the policies of `config` over `top_level`, the policy settings at the top of the file.
     pub(super) fn new(config: &Config, top_level: &Tree, routes: &[&str]) -> Result<Self, Problem> {
         let base = layers::merge([&layers::tree_of(&Settings::default()), &preset::tree(config.preset)?, top_level])?;
-        let default = Arc::new(compile(DEFAULT, [&base], None, &[])?);
+        let default = Arc::new(compile(Policy::DEFAULT, [&base], None, &[])?);
         let mut entries = Vec::new();
         for (index, rule) in config.policies.iter().enumerate() {
             let entry = Entry::new(rule, &base, &default, routes, &entries);
@@ -200,7 +197,7 @@ impl Policies {
     }
 
     pub(super) fn names(&self) -> Vec<&str> {
-        std::iter::once(DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
+        std::iter::once(Policy::DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
     }
 
     pub(super) fn by_model(&self) -> impl Iterator<Item = &Policy> {

@@ -73,6 +73,11 @@ impl Finding {
         }
     }
 
+    /// Whether withheld replies or time may turn this into a halt before another step is made.
+    pub fn may_halt_early(&self) -> bool {
+        self.steps_left.is_some() && (self.rung >= Rung::Redirect || self.patience.is_some())
+    }
+
     /// This finding, on the rung `most` or below.
     #[must_use]
     pub fn capped(self, most: Rung) -> Self {

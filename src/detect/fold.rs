@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::history::{Count, Counts, Settings, States};
+use super::history::{Count, Settings, States};
 use super::progress::{NO_CALL, TurnMemory};
 use super::speaker::{Speaker, Speakers};
 use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
@@ -75,19 +75,16 @@ impl Detectors {
         if style == Style::Finished && speaker == Speaker::Human {
             self.restart();
         }
-        let mut counts = Counts::default();
-        let mut findings = self.states.observe(&step, settings, &mut counts);
         let never_halts = !step.calls.is_empty() && step.calls.iter().all(|call| call.limits.halt == Some(0));
-        if never_halts {
-            findings = findings.into_iter().map(|finding| finding.capped(Rung::Warn)).collect();
-        }
+        let (mut findings, counts) =
+            self.states.observe(&step, settings, if never_halts { Rung::Warn } else { Rung::Halt });
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.rung));
         match (style, speaker) {
             (Style::Calls, Speaker::Human) => self.restart(),
             (Style::Finished, Speaker::Machine | Speaker::Repeated | Speaker::Human) => self.end_turn(),
             _ => {}
         }
-        Observed { step: summary, findings, counts: counts.all }
+        Observed { step: summary, findings, counts }
     }
 
     /// Folds in user text that belongs to no step: the opening task, or what follows a halt message.

@@ -22,7 +22,7 @@ pub use contain::contain;
 pub use fold::{Awaiting, Fold, Opening, Rules, identity};
 pub use gate::{Gate, GatePlan, Hold, Passed, Prompt};
 pub use mark::{Mark, MarkKind};
-pub use replay::{Event, Replayed, replay};
+pub use replay::{Detail, Intervention, Replayed, TracedStep, replay};
 pub use resume::{Boundary, Folded};
 pub use rewrite::{Changes, Notes, Rewritten};
 pub use settings::{HaltForm, Mode, Policy, Settings};

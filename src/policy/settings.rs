@@ -180,6 +180,13 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The name of the policy for requests that match no other.
+    pub const DEFAULT: &str = "default";
+
+    pub fn is_default(&self) -> bool {
+        self.name == Self::DEFAULT
+    }
+
     /// Compiles `settings`. An error begins with the key at fault.
     /// A noise pattern that one of the `others` has is not compiled again.
     pub fn new(name: &str, settings: Settings, others: &[&Self]) -> Result<Self, String> {

@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::{Activity, Changes, Fold, Folded, Mark, MarkKind, Notes, Policy, Rules, Verdict, replay};
+use super::{Activity, Changes, Detail, Fold, Folded, Mark, MarkKind, Notes, Policy, Rules, Verdict, replay};
 use crate::detect::Rung;
-use crate::wire::{Api, Head, Request};
+use crate::wire::{Api, Head, Recorded, Request};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -103,7 +103,7 @@ proptest! {
         let policy = policy(json!({}));
         let pieces: Vec<_> = [user("Go.")].into_iter().chain(steps.iter().map(|n| ran(["make", "ls"][n / 4], "error"))).collect();
         let first = |wanted: Rung| (1..).zip(2..=pieces.len()).find(|(_, n)| rung(&fold(&pieces[..*n], &policy, &[]), &policy) >= Some(wanted));
-        let replayed = replay(&request(&body(&pieces), 0), &policy);
+        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts);
         prop_assert_eq!(replayed.first_warning, first(Rung::Warn).map(|(step, _)| step));
         prop_assert_eq!(replayed.halt, first(Rung::Halt).map(|(step, _)| step));
     }

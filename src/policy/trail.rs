@@ -1,5 +1,6 @@
 //! The latest steps of a conversation, for probation and for an incident's timeline.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -25,6 +26,10 @@ pub struct TrailStep {
     pub fingerprint: Fingerprint,
     /// The first tool called.
     pub tool: Option<Arc<str>>,
+    /// Whether the step was progress, if there is evidence.
+    pub progress: Option<bool>,
+    /// The name of the rule that said so.
+    pub reason: Option<Cow<'static, str>>,
     /// The rung reached after the step.
     pub rung: Option<Rung>,
 }

@@ -5,7 +5,7 @@ use std::fmt::Write as _;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Call, MARKER};
+use crate::conversation::{Call, MARKER, RawReply};
 use crate::detect::Rung;
 
 /// How every halt message begins, so that it is known when it comes back in a history.
@@ -151,6 +151,15 @@ pub fn quote_calls(calls: &[Call<'_>]) -> String {
         quoted.push(format!("and {} more", calls.len() - CALLS_QUOTED));
     }
     quoted.join(", ")
+}
+
+/// A reply's calls or, where it has none, the end of its text, which is where a written action stands.
+pub fn quote_reply(reply: &RawReply<'_>) -> String {
+    if !reply.calls.is_empty() {
+        return quote_calls(&reply.calls);
+    }
+    let is_content = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with("</");
+    excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT)
 }
 
 /// The start of a task.

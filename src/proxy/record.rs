@@ -8,7 +8,7 @@ use crate::detect::{Finding, Rung, Style};
 use crate::policy::{self, Activity, MarkKind, Opening, Verdict};
 use crate::store::{Checkpoint, CheckpointStatus};
 use crate::telemetry::{LoopEnd, Outcome, Report, Spent, TimelineStep, Write};
-use crate::wire::{ModelReply, Sequel, Usage};
+use crate::wire::{ModelReply, RecordedHalt, Sequel, Usage};
 
 /// Records the verdict that a request was given, or the recovery that it shows.
 pub fn verdict(case: &Case) {
@@ -46,6 +46,8 @@ fn file(case: &Case, finding: &Finding, since: StepNumber) -> bool {
         step: step.number,
         fingerprint: step.fingerprint,
         tool: step.tool.as_deref().map(str::to_owned),
+        progress: step.progress,
+        reason: step.reason.as_deref().map(str::to_owned),
         action: step.rung.max((step.number == fold.steps).then_some(finding.rung)),
     });
     let new = case.shared().store.report(Report {
@@ -167,6 +169,10 @@ fn checkpoint(case: &Case, conversation: Fingerprint, pending: Vec<Call<'static>
             Some(Rung::Redirect) => CheckpointStatus::Redirected,
             Some(Rung::Halt) => CheckpointStatus::Halted,
         },
+        halt: verdict.filter(|verdict| verdict.finding.rung == Rung::Halt).map(|verdict| RecordedHalt {
+            detector: Some(verdict.finding.detector.clone()),
+            reason: Some(verdict.finding.reason.clone()),
+        }),
         loop_since: verdict.map(|verdict| verdict.since),
     });
 }

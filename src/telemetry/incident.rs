@@ -60,6 +60,10 @@ pub struct TimelineStep {
     pub fingerprint: Fingerprint,
     /// The first tool that it called.
     pub tool: Option<String>,
+    /// Whether it was progress, if there is evidence.
+    pub progress: Option<bool>,
+    /// The name of the rule that said so. Incidents of the first release have none.
+    pub reason: Option<String>,
     /// The rung reached at this step.
     pub action: Option<Rung>,
 }
@@ -157,7 +161,10 @@ impl Incident {
             started_at: now,
             updated_at: now,
             events: vec![event],
-            steps: latest.iter().map(|step| TimelineStep { tool: step.tool.as_deref().map(name), ..*step }).collect(),
+            steps: latest
+                .iter()
+                .map(|step| TimelineStep { tool: step.tool.as_deref().map(name), ..step.clone() })
+                .collect(),
         }
     }
 
@@ -234,7 +241,14 @@ mod tests {
     #[test]
     fn long_names_and_timelines_are_cut() {
         let long = Some("€".repeat(1000));
-        let step = |step| TimelineStep { step, fingerprint: Fingerprint(0), tool: long.clone(), action: None };
+        let step = |step| TimelineStep {
+            step,
+            fingerprint: Fingerprint(0),
+            tool: long.clone(),
+            progress: None,
+            reason: None,
+            action: None,
+        };
         let timeline = (1..=100).map(step).collect();
         let report = Report { session: long.clone(), timeline, ..Report::sample(1, Rung::Warn, 100) };
         let incident = Incident::new(report, Timestamp(0));

@@ -25,7 +25,7 @@ mod transcript;
 pub use api::{Api, Envelope, Usage};
 pub use edit::refuses_thinking;
 pub use glimpse::{Glimpse, Model};
-pub use recorded::Recorded;
+pub use recorded::{Recorded, RecordedHalt};
 pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};

@@ -1,5 +1,7 @@
 //! Conversations that were saved to a file, where no path says which API they speak.
 
+use serde::{Deserialize, Serialize};
+
 use super::json::Json;
 use super::{Api, Head, Request, Unreadable};
 
@@ -19,25 +21,45 @@ pub enum NotRecorded {
     Unreadable(#[from] Unreadable),
 }
 
-/// A request body, any object with a history in it, or a bare history.
+/// A request body, any object with a history in it, a bare history, or a checkpoint.
 #[derive(Debug)]
 pub struct Recorded<'a> {
     /// The object's `id`, of any type.
     pub id: Option<Json<'a>>,
     pub request: Request<'a>,
+    /// The halt that followed, where the recording is a checkpoint that says so.
+    pub halt: Option<RecordedHalt>,
+}
+
+/// A halt, as a checkpoint records it. Those of the first release say only that there was one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RecordedHalt {
+    pub detector: Option<String>,
+    pub reason: Option<String>,
 }
 
 impl<'a> Recorded<'a> {
     /// Reads `value` in the API that its items show.
     pub fn read(value: Json<'a>) -> Result<Self, NotRecorded> {
         if value.is_array() {
-            return Ok(Self { id: None, request: Request::bare(guess(value, Api::Chat)?, value)? });
+            return Ok(Self { id: None, request: Request::bare(guess(value, Api::Chat)?, value)?, halt: None });
         }
+        if let [id, Some(status), Some(request), Some(_), halt] =
+            value.pick(["id", "status", "request", "saved_at", "halt"])
+        {
+            let read_halt = || halt.and_then(|halt| serde_json::from_str(halt.raw()).ok()).unwrap_or_default();
+            let halt = (status.as_str().as_deref() == Some("halted")).then(read_halt);
+            return Ok(Self { id, halt, ..Self::read_body(request)? });
+        }
+        Self::read_body(value)
+    }
+
+    fn read_body(value: Json<'a>) -> Result<Self, NotRecorded> {
         let Some((key, usual, history)) = find_history(value) else {
             return Err(if value.get("role").is_some() { NotRecorded::LoneMessage } else { NotRecorded::NoHistory });
         };
         let request = Head::read_until(key, guess(history, usual)?, "", value.raw().as_bytes())?.finish(0)?;
-        Ok(Self { id: value.get("id"), request })
+        Ok(Self { id: value.get("id"), request, halt: None })
     }
 
     /// Whether a list that begins with `first` holds conversations rather than messages.

@@ -1,5 +1,6 @@
 //! `loopfuse replay`: judges recorded conversations with the proxy's own code.
 
+mod explain;
 mod records;
 mod report;
 
@@ -20,8 +21,8 @@ use self::records::{Record, Records};
 use self::report::{Format, Name, Report, printable};
 use super::failure::Failure;
 use crate::config::{Flags, PolicyQuery, RouteQuery, Snapshot, Source};
-use crate::policy::{self, Replayed};
-use crate::wire::{Recorded, Request};
+use crate::policy::{self, Detail, Replayed};
+use crate::wire::Recorded;
 
 const STANDARD_INPUT: &str = "-";
 
@@ -34,7 +35,10 @@ pub struct Args {
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// JSON or JSON Lines of request bodies, objects with `messages`, or lists of messages; `-` is standard input
+    /// Show why each step did or did not count, and at a halt the setting that would have let the run go on
+    #[arg(long)]
+    explain: bool,
+    /// JSON or JSON Lines of request bodies, checkpoints or lists of messages; `-` is standard input
     #[arg(value_name = "FILE", default_value = STANDARD_INPUT)]
     files: Vec<PathBuf>,
 }
@@ -44,7 +48,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     let snapshot = Source::new(args.config, Flags::default()).load()?;
     let mut replay = Replay {
         snapshot: &snapshot,
-        report: Report::new(args.format),
+        report: Report::new(args.format, if args.explain { Detail::Explained } else { Detail::Verdicts }),
         progress: progress_bar(&args.files),
         out: io::stdout().lock(),
         errors: io::stderr(),
@@ -116,8 +120,9 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
 
     fn record(&mut self, place: &str, record: Record<'_>) -> io::Result<()> {
         match record.value.and_then(|value| Recorded::read(value).map_err(|error| error.to_string())) {
-            Ok(Recorded { id, request }) => {
-                let (name, replayed) = (id.map_or(Name::Place(place), Name::Id), judge(self.snapshot, &request));
+            Ok(recorded) => {
+                let name = recorded.id.map_or(Name::Place(place), Name::Id);
+                let replayed = judge(self.snapshot, &recorded, self.report.detail);
                 return self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed));
             }
             Err(problem) => self.complain(place, &problem),
@@ -137,14 +142,13 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
 }
 
 /// A recording has no path, headers or key, so only the API and the model can choose its route and policy.
-fn judge(snapshot: &Snapshot, request: &Request<'_>) -> Replayed {
+fn judge(snapshot: &Snapshot, recorded: &Recorded<'_>, detail: Detail) -> Replayed {
+    let request = &recorded.request;
     let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
     let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
     let route = routed.as_ref().map_or("", |routed| routed.name);
-    policy::replay(
-        request,
-        &snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None }),
-    )
+    let policy = snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
+    policy::replay(recorded, &policy, detail)
 }
 
 /// Drawn on standard error, and only if that is a terminal.

@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::explain;
 use crate::conversation::StepNumber;
-use crate::detect::Rung;
-use crate::policy::{Event, Replayed};
+use crate::detect::{Finding, Rung};
+use crate::policy::{Detail, Intervention, Replayed};
 use crate::wire::json::{Json, quote};
 
 /// A common rule of thumb for English and code.
@@ -37,6 +38,7 @@ pub enum Name<'a> {
 #[derive(Default)]
 pub struct Report {
     format: Format,
+    pub detail: Detail,
     conversations: usize,
     warned: usize,
     halted: usize,
@@ -46,8 +48,8 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(format: Format) -> Self {
-        Self { format, ..Self::default() }
+    pub fn new(format: Format, detail: Detail) -> Self {
+        Self { format, detail, ..Self::default() }
     }
 
     pub fn add(&mut self, out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
@@ -59,9 +61,9 @@ impl Report {
         self.steps_saved += steps_saved;
         self.bytes_saved += bytes_saved;
         match self.format {
-            Format::Json => write_json(out, name, replayed),
-            Format::Text if replayed.events.is_empty() => Ok(()),
-            Format::Text => write_text(out, name, replayed),
+            Format::Json => write_json(out, name, replayed, self.detail),
+            Format::Text if replayed.interventions.is_empty() && self.detail == Detail::Verdicts => Ok(()),
+            Format::Text => write_text(out, name, replayed, self.detail),
         }
     }
 
@@ -89,7 +91,7 @@ fn savings(replayed: &Replayed) -> (usize, usize) {
     (after_halt.len(), after_halt.iter().sum())
 }
 
-fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
+fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail: Detail) -> io::Result<()> {
     #[derive(Serialize)]
     struct Line<'a> {
         id: Box<RawValue>,
@@ -97,6 +99,19 @@ fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::
         first_warning: Option<StepNumber>,
         halt: Option<StepNumber>,
         events: Vec<LineEvent<'a>>,
+        #[serde(flatten)]
+        explanation: Option<Explanation<'a>>,
+    }
+    #[derive(Serialize)]
+    struct Explanation<'a> {
+        trace: Vec<LineStep>,
+        suggestion: Option<&'a str>,
+    }
+    #[derive(Serialize)]
+    struct LineStep {
+        step: StepNumber,
+        progress: Option<bool>,
+        reason: &'static str,
     }
     #[derive(Serialize)]
     struct LineEvent<'a> {
@@ -109,27 +124,46 @@ fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::
         Name::Id(id) => id.as_str().map_or_else(|| one_line(id), |text| quote(&text)),
         Name::Place(place) => quote(place),
     })?;
-    let Replayed { steps, first_warning, halt, ref events, .. } = *replayed;
-    let events = events
-        .iter()
-        .map(|event| LineEvent {
-            step: event.step,
-            detector: &event.detector,
-            action: event.rung,
-            reason: &event.reason,
-        })
-        .collect();
-    writeln!(out, "{}", serde_json::to_string(&Line { id, steps, first_warning, halt, events })?)
+    let Replayed { steps, first_warning, halt, .. } = *replayed;
+    let events = replayed.interventions.iter().map(|Intervention { step, finding, .. }| LineEvent {
+        step: *step,
+        detector: &finding.detector,
+        action: finding.rung,
+        reason: &finding.reason,
+    });
+    let trace = replayed.trace.iter().map(|traced| LineStep {
+        step: traced.step,
+        progress: traced.rule.progress.verdict(),
+        reason: traced.rule.name,
+    });
+    let explanation = Explanation { trace: trace.collect(), suggestion: replayed.suggestion.as_deref() };
+    let explanation = (detail == Detail::Explained).then_some(explanation);
+    let line = Line { id, steps, first_warning, halt, events: events.collect(), explanation };
+    writeln!(out, "{}", serde_json::to_string(&line)?)
 }
 
-fn write_text(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
+fn write_text(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail: Detail) -> io::Result<()> {
     let name = match name {
         Name::Id(id) => id.as_str().unwrap_or_else(|| one_line(id).into()),
         Name::Place(place) => Cow::Borrowed(place),
     };
     writeln!(out, "{} ({})", printable(&name), count(replayed.steps as usize, "step"))?;
-    for incident in replayed.events.chunk_by(|one, next| one.since == next.since) {
+    if detail == Detail::Explained {
+        explain::write(out, replayed)?;
+        return writeln!(out);
+    }
+    for incident in replayed.interventions.chunk_by(|one, next| one.since == next.since) {
         write_incident(out, incident)?;
+    }
+    if replayed
+        .interventions
+        .last()
+        .is_some_and(|last| last.step == replayed.steps && last.finding.rung == Rung::Redirect)
+    {
+        writeln!(
+            out,
+            "  It ends here. Live, replies that repeat the loop are withheld from now on, and bring the halt."
+        )?;
     }
     if replayed.halt.is_some() {
         let (steps, bytes) = savings(replayed);
@@ -138,11 +172,11 @@ fn write_text(out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::
     writeln!(out)
 }
 
-fn write_incident(out: &mut impl Write, events: &[Event]) -> io::Result<()> {
+fn write_incident(out: &mut impl Write, events: &[Intervention]) -> io::Result<()> {
     let Some(last) = events.last() else { return Ok(()) };
     let calls = format!("  A loop from step {}. {}", last.since, printable(&last.calls));
     writeln!(out, "{}", calls.trim_end())?;
-    for Event { step, detector, rung, reason, .. } in events {
+    for Intervention { step, finding: Finding { detector, rung, reason, .. }, .. } in events {
         writeln!(out, "    {:<8} after step {step} ({detector}): {}", rung.as_str(), printable(reason))?;
     }
     Ok(())

@@ -21,8 +21,12 @@ fn named(id: impl Into<Value>) -> Value {
 
 /// Standard output and standard error.
 fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, String) {
+    report(config, Report::new(format, Detail::Verdicts), input)
+}
+
+fn report(config: &str, report: Report, input: impl AsRef<[u8]>) -> (String, String) {
     let snapshot = Snapshot::from_toml(config).unwrap();
-    let (report, progress) = (Report::new(format), ProgressBar::hidden());
+    let progress = ProgressBar::hidden();
     let mut replay = Replay { snapshot: &snapshot, report, progress, out: vec![], errors: vec![], all_read: true };
     replay.input("f", input.as_ref()).unwrap();
     replay.report.finish(&mut replay.out).unwrap();
@@ -157,4 +161,72 @@ fn a_policy_that_matches_the_model_applies() {
 fn text_shows_each_incident_and_the_total() {
     let input = format!("{}\n{}\n{}", json!({"id": "run\u{1b}[2J", "messages": stuck(20)}), stuck(4), stuck(2));
     insta::assert_snapshot!(replay("", Format::Text, input).0);
+}
+
+fn explained(config: &str, input: &Value) -> Value {
+    report(config, Report::new(Format::Json, Detail::Explained), input.to_string()).0.parse().unwrap()
+}
+
+/// A conversation of shell commands and their results, which ends with an answer.
+fn commands(steps: impl Iterator<Item = (String, &'static str)>) -> Value {
+    let step = |(command, result): (String, &str)| {
+        let function = json!({"name": "bash", "arguments": json!({"command": command}).to_string()});
+        [
+            json!({"role": "assistant", "tool_calls": [{"function": function}]}),
+            json!({"role": "tool", "content": result}),
+        ]
+    };
+    let (task, answer) = (json!({"role": "user", "content": "Go."}), json!({"role": "assistant", "content": "Done."}));
+    std::iter::once(task).chain(steps.flat_map(step)).chain([answer]).collect()
+}
+
+#[test]
+fn explanation_shows_each_step_with_its_reason_and_counts() {
+    insta::assert_snapshot!(report("", Report::new(Format::Text, Detail::Explained), stuck(9).to_string()).0);
+}
+
+#[test]
+fn trace_has_an_entry_for_every_step() {
+    let line = explained("", &commands(std::iter::repeat_n(("make".to_owned(), "Error 2"), 2)));
+    let expected = json!([
+        {"step": 1, "progress": true, "reason": "new_output"},
+        {"step": 2, "progress": false, "reason": "same_result"},
+        {"step": 3, "progress": null, "reason": "no_call"},
+    ]);
+    assert_eq!((&line["trace"], &line["suggestion"]), (&expected, &Value::Null));
+}
+
+#[test]
+fn pasted_suggestion_lets_the_run_go_on() {
+    let cycle = commands((0..30).map(|step| (format!("./{}", ["a", "b", "c"][step % 3]), "Error: no")));
+    let polls = commands((0..70).map(|_| ("sleep 5; ls".to_owned(), "part.tmp")));
+    let cases = [
+        ("", stuck(20), "[tools.\"fetch\"]\nhalt = 24\n"),
+        ("", stuck(8), "[tools.\"fetch\"]\nhalt = 16\n"),
+        ("", polls, "[detectors.poll]\nhalt = 74\n"),
+        ("", cycle, "[detectors.cycle]\nhalt_after = 27\n[detectors.no_progress]\nhalt = 33\n"),
+        ("[[policies]]\nname = 'all'\n", stuck(20), "[policies.tools.\"fetch\"]\nhalt = 24\n"),
+    ];
+    for (config, run, start) in cases {
+        let suggestion = explained(config, &run)["suggestion"].as_str().unwrap().to_owned();
+        assert!(suggestion.starts_with(start), "{suggestion}");
+        let events = explained(&format!("{config}{suggestion}"), &run)["events"].take();
+        assert!(events.as_array().unwrap().iter().all(|event| event["action"] == "warn"), "{events}");
+    }
+    assert_eq!(explained("budget.steps = 2", &stuck(2))["suggestion"], "[budget]\nsteps = 4\n");
+}
+
+#[test]
+fn checkpoint_shows_its_halt_unless_the_settings_now_allow_the_run() {
+    let checkpoint = |steps, halt: Value| json!({"id": "c", "status": "halted", "saved_at": "", "halt": halt, "request": {"messages": stuck(steps)}});
+    let of_first_release = checkpoint(5, Value::Null);
+    let line = explained("", &of_first_release);
+    assert_eq!((&line["id"], &line["halt"]), (&json!("c"), &json!(5)));
+    assert_eq!(explained(line["suggestion"].as_str().unwrap(), &of_first_release)["halt"], Value::Null);
+
+    let by_budget = explained("", &checkpoint(2, json!({"detector": "budget", "reason": "It is used up."})));
+    assert_eq!(
+        by_budget["events"],
+        json!([{"step": 2, "detector": "budget", "action": "halt", "reason": "It is used up."}])
+    );
 }

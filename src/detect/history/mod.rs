@@ -16,9 +16,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::recurrence::{Recurrence, Sighting};
-pub use self::thresholds::{Count, Counts};
-use super::Finding;
+pub use self::thresholds::Count;
+use self::thresholds::Counts;
 use super::step::Step;
+use super::{Finding, Rung};
 
 /// A detector's state. Its settings have the fields `enabled` and `max_rung`.
 trait Detector: Default {
@@ -34,6 +35,11 @@ trait Detector: Default {
     fn end_turn(&mut self) {
         *self = Self::default();
     }
+}
+
+/// Whether the findings of the detector `name` follow from one request's history.
+pub fn reads_history(name: &str) -> bool {
+    name != recurrence::NAME && NAMES.contains(&name)
 }
 
 macro_rules! detectors {
@@ -67,14 +73,15 @@ macro_rules! detectors {
         }
 
         impl States {
-            pub fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Vec<Finding> {
-                let mut findings = Vec::new();
+            /// The findings at `step`, none above `max_rung`, and the counts behind them.
+            pub fn observe(&mut self, step: &Step, settings: &Settings, max_rung: Rung) -> (Vec<Finding>, Vec<Count>) {
+                let (mut findings, mut counts) = (Vec::new(), Counts { detector: "", max_rung, all: Vec::new() });
                 $(if settings.$name.enabled {
-                    counts.detector = stringify!($name);
-                    let finding = self.$name.observe(step, &settings.$name, counts);
-                    findings.extend(finding.map(|finding| finding.capped(settings.$name.max_rung)));
+                    (counts.detector, counts.max_rung) = (stringify!($name), max_rung.min(settings.$name.max_rung));
+                    let finding = self.$name.observe(step, &settings.$name, &mut counts);
+                    findings.extend(finding.map(|finding| finding.capped(counts.max_rung)));
                 })*
-                findings
+                (findings, counts.all)
             }
 
             pub fn end_turn(&mut self) {

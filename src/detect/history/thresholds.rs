@@ -29,10 +29,11 @@ pub struct Count {
 }
 
 /// The counts at one step. Each passes through here, so that a verdict can be explained.
-#[derive(Default)]
 pub struct Counts {
     /// The detector that is counting.
     pub(super) detector: &'static str,
+    /// The highest rung that it may reach at this step.
+    pub(super) max_rung: Rung,
     pub all: Vec<Count>,
 }
 
@@ -71,7 +72,15 @@ impl Thresholds {
 
     /// The lowest value of the setting with which `count` draws no more than a warning.
     pub fn setting_to_allow(self, count: u32) -> u32 {
-        let halt = count.saturating_add(REDIRECT_LEAD + 1);
+        self.setting_for(count.saturating_add(REDIRECT_LEAD + 1))
+    }
+
+    /// The value of the setting with which the halt comes twice as late.
+    pub fn doubled_setting(self) -> u32 {
+        self.setting_for(self.halt.saturating_mul(2))
+    }
+
+    fn setting_for(self, halt: u32) -> u32 {
         if self.setting == HALT_AFTER { halt.saturating_sub(self.warn) } else { halt }
     }
 
@@ -106,6 +115,7 @@ impl Counts {
             steps_left: thresholds.steps_left(streak.count),
             ..Finding::new(self.detector, rung, streak.since, reason())
         });
+        let thresholds = if self.max_rung == Rung::Halt { thresholds } else { thresholds.only_warning() };
         // One of a kind is no repetition, and healthy steps should cost no allocation.
         if streak.count > 1 || finding.is_some() {
             self.all.push(Count { detector: self.detector, value: streak.count, thresholds, tool });

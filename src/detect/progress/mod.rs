@@ -11,7 +11,7 @@ mod seen;
 mod tuning;
 
 pub use memory::TurnMemory;
-pub use rules::{NO_CALL, Rule};
+pub use rules::{NO_CALL, NO_RESULT, Rule};
 #[cfg(test)]
 pub use rules::{RULES, SWITCHED_OFF};
 pub use tuning::FEW_WORDS;
@@ -35,6 +35,11 @@ impl Progress {
     /// Whether this is progress. `None` means that there is no evidence.
     pub fn verdict(self) -> Option<bool> {
         (self != Self::Unknown).then_some(self.is_made())
+    }
+
+    /// The same, as a word.
+    pub fn as_str(self) -> &'static str {
+        self.verdict().map_or("unknown", |is_made| if is_made { "yes" } else { "no" })
     }
 
     pub fn is_made(self) -> bool {

@@ -25,6 +25,14 @@ pub const NO_CALL: Rule = Rule {
     holds: |_| false,
 };
 
+/// The first rule. It is also the reason for a call that a recording ends with.
+pub const NO_RESULT: Rule = Rule {
+    name: "no_result",
+    sentence: "The result is missing, or the client has removed it.",
+    progress: Progress::Unknown,
+    holds: |call| call.outcome.status == Status::Unknown,
+};
+
 /// The last rule, which always holds.
 const NEW_ACTION: Rule = Rule {
     name: "new_action",
@@ -34,12 +42,7 @@ const NEW_ACTION: Rule = Rule {
 };
 
 pub const RULES: &[Rule] = &[
-    Rule {
-        name: "no_result",
-        sentence: "The result is missing, or the client has removed it.",
-        progress: Progress::Unknown,
-        holds: |call| call.outcome.status == Status::Unknown,
-    },
+    NO_RESULT,
     Rule {
         name: "new_text",
         sentence: "The call only hands over, and the long text beside it is new.",

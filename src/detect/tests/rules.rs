@@ -95,7 +95,7 @@ fn without_its_rule_each_example_is_judged_otherwise() {
 fn the_table_in_the_docs_is_current() {
     let mut table = "| Reason | Progress | When |\n|---|---|---|\n".to_owned();
     for rule in RULES.iter().chain([&NO_CALL]) {
-        let progress = rule.progress.verdict().map_or("unknown", |made| if made { "yes" } else { "no" });
+        let progress = rule.progress.as_str();
         writeln!(table, "| `{}` | {progress} | {} |", rule.name, rule.sentence).unwrap();
     }
     let docs = include_str!("../../../docs/detectors.md");

@@ -14,7 +14,7 @@ use super::trail::{Trail, TrailStep};
 use super::wording::{self, Facts, HALT_PREFIX};
 use super::{Mark, MarkKind, Policy};
 use crate::conversation::{Fingerprint, MARKER, RawReply, Reply, Returned, StepNumber};
-use crate::detect::{Detectors, Finding, Rung, Speaker, Style};
+use crate::detect::{Count, Detectors, Finding, Rule, Rung, Speaker, Style};
 
 /// The most notes and notice items tracked in one history. Later loops get no note, but are still halted.
 const MAX_CHANGES: usize = 256;
@@ -133,15 +133,18 @@ impl Fold {
     }
 
     /// Takes in one step. A `last` reply with nothing after it is a prefill or a paused turn, and no step yet.
-    pub fn push(&mut self, mut step: RawStep<'_>, last: bool, rules: Rules<'_>) {
+    pub fn push(&mut self, mut step: RawStep<'_>, last: bool, rules: Rules<'_>) -> Option<(&'static Rule, Vec<Count>)> {
         let room = MAX_CHANGES.saturating_sub(self.own_items.len());
         self.own_items.extend(step.own.drain(..).take(room));
         self.side_call = step.returned.user.last().is_some_and(|text| rules.policy.knowledge.is_side_call(text));
         self.read_to = step.end;
         let held = self.pending.take();
         let reply = match &mut step.reply {
-            Some(reply) if self.is_halt_message(reply) => return self.halt_came_back(&step.returned, rules.policy),
-            Some(_) if last && step.anchor.is_none() => return,
+            Some(reply) if self.is_halt_message(reply) => {
+                self.halt_came_back(&step.returned, rules.policy);
+                return None;
+            }
+            Some(_) if last && step.anchor.is_none() => return None,
             Some(reply) => {
                 strip_notices(&mut reply.text);
                 Some(Pending::new(reply, rules.policy))
@@ -149,11 +152,12 @@ impl Fold {
             None => held,
         };
         match reply {
-            Some(reply) => self.step(&reply, &step, rules),
+            Some(reply) => return Some(self.step(&reply, &step, rules)),
             // A history that the provider holds brings the results of a script's calls, which are no evidence.
             None if self.steps > 0 => {}
             None => self.open(&step.returned, rules.policy),
         }
+        None
     }
 
     fn open(&mut self, returned: &Returned<'_>, policy: &Policy) {
@@ -164,7 +168,7 @@ impl Fold {
         self.detectors.user_turn(returned, &policy.knowledge);
     }
 
-    fn step(&mut self, reply: &Pending, raw: &RawStep<'_>, rules: Rules<'_>) {
+    fn step(&mut self, reply: &Pending, raw: &RawStep<'_>, rules: Rules<'_>) -> (&'static Rule, Vec<Count>) {
         let Rules { policy, marks } = rules;
         self.steps += 1;
         if self.steps == 1 {
@@ -189,10 +193,13 @@ impl Fold {
             number: self.steps,
             fingerprint: summary.fingerprint,
             tool: summary.tool.map(|name| self.trail.shared_name(wording::tool_name(&name))),
+            progress: summary.rule.progress.verdict(),
+            reason: Some(summary.rule.name.into()),
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
         marks.for_each(|kind| self.apply(kind));
         self.take_turn(summary.speaker, &raw.returned, policy);
+        (summary.rule, observed.counts)
     }
 
     fn note_finding(&mut self, raw: &RawStep<'_>, policy: &Policy) {

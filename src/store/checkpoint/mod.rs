@@ -22,7 +22,7 @@ use self::writer::{Job, Writer};
 use crate::config;
 use crate::conversation::{Call, Fingerprint, StepNumber};
 use crate::telemetry::{Metrics, Timestamp, Write, clip_name};
-use crate::wire::Api;
+use crate::wire::{Api, RecordedHalt};
 
 /// The memory for checkpoints that wait to be written. One that does not fit is dropped and counted.
 const QUEUE_BYTES: usize = 64 << 20;
@@ -48,6 +48,8 @@ pub struct Checkpoint {
     pub pending: Vec<Call<'static>>,
     /// What the ladder made of the request.
     pub status: CheckpointStatus,
+    /// Why it was halted, if it was.
+    pub halt: Option<RecordedHalt>,
     /// The first step of the loop that the conversation is in.
     pub loop_since: Option<StepNumber>,
 }
@@ -85,6 +87,7 @@ pub struct Summary {
     pub path: String,
     pub step: StepNumber,
     pub status: CheckpointStatus,
+    pub halt: Option<RecordedHalt>,
     pub loop_since: Option<StepNumber>,
     pub saved_at: Timestamp,
     pub pending_calls: Vec<PendingCall>,
@@ -99,7 +102,7 @@ pub struct PendingCall {
 
 impl Summary {
     fn new(checkpoint: Checkpoint, saved_at: Timestamp) -> Self {
-        let Checkpoint { session, api, step, target, pending, status, loop_since, .. } = checkpoint;
+        let Checkpoint { session, api, step, target, pending, status, halt, loop_since, .. } = checkpoint;
         let owned = |Call { id, name, arguments }: Call| PendingCall {
             id: id.into_owned(),
             name: name.into_owned(),
@@ -107,7 +110,7 @@ impl Summary {
         };
         let session = session.as_deref().map(|name| clip_name(name).to_owned());
         let pending_calls = pending.into_iter().map(owned).collect();
-        Self { session, api, path: target, step, status, loop_since, saved_at, pending_calls }
+        Self { session, api, path: target, step, status, halt, loop_since, saved_at, pending_calls }
     }
 }
 

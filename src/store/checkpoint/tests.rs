@@ -23,6 +23,7 @@ fn checkpoint(step: StepNumber, request: impl Into<Bytes>) -> Checkpoint {
         target: "/v1/messages".into(),
         pending: Vec::new(),
         status: CheckpointStatus::Running,
+        halt: None,
         loop_since: None,
     }
 }

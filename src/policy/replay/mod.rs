@@ -1,0 +1,122 @@
+//! Judges a recorded conversation after each of its steps, as the proxy would have.
+
+mod suggestion;
+
+use super::fold::{Fold, Rules};
+use super::steps::Steps;
+use super::verdict::Verdict;
+use super::{Policy, wording};
+use crate::conversation::StepNumber;
+use crate::detect::{Count, Finding, NO_CALL, NO_RESULT, Rule, Rung};
+use crate::wire::{Recorded, RecordedHalt};
+
+/// How much of a replay is kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    Verdicts,
+    /// Also the reason for each step, and a suggestion at a halt.
+    Explained,
+}
+
+/// What would have happened to a conversation.
+#[derive(Clone, Debug, Default)]
+pub struct Replayed {
+    /// How many replies the model gave.
+    pub steps: StepNumber,
+    /// The number of steps seen at the first intervention.
+    pub first_warning: Option<StepNumber>,
+    /// The number of steps seen at the halt.
+    pub halt: Option<StepNumber>,
+    /// Each loop's first arrival at each rung, up to the halt.
+    pub interventions: Vec<Intervention>,
+    /// For each step, the bytes of history that its request carried.
+    pub step_ends: Vec<usize>,
+    /// Every step, if they are to be explained.
+    pub trace: Vec<TracedStep>,
+    /// The TOML that would have let a halted run go on, if it is to be explained.
+    pub suggestion: Option<String>,
+}
+
+/// A loop's arrival at a rung.
+#[derive(Clone, Debug)]
+pub struct Intervention {
+    /// The number of steps seen.
+    pub step: StepNumber,
+    pub finding: Finding,
+    /// The loop's first step.
+    pub since: StepNumber,
+    /// The step's calls, shortened.
+    pub calls: String,
+}
+
+/// Why a step did or did not count.
+#[derive(Clone, Debug)]
+pub struct TracedStep {
+    pub step: StepNumber,
+    /// Its calls or, where it has none, its text; shortened.
+    pub action: String,
+    pub rule: &'static Rule,
+    pub counts: Vec<Count>,
+}
+
+/// Replays a recording. Rules that need a clock or a live reply take no part, unless a checkpoint says that one halted.
+pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail) -> Replayed {
+    let (mut replayed, mut fold, mut sent) = (Replayed::default(), Fold::default(), 0);
+    let mut steps = Steps::new(&recorded.request, 0);
+    let mut latest = None;
+    while let Some(step) = steps.next() {
+        let is_reply = step.reply.is_some();
+        if is_reply {
+            latest.clone_from(&step.reply);
+            replayed.steps += 1;
+            replayed.step_ends.push(sent);
+        }
+        sent = step.end;
+        let is_unanswered = steps.is_done() && step.anchor.is_none();
+        let observed = fold.push(step, steps.is_done(), Rules { policy, marks: &[] });
+        let Some(reply) = latest.as_ref() else { continue };
+        if is_reply && detail == Detail::Explained {
+            let unjudged = if reply.calls.is_empty() { &NO_CALL } else { &NO_RESULT };
+            let (rule, counts) = observed.unwrap_or((unjudged, Vec::new()));
+            replayed.trace.push(TracedStep { step: replayed.steps, action: wording::quote_reply(reply), rule, counts });
+        }
+        if !is_unanswered && let Some(verdict) = Verdict::of(&fold, policy) {
+            replayed.add(verdict, || wording::quote_calls(&reply.calls));
+        }
+    }
+    if let Some(verdict) = recorded.halt.as_ref().and_then(|halt| halt_of_checkpoint(halt, &fold, policy)) {
+        replayed.add(verdict, || latest.map(|reply| wording::quote_calls(&reply.calls)).unwrap_or_default());
+    }
+    if replayed.halt.is_some() && detail == Detail::Explained {
+        replayed.suggestion = suggestion::to_go_on(&replayed.trace, policy);
+    }
+    replayed
+}
+
+/// The halt that a checkpoint ends with, which withheld replies, time or an order brought about. A detector's halt is
+/// void if `policy` no longer comes near it.
+fn halt_of_checkpoint(halt: &RecordedHalt, fold: &Fold, policy: &Policy) -> Option<Verdict> {
+    let reason = halt.reason.as_deref();
+    if let Some(detector) = halt.detector.as_deref().filter(|detector| !crate::detect::reads_history(detector)) {
+        let reason = reason.unwrap_or_default().to_owned();
+        return Some(Verdict::on(Finding::new(detector, Rung::Halt, fold.steps, reason)));
+    }
+    let verdict = Verdict::of(fold, policy).filter(|verdict| verdict.finding.may_halt_early())?;
+    let reason = reason.map_or_else(|| format!("{} The model tried it again.", verdict.finding.reason), str::to_owned);
+    Some(verdict.halted(reason))
+}
+
+impl Replayed {
+    /// Takes in the verdict after the latest step. Nothing follows a halt.
+    fn add(&mut self, Verdict { finding, since, .. }: Verdict, calls: impl FnOnce() -> String) {
+        if self.halt.is_some() {
+            return;
+        }
+        self.first_warning.get_or_insert(self.steps);
+        self.halt = (finding.rung == Rung::Halt).then_some(self.steps);
+        if self.interventions.last().is_none_or(|last| last.since != since || last.finding.rung < finding.rung) {
+            self.interventions.push(Intervention { step: self.steps, finding, since, calls: calls() });
+        }
+    }
+}
