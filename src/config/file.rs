@@ -64,7 +64,7 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
 }
 
 /// UTF-8, or UTF-16 with a byte order mark as Windows PowerShell writes it, with line ends made plain.
-fn decode(bytes: &[u8]) -> Result<String, String> {
+pub fn decode(bytes: &[u8]) -> Result<String, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
         return Err("the file is not UTF-8 text; save it as UTF-8".to_owned());

@@ -9,7 +9,7 @@ use super::profile::{Tool, bare_name, name_words};
 use super::shell::Command;
 use super::token::{Class, Tokens, mix};
 use super::words::Words;
-use super::{Fingerprint, Kind, Knowledge};
+use super::{Call, Fingerprint, Kind, Knowledge};
 
 /// Longer tool names are cut, since they are kept and shown.
 const NAME_BYTES: usize = 96;
@@ -101,6 +101,13 @@ impl Action {
             searches: command.searches,
             own_words: shape.words,
         }
+    }
+}
+
+impl Call<'_> {
+    /// The tool and all the arguments, however they are spelt. Unlike [`Action::call`], no setting affects it.
+    pub fn content(&self) -> Fingerprint {
+        Fingerprint::of(&*self.name).then(canonical(&parse(&self.arguments)))
     }
 }
 

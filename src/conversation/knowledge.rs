@@ -128,6 +128,11 @@ impl Knowledge {
         messages::matches(&self.messages.side_call, text)
     }
 
+    /// Whether user-role text stands for an earlier history, which was compacted.
+    pub fn is_continuation(&self, text: &str) -> bool {
+        messages::matches(&self.messages.continuation, messages::after_elements(&self.messages.machine, text))
+    }
+
     /// One sentence of advice for a model that loops on `tool`.
     pub fn suggestion(&self, tool: &str) -> &str {
         self.tools.find(tool).get(|profile| profile.suggestion.as_deref()).unwrap_or(&self.built_in.suggestion)

@@ -17,6 +17,8 @@ pub struct MessagePatterns {
     pub observation: Vec<String>,
     /// Requests for a summary or a title, which are never answered with halt text.
     pub side_call: Vec<String>,
+    /// The text with which a compacted history opens, in place of the steps that were taken out.
+    pub continuation: Vec<String>,
 }
 
 impl MessagePatterns {
@@ -33,6 +35,7 @@ impl MessagePatterns {
             machine: join("machine", &self.machine, &own.machine)?,
             observation: join("observation", &self.observation, &own.observation)?,
             side_call: join("side_call", &self.side_call, &own.side_call)?,
+            continuation: join("continuation", &self.continuation, &own.continuation)?,
         })
     }
 }

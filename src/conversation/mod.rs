@@ -3,6 +3,7 @@
 mod action;
 mod content;
 mod fingerprint;
+mod ids;
 mod knowledge;
 mod messages;
 mod noise;
@@ -24,6 +25,7 @@ mod written;
 pub use action::{Action, Effect};
 pub use content::Sketch;
 pub use fingerprint::Fingerprint;
+pub use ids::{ConversationId, Position, Scope};
 pub use knowledge::Knowledge;
 pub use messages::MessagePatterns;
 pub use noise::NoiseSettings;

@@ -63,7 +63,9 @@ impl Detectors {
         }
         let speaker = match style {
             Style::TextAction => Speaker::Nobody,
-            Style::Calls | Style::Finished => self.speakers.identify(returned, style == Style::Calls, knowledge),
+            Style::Calls | Style::Finished => {
+                self.speakers.identify(number, returned, style == Style::Calls, knowledge)
+            }
         };
         let summary = summarise(reply, &calls, style, speaker);
         if self.latest.0 != summary.fingerprint {
@@ -81,15 +83,15 @@ impl Detectors {
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.rung));
         match (style, speaker) {
             (Style::Calls, Speaker::Human) => self.restart(),
-            (Style::Finished, Speaker::Machine | Speaker::Repeated | Speaker::Human) => self.end_turn(),
+            (Style::Finished, Speaker::Machine | Speaker::Repeated { .. } | Speaker::Human) => self.end_turn(),
             _ => {}
         }
         Observed { step: summary, findings, counts }
     }
 
-    /// Folds in user text that belongs to no step: the opening task, or what follows a halt message.
-    pub fn user_turn(&mut self, returned: &Returned, knowledge: &Knowledge) -> Speaker {
-        let speaker = self.speakers.identify(returned, false, knowledge);
+    /// Folds in user text that comes after `step` and is no part of it: the opening task, or what follows a halt message.
+    pub fn user_turn(&mut self, step: StepNumber, returned: &Returned, knowledge: &Knowledge) -> Speaker {
+        let speaker = self.speakers.identify(step, returned, false, knowledge);
         if speaker == Speaker::Human {
             self.restart();
         }

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Knowledge, Returned};
+use crate::conversation::{Knowledge, Returned, Sketch, StepNumber};
 
-/// So many distinct user messages are remembered.
+/// So many distinct user messages are remembered. An older one passes for a human's again, which errs towards silence.
 const MOST_MESSAGES: usize = 16;
 
 /// Who wrote the user text that follows a step.
@@ -15,35 +15,63 @@ pub enum Speaker {
     Nobody,
     /// The client, by a known pattern.
     Machine,
-    /// Unknown, but it was said before, so it is part of any repetition.
-    Repeated,
+    /// Unknown, but it was last said after this step, so it is part of any repetition since.
+    Repeated {
+        last_said: StepNumber,
+    },
     Human,
 }
 
 /// The recent user messages.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Speakers {
-    /// Each message's hash with its figures and without, from the oldest.
-    said: Vec<(u64, u64)>,
+    /// From the oldest.
+    said: Vec<Message>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Message {
+    with_figures: u64,
+    without_figures: u64,
+    /// The step that it last followed.
+    #[serde(default)]
+    step: StepNumber,
 }
 
 impl Speakers {
-    /// Who wrote the user text in `returned`. Text `beside_results` that differs only in figures is a status line.
-    pub fn identify(&mut self, returned: &Returned, beside_results: bool, knowledge: &Knowledge) -> Speaker {
-        let media = returned.media.filter(|_| !beside_results);
-        let parts: Vec<_> = returned.user.iter().filter_map(|text| knowledge.human_part(text)).collect();
-        if parts.is_empty() && media.is_none() {
-            return if returned.user.is_empty() { Speaker::Nobody } else { Speaker::Machine };
+    /// Who wrote the user text in `returned`, after `step`. Each message is judged alone, so that one which is sent
+    /// twice is not new as a pair. Text `beside_results` that differs only in figures is a status line.
+    pub fn identify(
+        &mut self,
+        step: StepNumber,
+        returned: &Returned,
+        beside_results: bool,
+        knowledge: &Knowledge,
+    ) -> Speaker {
+        let texts = returned.user.iter().filter_map(|text| knowledge.human_part(text));
+        let media = if beside_results { None } else { returned.media };
+        let messages = texts
+            .map(|text| knowledge.content(text, None))
+            .chain(media.map(|media| knowledge.content("", Some(media))));
+        // `None` is the least, so one new message makes a human's turn.
+        match messages.map(|message| self.remember(step, &message.sketch, beside_results)).min() {
+            Some(None) => Speaker::Human,
+            Some(Some(last_said)) => Speaker::Repeated { last_said },
+            None if returned.user.is_empty() => Speaker::Nobody,
+            None => Speaker::Machine,
         }
-        let sketch = knowledge.content(&parts.join("\n"), media).sketch;
-        let same = |&(masked, wording): &(u64, u64)| {
-            masked == sketch.masked.0 || (beside_results && wording == sketch.wording)
+    }
+
+    /// Gives the step after which the message was last said, if it was.
+    fn remember(&mut self, step: StepNumber, message: &Sketch, ignore_figures: bool) -> Option<StepNumber> {
+        let is_same = |said: &Message| {
+            said.with_figures == message.masked.0 || (ignore_figures && said.without_figures == message.wording)
         };
-        let earlier = self.said.iter().position(same);
-        if let Some(index) = earlier.or((self.said.len() >= MOST_MESSAGES).then_some(0)) {
-            self.said.remove(index);
+        let earlier = self.said.iter().position(is_same).map(|index| self.said.remove(index));
+        if self.said.len() >= MOST_MESSAGES {
+            self.said.remove(0);
         }
-        self.said.push((sketch.masked.0, sketch.wording));
-        if earlier.is_some() { Speaker::Repeated } else { Speaker::Human }
+        self.said.push(Message { with_figures: message.masked.0, without_figures: message.wording, step });
+        earlier.map(|said| said.step)
     }
 }

@@ -1,42 +1,31 @@
-//! Rules that need a clock or a provider's counts: idle gaps, the patience for polls, budgets and bursts.
+//! What one replica has counted of a conversation: time, tokens and recent calls.
 //!
 //! Times are durations since any fixed moment.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::Policy;
+use super::burst::RecentCalls;
 use super::fold::Fold;
-use super::verdict::Verdict;
-use super::{BUDGET, BURST, Policy};
-use crate::conversation::{Fingerprint, RawReply, StepNumber};
-use crate::detect::{Finding, Rung};
+use super::ladder::OperatorRelease;
+use crate::conversation::StepNumber;
 
-/// How many of the latest calls the burst rule remembers.
-const CALLS_KEPT: usize = 64;
+/// Where runs cannot be told apart, one that arrives after so long a silence may be another. No model call or ordinary
+/// tool takes as long.
+const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
 
-/// What one replica has seen of a conversation.
-#[derive(Debug, Default)]
+/// A conversation's totals since it began, or since an operator last released it.
+#[derive(Clone, Debug, Default)]
 pub struct Activity {
-    began: Option<Duration>,
-    tokens: u64,
-    released_at: Option<StepNumber>,
+    pub(super) began: Option<Duration>,
+    pub(super) tokens: u64,
+    pub recent_calls: RecentCalls,
+    counted_from: Option<OperatorRelease>,
     last_reply: Option<(StepNumber, Duration)>,
     /// The human turn that began after this step is known to go on by schedule.
     scheduled_turn: Option<StepNumber>,
     /// The wait that began at this step was first noticed at this time.
-    waiting: Option<(StepNumber, Duration)>,
-    calls: VecDeque<(StepNumber, Duration, Fingerprint)>,
-    /// The turn that began after this step has had this many bursts blocked.
-    blocks: (StepNumber, u32),
-}
-
-/// The calls that the burst rule blocks in the next reply.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Bursting {
-    /// The calls.
-    pub calls: Vec<Fingerprint>,
-    /// How many more blocks bring the halt.
-    pub blocks_left: u32,
+    wait: Option<(StepNumber, Duration)>,
 }
 
 impl Activity {
@@ -46,54 +35,38 @@ impl Activity {
         settings.burst.enabled || settings.budget.tokens.is_some() || settings.budget.time.is_some()
     }
 
+    /// Takes over the totals of the step before, in a run that another may have matched reply for reply. Of two runs
+    /// the later start counts, so that neither is halted for the other's time.
+    pub fn continue_from(&mut self, earlier: Self, now: Duration) {
+        let is_recent = earlier.last_reply.is_some_and(|(_, at)| now.saturating_sub(at) < NEW_RUN_AFTER);
+        let began = if is_recent { earlier.began.max(self.began) } else { None };
+        *self = Self { began, ..earlier };
+    }
+
     /// Whether a repeated turn comes after an idle gap, as a heartbeat does. True once between two human turns.
     pub fn newly_scheduled(&mut self, now: Duration, fold: &Fold, policy: &Policy) -> bool {
-        let Some((step, at)) = self.last_reply.filter(|(step, _)| *step <= fold.steps) else { return false };
+        let outline = &fold.outline;
+        let Some((step, at)) = self.last_reply.filter(|(step, _)| *step <= outline.steps) else { return false };
         // Other replicas may have served the steps between, so the gap is shared out over them.
-        let idle = now.saturating_sub(at) / (fold.steps - step + 1) >= policy.settings.ladder.idle_gap;
-        idle && self.scheduled_turn.replace(fold.turn_began) != Some(fold.turn_began)
+        let was_idle = now.saturating_sub(at) / (outline.steps - step + 1) >= policy.settings.ladder.idle_gap;
+        was_idle && self.scheduled_turn.replace(outline.turn_began) != Some(outline.turn_began)
     }
 
-    /// The halt that time or tokens call for, if any.
-    pub fn overrun(&mut self, now: Duration, fold: &Fold, policy: &Policy) -> Option<Verdict> {
-        if fold.released_at > self.released_at {
-            *self = Self { released_at: fold.released_at, ..Self::default() };
+    /// Takes in a request with the history of `fold`.
+    pub fn requested(&mut self, now: Duration, fold: &Fold) {
+        if fold.ladder.operator_release > self.counted_from {
+            *self = Self { counted_from: fold.ladder.operator_release, ..Self::default() };
         }
-        let age = now.saturating_sub(*self.began.get_or_insert(now));
-        let budget = &policy.settings.budget;
-        let spent = (budget.tokens.filter(|limit| self.tokens >= *limit).map(|limit| format!("{limit} tokens")))
-            .or_else(|| budget.time.filter(|limit| age >= *limit).map(spell));
-        if let Some(spent) = spent {
-            let reason = format!("The conversation has used its budget of {spent}.");
-            return Some(Verdict::final_halt(BUDGET, reason, fold.released_at.unwrap_or_default() + 1, fold));
+        self.began.get_or_insert(now);
+        if let Some(wait) = fold.ladder.finding().filter(|finding| finding.patience.is_some()) {
+            self.wait = Some((wait.since, self.wait_noticed(wait.since).unwrap_or(now)));
         }
-        let verdict = Verdict::of(fold, policy)?;
-        let patience = verdict.finding.patience?;
-        let noticed = self.waiting.filter(|(since, _)| *since == verdict.finding.since).map_or(now, |(_, at)| at);
-        self.waiting = Some((verdict.finding.since, noticed));
-        (now.saturating_sub(noticed) >= patience).then(|| {
-            let reason = format!("{} It has waited for more than {}.", verdict.finding.reason, spell(patience));
-            verdict.halted(reason)
-        })
     }
 
-    /// The calls that would make a burst if the next reply had them.
-    pub fn bursting(&self, now: Duration, fold: &Fold, policy: &Policy) -> Bursting {
-        let burst = &policy.settings.burst;
-        let recent = self.calls.iter().filter(|(step, at, _)| {
-            (fold.turn_began + 1..=fold.steps).contains(step) && now.saturating_sub(*at) < burst.within
-        });
-        let mut recent: Vec<_> = recent.map(|(_, _, call)| *call).collect();
-        recent.sort_unstable();
-        let calls = recent.chunk_by(|a, b| a == b).filter(|equal| equal.len() + 1 >= burst.calls as usize);
-        let blocks = if self.blocks.0 == fold.turn_began { self.blocks.1 } else { 0 };
-        Bursting { calls: calls.map(|equal| equal[0]).collect(), blocks_left: burst.halt_after.saturating_sub(blocks) }
-    }
-
-    /// Counts a reply that the burst rule blocked.
-    pub fn blocked(&mut self, fold: &Fold) {
-        let blocks = if self.blocks.0 == fold.turn_began { self.blocks.1 } else { 0 };
-        self.blocks = (fold.turn_began, blocks + 1);
+    /// Takes in the reply that opens `step`, which was asked for at `asked`.
+    pub fn replied(&mut self, asked: Duration, now: Duration, step: StepNumber) {
+        self.began = Some(if step == 1 { asked } else { self.began.unwrap_or(asked) });
+        self.last_reply = Some((step, now));
     }
 
     /// Counts tokens that were spent on the conversation.
@@ -101,37 +74,8 @@ impl Activity {
         self.tokens = self.tokens.saturating_add(tokens);
     }
 
-    /// Starts afresh if `reply` opens a `step` that was passed before, and may so belong to another run that began with
-    /// the same words. Only generated call ids rule that out.
-    pub fn forget_other_run(&mut self, step: StepNumber, reply: &RawReply<'_>) {
-        let is_generated = |part: &str| part.len() > 8 && !part.bytes().all(|byte| byte.is_ascii_lowercase());
-        let mut ids = reply.calls.iter().flat_map(|call| call.id.split(|letter: char| !letter.is_ascii_alphanumeric()));
-        if self.last_reply.is_some_and(|(last, _)| last >= step) && !ids.any(is_generated) {
-            *self = Self::default();
-        }
+    /// When the wait that began at step `since` was first warned about.
+    pub fn wait_noticed(&self, since: StepNumber) -> Option<Duration> {
+        self.wait.filter(|(began, _)| *began == since).map(|(_, at)| at)
     }
-
-    /// Records the reply that opens `step`, asked for at `asked`. It replaces an earlier answer to the same request.
-    pub fn replied(&mut self, asked: Duration, now: Duration, step: StepNumber, calls: &[Fingerprint]) {
-        self.began.get_or_insert(asked);
-        self.last_reply = Some((step, now));
-        self.calls.retain(|(earlier, ..)| *earlier < step);
-        self.calls.extend(calls.iter().take(CALLS_KEPT).map(|call| (step, now, *call)));
-        self.calls.drain(..self.calls.len().saturating_sub(CALLS_KEPT));
-    }
-}
-
-impl Bursting {
-    /// The finding for a `reply` after `fold` that makes one of these calls.
-    pub fn finding(&self, reply: &RawReply<'_>, fold: &Fold, policy: &Policy) -> Option<Finding> {
-        let mut calls = reply.calls.iter().filter(|_| !self.calls.is_empty());
-        let call = calls.find(|call| self.calls.contains(&policy.knowledge.call_fingerprint(call)))?;
-        let (burst, tool) = (&policy.settings.burst, super::wording::tool_name(&call.name));
-        let reason = format!("The same `{tool}` call was made {} times within {}.", burst.calls, spell(burst.within));
-        Some(Finding { tool: Some(tool), ..Finding::new(BURST, Rung::Redirect, fold.turn_began + 1, reason) })
-    }
-}
-
-fn spell(duration: Duration) -> String {
-    humantime::format_duration(duration).to_string()
 }

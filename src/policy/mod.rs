@@ -1,38 +1,46 @@
-//! Findings into a verdict, and the wording of notes.
+//! Findings into a verdict, a verdict into what is done with each reply, and the wording of notes.
 
 mod activity;
+mod burst;
 mod contain;
+mod decide;
+mod event;
 mod fold;
 mod gate;
+mod judgement;
 mod ladder;
-mod mark;
 mod replay;
 mod resume;
-mod rewrite;
+mod retry;
+pub mod rewrite;
 mod settings;
 mod steps;
 #[cfg(test)]
 mod tests;
-mod trail;
+mod timeline;
 mod verdict;
 mod wording;
 
-pub use activity::{Activity, Bursting};
+pub use activity::Activity;
+pub use burst::Bursting;
 pub use contain::contain;
-pub use fold::{Awaiting, Fold, Opening, Rules, identity};
+pub use decide::{Order, Purpose, Situation, decide};
+pub use event::{EventKind, StoredEvent};
+pub use fold::{ChainState, Fold, FoldInputs, Opening, ReplyId};
 pub use gate::{Gate, GatePlan, Hold, Passed, Prompt};
-pub use mark::{Mark, MarkKind};
+pub use judgement::Judgement;
 pub use replay::{Detail, Intervention, Replayed, TracedStep, replay};
 pub use resume::{Boundary, Folded};
-pub use rewrite::{Changes, Notes, Rewritten};
+pub use retry::{Cause, Next, Refusal, Retry, Sent};
 pub use settings::{HaltForm, Mode, Policy, Settings};
-pub use verdict::{Verdict, vacuous_finding};
-pub use wording::{Facts, excerpt};
+pub use verdict::Verdict;
+pub use wording::excerpt;
 
 const BUDGET: &str = "budget";
 const BURST: &str = "burst";
 const LATCH: &str = "latch";
-const OPERATOR: &str = "operator";
+/// What stands as the detector of an operator's halt.
+pub const OPERATOR: &str = "operator";
 const VACUOUS: &str = "vacuous";
 
 /// What stands as the detector of a finding that is the policy's own.

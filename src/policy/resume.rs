@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::fold::{Fold, Rules};
+use super::fold::{Fold, FoldInputs};
 use super::steps::{RawStep, Steps};
 use crate::wire::Request;
 
@@ -31,36 +31,41 @@ pub struct Folded {
 
 impl Folded {
     /// Folds the whole of `request` onto `start`: an empty state, or that of a history which the provider holds.
-    pub fn onto(start: Fold, request: &Request<'_>, rules: Rules<'_>) -> Self {
+    pub fn onto(start: Fold, request: &Request<'_>, inputs: FoldInputs<'_>) -> Self {
         let mut steps = Steps::new(request, 0);
         let first = steps.next();
-        Self::run(start, first, steps, rules)
+        Self::run(start, first, steps, inputs)
     }
 
     /// Folds the whole of `request`, unless it has no reply yet: such a history can have no verdict.
-    pub fn once_begun(request: &Request<'_>, rules: Rules<'_>) -> Option<Self> {
+    pub fn once_begun(request: &Request<'_>, inputs: FoldInputs<'_>) -> Option<Self> {
         let mut steps = Some(Steps::new(request, 0)).filter(|steps| steps.items_left() > 1)?;
         let first = steps.next().filter(|first| first.reply.is_some() || !steps.is_done())?;
-        Some(Self::run(Fold::default(), Some(first), steps, rules))
+        Some(Self::run(Fold::default(), Some(first), steps, inputs))
     }
 
     /// Folds what follows `from`. Returns `None` where the step that ended there has been extended since.
-    pub fn resume(from: &Boundary, request: &Request<'_>, rules: Rules<'_>) -> Option<Self> {
+    pub fn resume(from: &Boundary, request: &Request<'_>, inputs: FoldInputs<'_>) -> Option<Self> {
         let mut steps = Steps::new(request, from.offset);
         match steps.next() {
             None => Some(Self { fold: Arc::clone(&from.fold), boundaries: Vec::new() }),
             Some(step) if step.reply.is_none() => None,
-            first => Some(Self::run(Fold::clone(&from.fold), first, steps, rules)),
+            first => Some(Self::run(Fold::clone(&from.fold), first, steps, inputs)),
         }
     }
 
-    fn run<'a>(mut fold: Fold, mut next: Option<RawStep<'a>>, mut steps: Steps<'_, 'a>, rules: Rules<'_>) -> Self {
+    fn run<'a>(
+        mut fold: Fold,
+        mut next: Option<RawStep<'a>>,
+        mut steps: Steps<'_, 'a>,
+        inputs: FoldInputs<'_>,
+    ) -> Self {
         let mut boundaries = Vec::new();
         let mut end = None;
         while let Some(step) = next {
             let answered = step.reply.is_some() && step.anchor.is_some();
             end = answered.then_some(step.end);
-            fold.push(step, steps.is_done(), rules);
+            fold.push(step, steps.is_done(), inputs);
             if let Some(offset) = end.filter(|_| !steps.is_done() && steps.items_left() <= ITEMS_FROM_END) {
                 boundaries.push(Boundary { offset, fold: Arc::new(fold.clone()) });
             }

@@ -105,7 +105,7 @@ pub struct LadderSettings {
     pub fallback_model: Option<String>,
     /// How a halt reaches the client.
     pub halt_form: HaltForm,
-    /// How often a human's turn may release one loop.
+    /// How often a human's turn may let one loop's calls run again. As many more let only other work go on.
     pub max_releases: u32,
     /// The silence before a repeated turn that marks a conversation as scheduled, not looping.
     #[serde(with = "humantime_serde")]

@@ -1,10 +1,12 @@
 //! The text of notes, notices and halts.
 
 use std::fmt::Write as _;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::verdict::WayOn;
 use crate::conversation::{Call, MARKER, RawReply};
 use crate::detect::Rung;
 
@@ -32,7 +34,7 @@ pub struct Wording {
     pub notice: String,
     /// A halt that a human's turn releases. It follows `[loopfuse] Halted:`.
     pub halt: String,
-    /// A halt that only an operator releases. It follows `[loopfuse] Halted:`.
+    /// A halt that no message releases. It follows `[loopfuse] Halted:`.
     pub final_halt: String,
     /// The prevention hint. It takes no placeholders, since the system prompt must never change.
     pub hint: String,
@@ -48,7 +50,7 @@ impl Default for Wording {
                 .into(),
             notice: "Possible loop: {reason} The model has been told.".into(),
             halt: "{reason} To go on, fix the cause or suggest another approach in a new message.".into(),
-            final_halt: "{reason} To go on, start a new conversation, or ask the operator to release this one.".into(),
+            final_halt: "{reason} To go on, start a new conversation.".into(),
             hint: "If an action gives the same result twice, do not repeat it: change your approach, or report what \
                    is in the way."
                 .into(),
@@ -58,7 +60,7 @@ impl Default for Wording {
 
 /// What a template may mention.
 #[derive(Clone, Copy, Default)]
-pub struct Facts<'a> {
+pub struct Placeholders<'a> {
     /// The finding's sentence.
     pub reason: &'a str,
     /// The latest calls, from [`quote_calls`].
@@ -71,24 +73,39 @@ pub struct Facts<'a> {
 
 impl Wording {
     /// The note to the model for `rung`.
-    pub fn note(&self, rung: Rung, facts: Facts<'_>) -> String {
-        fill(MARKER, if rung == Rung::Warn { &self.warn } else { &self.redirect }, facts)
+    pub fn note(&self, rung: Rung, values: Placeholders<'_>) -> String {
+        fill(MARKER, if rung == Rung::Warn { &self.warn } else { &self.redirect }, values)
     }
 
     /// The line for the human.
     pub fn notice(&self, reason: &str) -> String {
-        fill(MARKER, &self.notice, Facts { reason, ..Facts::default() })
+        fill(MARKER, &self.notice, Placeholders { reason, ..Placeholders::default() })
     }
 
     /// The final message.
-    pub fn halt(&self, reason: &str, releasable: bool) -> String {
-        let template = if releasable { &self.halt } else { &self.final_halt };
-        fill(&format!("{HALT_PREFIX}:"), template, Facts { reason, ..Facts::default() })
+    pub fn halt(&self, reason: &str, way_on: WayOn) -> String {
+        let (template, advice) = match way_on {
+            WayOn::AnyMessage => (&self.halt, ""),
+            WayOn::NewWords => {
+                (&self.halt, "The last message was sent before, so it counts as part of the loop: type something new.")
+            }
+            WayOn::OtherWork => (
+                &self.halt,
+                "It was retried too often, so these calls stay blocked: type a different task or approach.",
+            ),
+            WayOn::NewConversation => (&self.final_halt, ""),
+        };
+        let reason = format!("{reason} {advice}");
+        fill(
+            &format!("{HALT_PREFIX}:"),
+            template,
+            Placeholders { reason: reason.trim_end(), ..Placeholders::default() },
+        )
     }
 
     /// The line for the system prompt.
     pub fn hint(&self) -> String {
-        fill(MARKER, &self.hint, Facts::default())
+        fill(MARKER, &self.hint, Placeholders::default())
     }
 
     /// Checks that every placeholder is one that its template can be given.
@@ -119,15 +136,15 @@ fn placeholder(after_brace: &str) -> Option<(&str, &str)> {
 }
 
 /// Fills `template` in one pass, so that a quoted brace stays text, and folds the result onto one line.
-fn fill(prefix: &str, template: &str, facts: Facts<'_>) -> String {
+fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
     let mut pieces = template.split('{');
     let mut text = format!("{prefix} {}", pieces.next().unwrap_or_default());
     for piece in pieces {
         let _ = match placeholder(piece) {
-            Some(("reason", rest)) => write!(text, "{}{rest}", facts.reason),
-            Some(("suggestion", rest)) => write!(text, "{}{rest}", facts.suggestion),
-            Some(("calls", rest)) if !facts.calls.is_empty() => write!(text, "Last tried: {}.{rest}", facts.calls),
-            Some(("task", rest)) if !facts.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", facts.task),
+            Some(("reason", rest)) => write!(text, "{}{rest}", values.reason),
+            Some(("suggestion", rest)) => write!(text, "{}{rest}", values.suggestion),
+            Some(("calls", rest)) if !values.calls.is_empty() => write!(text, "Last tried: {}.{rest}", values.calls),
+            Some(("task", rest)) if !values.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", values.task),
             Some((_, rest)) => write!(text, "{rest}"),
             None => write!(text, "{{{piece}"),
         };
@@ -167,6 +184,11 @@ pub fn quote_task(task: &str) -> String {
     excerpt(task.trim(), TASK_EXCERPT)
 }
 
+/// A duration as the config writes it.
+pub fn spell(duration: Duration) -> String {
+    humantime::format_duration(duration).to_string()
+}
+
 /// A tool's name at a length fit for a sentence.
 pub fn tool_name(name: &str) -> String {
     excerpt(name, TOOL_NAME)
@@ -188,7 +210,8 @@ mod tests {
     #[test]
     fn quoted_text_is_never_read_as_a_placeholder() {
         let wording = Wording { warn: "{calls} {\"a\": 1} {task}".into(), ..Wording::default() };
-        let note = wording.note(Rung::Warn, Facts { calls: "f({reason})", reason: "no", ..Facts::default() });
+        let note =
+            wording.note(Rung::Warn, Placeholders { calls: "f({reason})", reason: "no", ..Placeholders::default() });
         assert_eq!(note, "[loopfuse] Last tried: f({reason}). {\"a\": 1}");
     }
 

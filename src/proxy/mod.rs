@@ -1,39 +1,15 @@
-//! One exchange in named phases: admit, read, judge, forward, watch, record.
+//! Moves the bytes of each exchange. What to do with them is decided in `policy`.
+//!
+//! Imports point down this list: `listen`, `phases`, `reply`, `upstream`, `request`, `exchange`.
 
-mod allowance;
-mod ask;
-mod attempt;
-mod body;
-mod case;
-mod coding;
-mod delivery;
 mod exchange;
-mod failure;
-mod flow;
-mod forward;
-mod guard;
-mod headers;
-mod history;
-mod identity;
-mod idle;
-mod judge;
-mod keep;
-mod late;
-mod link;
-mod pace;
-mod read;
-mod record;
-mod relay;
-mod request_body;
-mod respond;
-mod server;
-mod socket;
-mod steer;
-mod tunnel;
-mod unread;
-mod watch;
-mod watchdog;
-mod worker;
+mod listen;
+mod phases;
+mod reply;
+mod request;
+#[cfg(test)]
+mod tests;
+mod upstream;
 
-pub use server::Server;
-pub use worker::Context;
+pub use exchange::Context;
+pub use listen::Server;

@@ -5,15 +5,15 @@ use std::collections::HashSet;
 use super::conversations::session_id;
 use super::state::Change;
 use super::{IncidentFilter, Store, lock};
-use crate::conversation::Fingerprint;
-use crate::policy::{Mark, MarkKind};
+use crate::conversation::{ConversationId, Fingerprint, Scope};
+use crate::policy::{EventKind, StoredEvent};
 use crate::telemetry::{Incident, IncidentStatus, Timestamp, clip_name};
 
 /// The digits in a conversation's id.
 const ID_DIGITS: usize = 16;
 
-/// `name` as an id, if it is written like one.
-pub fn parse_id(name: &str) -> Option<Fingerprint> {
+/// `name` as a conversation's id, if it is written like one.
+pub fn parse_id(name: &str) -> Option<ConversationId> {
     name.parse().ok().filter(|_| name.len() == ID_DIGITS)
 }
 
@@ -36,10 +36,17 @@ impl Store {
     /// Halts the conversation with the id `name`, or all those of the session `name`, seen yet or not. Gives the ids of
     /// the incidents that this halted.
     pub fn halt(&self, name: &str) -> Vec<Fingerprint> {
+        let incidents = self.latest_incidents(name);
+        for incident in incidents.iter().filter(|incident| Some(incident.conversation) == parse_id(name)) {
+            self.add_event(
+                incident.conversation,
+                StoredEvent { at: incident.history, kind: EventKind::SingledOut, round: 0 },
+            );
+        }
         for id in hold_ids(name) {
             self.set_hold(id, true);
         }
-        let unresolved = self.latest_incidents(name).into_iter().filter(is_unresolved);
+        let unresolved = incidents.into_iter().filter(is_unresolved);
         unresolved.map(|incident| self.set_status(incident.id, IncidentStatus::Halted)).collect()
     }
 
@@ -47,24 +54,28 @@ impl Store {
     /// if there was neither such an incident nor an operator's halt.
     pub fn release(&self, name: &str) -> Option<Vec<Fingerprint>> {
         let incidents = self.latest_incidents(name);
-        let mut held: Vec<Fingerprint> = hold_ids(name).chain(incidents.iter().map(|one| one.conversation)).collect();
+        let mut held: Vec<Fingerprint> = hold_ids(name).chain(incidents.iter().map(|one| one.conversation.0)).collect();
         held.retain(|id| lock(&self.state.conversations).is_held(*id));
         for id in &held {
             self.set_hold(*id, false);
         }
         let mut released = Vec::new();
         for incident in incidents.into_iter().filter(is_unresolved) {
-            self.add_mark(incident.conversation, Mark { at: incident.history, kind: MarkKind::Release });
+            let release = StoredEvent::release(
+                incident.history,
+                lock(&self.state.conversations).events_of(incident.conversation),
+            );
+            self.add_event(incident.conversation, release);
             released.push(self.set_status(incident.id, IncidentStatus::Released));
         }
         (!held.is_empty() || !released.is_empty()).then_some(released)
     }
 
     /// Whether an operator has halted a conversation that was seen with this credential and this session, or with none.
-    pub fn has_held_conversation(&self, credential: Fingerprint, session: Option<&str>) -> bool {
+    pub fn has_held_conversation(&self, credential: Scope, session: Option<&str>) -> bool {
         let ids: Vec<Fingerprint> = (lock(&self.state.incidents).list(&IncidentFilter::default()).into_iter())
             .filter(|one| one.credential == credential && one.session.as_deref() == session.map(clip_name))
-            .map(|one| one.conversation)
+            .map(|one| one.conversation.0)
             .collect();
         let mut conversations = lock(&self.state.conversations);
         ids.into_iter().any(|id| conversations.is_held(id))
@@ -96,7 +107,7 @@ impl Store {
 
 /// A name that is written like an id may still be a session's, so it stands for both.
 fn hold_ids(name: &str) -> impl Iterator<Item = Fingerprint> {
-    parse_id(name).into_iter().chain([session_id(name)])
+    parse_id(name).map(|id| id.0).into_iter().chain([session_id(name)])
 }
 
 fn is_unresolved(incident: &Incident) -> bool {

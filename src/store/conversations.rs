@@ -1,28 +1,25 @@
-//! What is known about conversations beyond their requests: marks, and halts ordered by an operator.
-
-use std::sync::Arc;
+//! What is known about conversations beyond their requests: events, and halts ordered by an operator.
 
 use serde::{Deserialize, Serialize};
 
 use super::cache::Cache;
-use crate::conversation::Fingerprint;
-use crate::policy::{Mark, MarkKind};
+use crate::conversation::{ConversationId, Fingerprint};
+use crate::policy::{EventKind, Order, StoredEvent};
 use crate::telemetry::{Timestamp, clip_name};
 
-/// The memory for all marks.
-const MARK_BYTES: usize = 16 << 20;
-/// The marks kept per conversation; beyond it the oldest goes.
-const MAX_MARKS: usize = 256;
+/// The memory for all events.
+const EVENT_BYTES: usize = 16 << 20;
+/// The events kept per conversation; beyond it the oldest goes.
+const MAX_EVENTS: usize = 256;
 /// The memory for holds: about 20,000 of them. They have their own, so that no amount of traffic can push one out.
 const HOLD_BYTES: usize = 2 << 20;
 
-/// The stored facts about one conversation.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// What is stored about one conversation.
+#[derive(Debug, PartialEq, Eq)]
 pub struct Stored {
-    /// The marks, in the order in which this replica learnt of them.
-    pub marks: Vec<Mark>,
-    /// An operator halted the conversation.
-    pub held: bool,
+    /// In the order in which this replica learnt of them.
+    pub events: Vec<StoredEvent>,
+    pub order: Order,
 }
 
 /// An operator's last order on a conversation or a session. Orders compare by time, and at a tie the halt wins.
@@ -38,36 +35,32 @@ pub fn session_id(name: &str) -> Fingerprint {
 }
 
 pub struct Conversations {
-    marks: Cache<Fingerprint, Arc<Stored>>,
+    events: Cache<ConversationId, Vec<StoredEvent>>,
     holds: Cache<Fingerprint, Hold>,
 }
 
 impl Conversations {
     pub fn new() -> Self {
-        Self { marks: Cache::new(MARK_BYTES), holds: Cache::new(HOLD_BYTES) }
+        Self { events: Cache::new(EVENT_BYTES), holds: Cache::new(HOLD_BYTES) }
     }
 
-    pub fn get(&mut self, id: Fingerprint) -> Option<Arc<Stored>> {
-        let stored = self.marks.get(&id).cloned();
-        if !self.is_held(id) {
-            return stored;
-        }
-        Some(Arc::new(Stored { held: true, ..Arc::unwrap_or_clone(stored.unwrap_or_default()) }))
+    pub fn events_of(&mut self, id: ConversationId) -> &[StoredEvent] {
+        self.events.get(&id).map_or(&[], Vec::as_slice)
     }
 
-    /// Says whether the mark is new.
-    pub fn add_mark(&mut self, id: Fingerprint, mark: &Mark) -> bool {
-        if self.marks.get(&id).is_some_and(|stored| stored.marks.contains(mark)) {
+    /// Says whether the event is new.
+    pub fn add_event(&mut self, id: ConversationId, event: &StoredEvent) -> bool {
+        if self.events_of(id).contains(event) {
             return false;
         }
-        let mut stored = Arc::unwrap_or_clone(self.marks.take(&id).unwrap_or_default());
-        if stored.marks.len() == MAX_MARKS {
-            stored.marks.remove(0);
+        let mut events = self.events.take(&id).unwrap_or_default();
+        if events.len() == MAX_EVENTS {
+            events.remove(0);
         }
-        stored.marks.reserve_exact(1);
-        stored.marks.push(mark.clone());
-        let bytes = size_of::<Stored>() + stored.marks.iter().map(weight).sum::<usize>();
-        self.marks.put(id, Arc::new(stored), bytes);
+        events.reserve_exact(1);
+        events.push(event.clone());
+        let bytes = events.iter().map(weight).sum();
+        self.events.put(id, events, bytes);
         true
     }
 
@@ -89,8 +82,8 @@ impl Conversations {
         }
     }
 
-    pub fn marks(&self) -> impl Iterator<Item = (Fingerprint, &Mark)> {
-        self.marks.iter().flat_map(|(id, stored)| stored.marks.iter().map(|mark| (*id, mark)))
+    pub fn events(&self) -> impl Iterator<Item = (ConversationId, &StoredEvent)> {
+        self.events.iter().flat_map(|(id, events)| events.iter().map(|event| (*id, event)))
     }
 
     pub fn holds(&self) -> impl Iterator<Item = (Fingerprint, Hold)> {
@@ -98,51 +91,55 @@ impl Conversations {
     }
 }
 
-fn weight(mark: &Mark) -> usize {
-    let text = match &mark.kind {
-        MarkKind::Note { text } => text.len(),
-        MarkKind::Halt { detector, reason } => detector.len() + reason.len(),
+fn weight(event: &StoredEvent) -> usize {
+    let text = match &event.kind {
+        EventKind::Note { text } => text.len(),
+        EventKind::Halt { detector, reason } => detector.len() + reason.len(),
         _ => 0,
     };
-    size_of::<Mark>() + text
+    size_of::<StoredEvent>() + text
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const ID: Fingerprint = Fingerprint(u64::MAX);
+    const ID: ConversationId = ConversationId(Fingerprint(u64::MAX));
 
-    fn note(at: u64) -> Mark {
-        Mark { at: Fingerprint(at), kind: MarkKind::Note { text: "x".repeat(400) } }
+    fn note(at: u64) -> StoredEvent {
+        StoredEvent {
+            at: crate::conversation::Position(Fingerprint(at)),
+            round: 0,
+            kind: EventKind::Note { text: "x".repeat(400) },
+        }
     }
 
     #[test]
-    fn marks_are_kept_once_and_the_oldest_go() {
+    fn events_are_kept_once_and_the_oldest_go() {
         let mut conversations = Conversations::new();
-        assert!((0..300).all(|at| conversations.add_mark(ID, &note(at))));
-        assert!(!conversations.add_mark(ID, &note(299)));
-        assert_eq!(conversations.get(ID).unwrap().marks, (44..300).map(note).collect::<Vec<_>>());
+        assert!((0..300).all(|at| conversations.add_event(ID, &note(at))));
+        assert!(!conversations.add_event(ID, &note(299)));
+        assert_eq!(conversations.events_of(ID), (44..300).map(note).collect::<Vec<_>>());
     }
 
     #[test]
     fn a_hold_outlasts_a_flood_of_conversations() {
         let mut conversations = Conversations::new();
-        conversations.add_mark(ID, &note(0));
-        conversations.set_hold(ID, true, Timestamp(1));
+        conversations.add_event(ID, &note(0));
+        conversations.set_hold(ID.0, true, Timestamp(1));
         for id in 0..100_000 {
-            conversations.add_mark(Fingerprint(id), &note(0));
+            conversations.add_event(ConversationId(Fingerprint(id)), &note(0));
         }
-        assert!(conversations.marks().map(|(_, mark)| weight(mark)).sum::<usize>() <= MARK_BYTES);
-        assert_eq!(*conversations.get(ID).unwrap(), Stored { marks: Vec::new(), held: true });
+        assert!(conversations.events().map(|(_, event)| weight(event)).sum::<usize>() <= EVENT_BYTES);
+        assert!(conversations.events_of(ID).is_empty() && conversations.is_held(ID.0));
     }
 
     #[test]
     fn an_old_hold_that_arrives_late_does_not_undo_its_release() {
         let mut conversations = Conversations::new();
-        let hold = conversations.set_hold(ID, true, Timestamp(9));
-        conversations.set_hold(ID, false, Timestamp(2));
-        conversations.merge_hold(ID, hold);
-        assert_eq!(conversations.get(ID), None);
+        let hold = conversations.set_hold(ID.0, true, Timestamp(9));
+        conversations.set_hold(ID.0, false, Timestamp(2));
+        conversations.merge_hold(ID.0, hold);
+        assert!(!conversations.is_held(ID.0));
     }
 }

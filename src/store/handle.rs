@@ -17,9 +17,9 @@ use super::state::{Change, State};
 use super::stop::StopSwitch;
 use super::{Checkpoints, Stops, Stored, lock};
 use crate::config::Config;
-use crate::conversation::{Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, Scope, StepNumber};
 use crate::egress::TlsError;
-use crate::policy::{Awaiting, Mark};
+use crate::policy::{ChainState, EventKind, Order, StoredEvent};
 use crate::telemetry::{Incident, IncidentStatus, Metrics, Report, Timestamp, Webhooks};
 
 /// How long shutdown waits for queued writes and webhooks.
@@ -77,7 +77,7 @@ impl Store {
     }
 
     /// The keyed hash of a credential, which keeps callers' state apart and cannot be turned back into a key.
-    pub fn scope(&self, credential: Option<&[u8]>) -> Fingerprint {
+    pub fn scope(&self, credential: Option<&[u8]>) -> Scope {
         self.state.key.scope(credential.unwrap_or_default())
     }
 
@@ -86,9 +86,22 @@ impl Store {
         self.state.stop.watch()
     }
 
-    /// What is stored about a conversation, if anything.
-    pub fn conversation(&self, id: Fingerprint) -> Option<Arc<Stored>> {
-        lock(&self.state.conversations).get(id)
+    /// What is stored about the conversation `id` of `session`, also under its id in version 1 of the stored formats.
+    pub fn stored(&self, id: ConversationId, id_v1: ConversationId, session: Option<&str>) -> Stored {
+        let mut conversations = lock(&self.state.conversations);
+        let mut events = conversations.events_of(id).to_vec();
+        let mut halts_all = session.is_some_and(|name| conversations.is_held(session_id(name)));
+        if id_v1 != id {
+            events.extend_from_slice(conversations.events_of(id_v1));
+            halts_all |= conversations.is_held(id_v1.0);
+        }
+        let order = match conversations.is_held(id.0) {
+            _ if halts_all => Order::Halt,
+            false => Order::None,
+            true if events.iter().any(|event| event.kind == EventKind::SingledOut) => Order::HaltOneRun,
+            true => Order::Halt,
+        };
+        Stored { events, order }
     }
 
     /// Whether an operator halted every conversation of the session `name`.
@@ -96,16 +109,16 @@ impl Store {
         lock(&self.state.conversations).is_held(session_id(name))
     }
 
-    /// Adds a mark, unless the conversation has it already.
-    pub fn add_mark(&self, id: Fingerprint, mark: Mark) {
-        let new = lock(&self.state.conversations).add_mark(id, &mark);
+    /// Adds an event, unless the conversation has it already.
+    pub fn add_event(&self, id: ConversationId, event: StoredEvent) {
+        let new = lock(&self.state.conversations).add_event(id, &event);
         if new {
-            self.share(Change::Mark(id, mark));
+            self.share(Change::Event(id, event));
         }
     }
 
     /// The state stored under a provider's id. Redis is asked only if it may know better, and within its deadline.
-    pub async fn link(&self, scope: Fingerprint, id: &str) -> Option<Awaiting> {
+    pub async fn link(&self, scope: Scope, id: &str) -> Option<ChainState> {
         let key = LinkKey::new(scope, id);
         let local = lock(&self.links).get(&key).cloned();
         if let Some(redis) = &self.redis
@@ -123,9 +136,9 @@ impl Store {
     /// can read it too; they come to it even if the future is dropped. `mutable` says that the id will be reused.
     pub fn put_link(
         &self,
-        scope: Fingerprint,
+        scope: Scope,
         id: &str,
-        state: Awaiting,
+        state: ChainState,
         mutable: bool,
     ) -> impl Future<Output = ()> + Send + use<> {
         let key = LinkKey::new(scope, id);
@@ -156,7 +169,7 @@ impl Store {
 
     /// Closes the incident of the loop that began at `since`, since `step` made progress. True once, and only for a
     /// loop that ended without a halt.
-    pub fn recovered(&self, conversation: Fingerprint, since: StepNumber, step: StepNumber) -> bool {
+    pub fn recovered(&self, conversation: ConversationId, since: StepNumber, step: StepNumber) -> bool {
         let closed = lock(&self.state.incidents).progress(Incident::id_of(conversation, since), step, Timestamp::now());
         let Some(incident) = closed else { return false };
         let recovered = incident.status == IncidentStatus::Recovered;

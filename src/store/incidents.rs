@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use lru::LruCache;
 
-use crate::conversation::{Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, StepNumber};
 use crate::detect::Rung;
 use crate::telemetry::{Incident, IncidentStatus, Report, Timestamp};
 
@@ -15,7 +15,7 @@ const MAX_INCIDENTS: NonZeroUsize = NonZeroUsize::new(2000).unwrap();
 /// Which incidents to list. Every field that is set must match.
 #[derive(Debug, Default)]
 pub struct IncidentFilter {
-    pub conversation: Option<Fingerprint>,
+    pub conversation: Option<ConversationId>,
     pub session: Option<String>,
     pub policy: Option<String>,
     pub detector: Option<String>,
@@ -58,7 +58,10 @@ impl Incidents {
         let known = self.get(Incident::id_of(report.conversation, report.since));
         let new_rung = known.is_none_or(|known| !known.has_reached(report.rung));
         let went_on = known.is_none_or(|known| {
-            report.step > known.last_step || (report.step == known.last_step && report.history != known.history)
+            let is_halted_again = report.rung == Rung::Halt && known.status == IncidentStatus::Released;
+            is_halted_again
+                || report.step > known.last_step
+                || (report.step == known.last_step && report.history != known.history)
         });
         let now = known.map_or(now, |known| now.after(known.updated_at));
         (new_rung || went_on).then(|| (self.merge(Incident::new(report, now)).clone(), new_rung))
@@ -114,7 +117,7 @@ mod tests {
         for (rung, closed) in [(Rung::Warn, IncidentStatus::Recovered), (Rung::Halt, IncidentStatus::Released)] {
             let mut incidents = Incidents::new();
             report(&mut incidents, 1, rung, 3);
-            let id = Incident::id_of(Fingerprint(1), 1);
+            let id = Incident::id_of(ConversationId(Fingerprint(1)), 1);
             let statuses = [2, 4, 5].map(|step| incidents.progress(id, step, Timestamp(9)).map(|one| one.status));
             assert_eq!(statuses, [None, Some(closed), None]);
         }

@@ -1,5 +1,6 @@
 //! State that outlives a request: in this process by default, and shared between replicas through Redis.
 
+mod activities;
 mod cache;
 mod checkpoint;
 mod control;
@@ -19,6 +20,7 @@ mod tests;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use activities::{Activities, ActivityKey};
 pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, Checkpoints, Restored, Summary as CheckpointSummary};
 pub use control::parse_id;
 pub use conversations::Stored;

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use ring::hmac;
 
 use super::folder;
-use crate::conversation::Fingerprint;
+use crate::conversation::{Fingerprint, Scope};
 
 const FILE: &str = "scope-key";
 
@@ -37,9 +37,9 @@ impl ScopeKey {
         Ok(Self { key: ArcSwap::new(Key::new(kept.map_or_else(folder::random_secret, Ok)?)), path })
     }
 
-    pub fn scope(&self, credential: &[u8]) -> Fingerprint {
+    pub fn scope(&self, credential: &[u8]) -> Scope {
         let tag = hmac::sign(&self.key.load().hmac, credential);
-        Fingerprint::of(tag)
+        Scope(Fingerprint::of(tag))
     }
 
     pub fn text(&self) -> String {

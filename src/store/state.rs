@@ -9,15 +9,16 @@ use super::incidents::{IncidentFilter, Incidents};
 use super::lock;
 use super::scope::ScopeKey;
 use super::stop::StopSwitch;
-use crate::conversation::Fingerprint;
-use crate::policy::Mark;
+use crate::conversation::{ConversationId, Fingerprint};
+use crate::policy::StoredEvent;
 use crate::telemetry::Incident;
 
 /// One change. Applying it twice, or out of order, does no harm, so replicas need no leader and no transaction.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    Mark(Fingerprint, Mark),
+    #[serde(rename = "mark")]
+    Event(ConversationId, StoredEvent),
     Hold(Fingerprint, Hold),
     Incident(Box<Incident>),
 }
@@ -36,7 +37,7 @@ impl State {
 
     pub fn apply(&self, change: Change) {
         match change {
-            Change::Mark(id, mark) => _ = lock(&self.conversations).add_mark(id, &mark),
+            Change::Event(id, event) => _ = lock(&self.conversations).add_event(id, &event),
             Change::Hold(id, hold) => lock(&self.conversations).merge_hold(id, hold),
             Change::Incident(incident) => _ = lock(&self.incidents).merge(*incident),
         }
@@ -46,7 +47,7 @@ impl State {
     pub fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
         changes.extend(lock(&self.conversations).holds().map(|(id, hold)| Change::Hold(id, hold)));
-        changes.extend(lock(&self.conversations).marks().map(|(id, mark)| Change::Mark(id, mark.clone())));
+        changes.extend(lock(&self.conversations).events().map(|(id, event)| Change::Event(id, event.clone())));
         let incidents = lock(&self.incidents);
         let oldest_first = incidents.list(&IncidentFilter::default()).into_iter().rev();
         changes.extend(oldest_first.map(|incident| Change::Incident(Box::new(incident.clone()))));

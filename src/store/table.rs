@@ -24,6 +24,14 @@ impl<T: Default> Table<T> {
         work(lock(&self.0).get_or_insert_mut(key, T::default))
     }
 
+    /// A copy of the value at `key`.
+    pub fn get(&self, key: Fingerprint) -> Option<T>
+    where
+        T: Clone,
+    {
+        lock(&self.0).get(&key).cloned()
+    }
+
     /// Forgets the value at `key`.
     pub fn remove(&self, key: Fingerprint) {
         lock(&self.0).pop(&key);

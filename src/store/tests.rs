@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use super::*;
 use crate::config::{Config, Secret};
-use crate::conversation::{Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
 use crate::detect::Rung;
-use crate::policy::{Awaiting, Fold, Mark, MarkKind};
+use crate::policy::{ChainState, EventKind, Fold, Order, StoredEvent};
 use crate::telemetry::{IncidentStatus, Metrics, Report};
 
-const ONE: Fingerprint = Fingerprint(1);
-const TWO: Fingerprint = Fingerprint(2);
+const ONE: ConversationId = ConversationId(Fingerprint(1));
+const TWO: ConversationId = ConversationId(Fingerprint(2));
+const CALLER: Scope = Scope(Fingerprint(1));
 
 fn config() -> Config {
     let mut config = Config::default();
@@ -24,14 +25,14 @@ fn statuses(store: &Store) -> Vec<IncidentStatus> {
     store.incidents(&IncidentFilter::default(), 10).iter().map(|incident| incident.status).collect()
 }
 
-fn after(steps: StepNumber) -> Awaiting {
+fn after(steps: StepNumber) -> ChainState {
     let mut fold = Fold::default();
-    fold.steps = steps;
+    fold.outline.steps = steps;
     fold.into()
 }
 
-async fn steps_at(store: &Store, scope: Fingerprint, id: &str) -> Option<StepNumber> {
-    store.link(scope, id).await.map(|state| state.resume().steps)
+async fn steps_at(store: &Store, scope: Scope, id: &str) -> Option<StepNumber> {
+    store.link(scope, id).await.map(|state| state.resume().outline.steps)
 }
 
 #[tokio::test]
@@ -49,10 +50,10 @@ async fn links_beyond_the_budget_push_out_the_oldest() {
     let store = open().await;
     let too_many = link::LINK_BYTES / after(1).weight();
     for id in 0..=too_many {
-        store.put_link(ONE, &id.to_string(), after(1), false).await;
+        store.put_link(CALLER, &id.to_string(), after(1), false).await;
     }
-    assert_eq!(steps_at(&store, ONE, "0").await, None);
-    assert_eq!(steps_at(&store, ONE, &(too_many / 2).to_string()).await, Some(1));
+    assert_eq!(steps_at(&store, CALLER, "0").await, None);
+    assert_eq!(steps_at(&store, CALLER, &(too_many / 2).to_string()).await, Some(1));
 }
 
 #[tokio::test]
@@ -64,9 +65,10 @@ async fn a_release_is_pinned_to_the_latest_history_of_that_conversation_alone() 
     store.halt(&ONE.to_string());
 
     assert_eq!(store.release(&ONE.to_string()).unwrap().len(), 1);
-    let release = Mark { at: Fingerprint(8), kind: MarkKind::Release };
-    assert_eq!(*store.conversation(ONE).unwrap(), Stored { marks: vec![release], held: false });
-    assert_eq!(store.conversation(TWO), None);
+    let release = StoredEvent { at: Position(Fingerprint(8)), kind: EventKind::Release, round: 0 };
+    let singled_out = StoredEvent { kind: EventKind::SingledOut, ..release.clone() };
+    assert_eq!(store.stored(ONE, ONE, None), Stored { events: vec![singled_out, release], order: Order::None });
+    assert_eq!(store.stored(TWO, TWO, None).events, []);
     assert_eq!(store.release(&ONE.to_string()), None);
 }
 

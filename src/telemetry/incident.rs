@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Timestamp, as_text};
-use crate::conversation::{Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
 use crate::detect::Rung;
 use crate::policy::Mode;
 use crate::wire::Api;
@@ -19,11 +19,11 @@ const MAX_STEPS: usize = 64;
 #[derive(Clone, Debug)]
 pub struct Report {
     /// The conversation's id.
-    pub conversation: Fingerprint,
+    pub conversation: ConversationId,
     /// The session's name, where the client gave one.
     pub session: Option<String>,
     /// The keyed hash of the caller's credential.
-    pub credential: Fingerprint,
+    pub credential: Scope,
     /// The API of the request.
     pub api: Api,
     /// The model of the request.
@@ -44,8 +44,8 @@ pub struct Report {
     pub since: StepNumber,
     /// The latest step.
     pub step: StepNumber,
-    /// The hash of the history up to `step`, where a release is pinned.
-    pub history: Fingerprint,
+    /// The position of `step`, where a release is pinned.
+    pub history: Position,
     /// The latest steps, oldest first.
     pub timeline: Vec<TimelineStep>,
 }
@@ -98,10 +98,10 @@ pub struct Incident {
     #[serde(with = "as_text")]
     pub id: Fingerprint,
     #[serde(with = "as_text")]
-    pub conversation: Fingerprint,
+    pub conversation: ConversationId,
     pub session: Option<String>,
     #[serde(with = "as_text")]
-    pub credential: Fingerprint,
+    pub credential: Scope,
     pub api: Api,
     pub model: String,
     pub policy: String,
@@ -115,7 +115,7 @@ pub struct Incident {
     pub first_step: StepNumber,
     pub last_step: StepNumber,
     #[serde(with = "as_text")]
-    pub history: Fingerprint,
+    pub history: Position,
     pub started_at: Timestamp,
     pub updated_at: Timestamp,
     /// One event per rung reached, from the mildest.
@@ -125,8 +125,8 @@ pub struct Incident {
 
 impl Incident {
     /// The id of the loop that began at step `since`. Every replica derives the same one.
-    pub fn id_of(conversation: Fingerprint, since: StepNumber) -> Fingerprint {
-        conversation.and(since.to_le_bytes())
+    pub fn id_of(conversation: ConversationId, since: StepNumber) -> Fingerprint {
+        conversation.0.and(since.to_le_bytes())
     }
 
     /// The incident as this one report shows it, cut to a bounded size.
@@ -202,9 +202,9 @@ impl Report {
     /// A report on a loop that began at step 1 of `conversation`.
     pub fn sample(conversation: u64, rung: Rung, step: StepNumber) -> Self {
         Self {
-            conversation: Fingerprint(conversation),
+            conversation: ConversationId(Fingerprint(conversation)),
             session: Some("nightly".into()),
-            credential: Fingerprint(7),
+            credential: Scope::default(),
             api: Api::Chat,
             model: "model".into(),
             policy: "default".into(),
@@ -215,7 +215,7 @@ impl Report {
             rung,
             since: 1,
             step,
-            history: Fingerprint(step.into()),
+            history: Position(Fingerprint(step.into())),
             timeline: Vec::new(),
         }
     }

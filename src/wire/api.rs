@@ -75,6 +75,16 @@ pub struct Envelope {
 }
 
 impl Envelope {
+    /// Whether a later request could go on from the reply's id.
+    pub fn may_be_continued(&self) -> bool {
+        self.stored || self.absorbs_replies
+    }
+
+    /// Whether a reply can be thrown away without the client or the provider knowing of it.
+    pub fn allows_asking_again(&self) -> bool {
+        !self.observe_only && !self.absorbs_replies
+    }
+
     /// Whether the next request will build on the provider's copy of the reply, and not on the client's.
     pub fn is_chained(&self) -> bool {
         self.threaded || self.previous.is_some()

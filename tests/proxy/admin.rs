@@ -214,3 +214,16 @@ async fn release_lets_a_halted_loop_go_on_and_the_same_result_halts_it_again() {
     assert_eq!((agent.run().await, upstream.calls()), (Ending::Halted, 1));
     assert_eq!(incidents(&proxy, "").await[0]["status"], "halted");
 }
+
+#[tokio::test]
+async fn second_release_at_one_step_works_like_the_first() {
+    let upstream = Upstream::stuck().await;
+    let proxy = Proxy::before(&upstream);
+    let agent = Agent::chat(&proxy).header("x-loopfuse-session", "job").after_repeats(8);
+    for (command, before) in [("release", "halt"), ("halt", "-"), ("release", "halt")] {
+        assert_eq!((agent.ask().await.action(), order(&proxy, "job", command).await), (before, 200));
+    }
+    assert_eq!(agent.ask().await.action(), "-");
+    let steps = proxy.api("/api/incidents", None).await.json()["incidents"][0]["steps"].take();
+    assert_eq!((&steps[1]["progress"], &steps[1]["reason"]), (&json!(false), &json!("same_result")));
+}

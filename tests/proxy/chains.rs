@@ -83,17 +83,20 @@ async fn nothing_is_withheld_from_a_conversation_that_the_provider_stores() {
 
 #[tokio::test]
 async fn unknown_id_and_another_callers_id_start_afresh() {
-    let upstream = Upstream::stuck().await;
-    let proxy = Proxy::before(&upstream);
-    let mut client = Chained::new(&proxy, Chain::Previous, false);
-    for _ in 0..3 {
-        client.step().await;
+    for (key, id, action) in
+        [("test-key", None, "warn"), ("another-key", None, "-"), ("test-key", Some("unknown"), "-")]
+    {
+        let upstream = Upstream::stuck().await;
+        let proxy = Proxy::before(&upstream);
+        let mut client = Chained::new(&proxy, Chain::Previous, false);
+        for _ in 0..3 {
+            client.step().await;
+        }
+        client.agent.headers = vec![("authorization", format!("Bearer {key}"))];
+        client.previous = id.map(str::to_owned).or(client.previous);
+        assert_eq!(client.step().await.action(), action, "{key} {id:?}");
+        assert_eq!(proxy.metric("loopfuse_uninspected_total", &[("reason", "chain")]).await, u64::from(action == "-"));
     }
-    client.agent.headers = vec![("authorization", "Bearer another-key".to_owned())];
-    assert_eq!(client.step().await.action(), "-");
-    client.previous = Some("never-seen".to_owned());
-    assert_eq!(client.step().await.action(), "-");
-    assert_eq!(proxy.metric("loopfuse_uninspected_total", &[("reason", "chain")]).await, 2);
 }
 
 #[tokio::test]

@@ -160,9 +160,10 @@ async fn text_style_agent_gets_notes_then_an_error_and_nothing_is_withheld() {
 }
 
 #[tokio::test]
-async fn human_turn_releases_on_probation_three_times() {
+async fn human_turn_releases_on_probation_three_times_and_then_only_for_other_work() {
     for (api, stream) in every_form() {
-        let upstream = Upstream::stuck().await;
+        let upstream =
+            Upstream::model(|seen| Say::run(if seen.text().contains("README") { "ls" } else { "make" })).await;
         let proxy = Proxy::before(&upstream);
         let mut agent = Agent::new(&proxy, api, stream);
         agent.run().await;
@@ -172,9 +173,10 @@ async fn human_turn_releases_on_probation_three_times() {
             assert_eq!(agent.tell(words).run().await, Ending::Halted, "{api:?} {stream}");
             assert_eq!((agent.ran.len(), upstream.calls()), (6 + release, 9 + release), "{api:?} {stream}");
         }
-        assert_eq!(agent.tell("And again.").run().await, Ending::Error(403));
-        assert!(agent.heard.last().unwrap().answer.text().contains("start a new conversation"));
-        assert_eq!((upstream.calls(), proxy.metric(DETECTIONS, &[("action", "halt")]).await), (11, 4));
+        assert!(agent.heard.last().unwrap().say.text.contains("type a different task"));
+        assert_eq!((agent.tell("And again.").run().await, agent.ran.len()), (Ending::Halted, 8));
+        assert_eq!((upstream.calls(), proxy.metric(DETECTIONS, &[("action", "halt")]).await), (12, 5));
+        assert_eq!(agent.tell("Write the README instead.").step().await.say.calls[0].arguments["command"], "ls");
     }
 }
 

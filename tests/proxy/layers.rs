@@ -75,3 +75,39 @@ fn each_kind_of_breach_is_found() {
     }
     assert_eq!(breaches("proxy", 2, "use crate::wire::Api;\nuse tokio::time::Instant;\n// crate::cli"), [""; 0]);
 }
+
+/// The proxy's files that `file` imports. An import from another folder stands for every file in it.
+fn imports_in_proxy(file: &Path, proxy: &Path) -> Vec<PathBuf> {
+    let source = fs::read_to_string(file).unwrap();
+    let import = Regex::new(r"(?m)^use (super|crate::proxy)::(\w+|\{[^;]*\})").unwrap();
+    let mut imported = Vec::new();
+    for found in import.captures_iter(&source) {
+        let folder = if &found[1] == "super" { file.parent().unwrap() } else { proxy };
+        for module in found[2].split(['{', '}', ',']).map(str::trim).filter(|name| !name.is_empty()) {
+            let path = folder.join(module);
+            imported.extend(if path.is_dir() { sources(&path) } else { vec![path.with_extension("rs")] });
+        }
+    }
+    imported
+}
+
+#[test]
+fn files_of_the_proxy_import_each_other_in_no_circle() {
+    let proxy = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/proxy");
+    let mut left: Vec<_> = sources(&proxy).into_iter().map(|file| (imports_in_proxy(&file, &proxy), file)).collect();
+    assert!(left.iter().flat_map(|(imports, _)| imports).all(|file| file.is_file()), "import by the module's name");
+    let is_free = |imports: &[PathBuf], left: &[(_, PathBuf)]| left.iter().all(|(_, file)| !imports.contains(file));
+    while let Some(index) = left.iter().position(|(imports, _): &(Vec<_>, _)| is_free(imports, &left)) {
+        left.swap_remove(index);
+    }
+    assert_eq!(left.into_iter().map(|(_, file)| file).collect::<Vec<_>>(), Vec::<PathBuf>::new());
+}
+
+#[test]
+fn tests_of_one_file_stand_at_its_foot_and_only_a_folder_has_a_module_of_tests() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let has_module = |file: &PathBuf| fs::read_to_string(file).unwrap().contains("mod tests;");
+    let misplaced: Vec<_> =
+        sources(&root).into_iter().filter(|file| has_module(file) && !file.ends_with("mod.rs")).collect();
+    assert_eq!(misplaced, Vec::<PathBuf>::new());
+}

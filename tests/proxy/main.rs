@@ -22,6 +22,7 @@ mod replicas;
 mod run;
 mod secrecy;
 mod sessions;
+mod side_by_side;
 mod stalls;
 mod steering;
 mod thinking;

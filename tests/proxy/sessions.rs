@@ -30,16 +30,33 @@ async fn compacted(mut agent: Agent, summary: impl Fn(usize) -> Vec<Item>) -> St
 async fn same_steps_after_each_compaction_are_halted() {
     let upstream = forgetful().await;
     let proxy = Proxy::before(&upstream);
-    let summary = |round| vec![Item::User(format!("Summary number {round}."))];
+    let summary = |round| vec![Item::User(format!("Summary of the conversation, number {round}."))];
     let task_and_summary = |round| [vec![Item::User("Fix the build.".to_owned())], summary(round)].concat();
     let mut labelled = reader(&proxy);
     labelled.base_url = proxy.url("/s/nightly");
     assert_eq!(compacted(reader(&proxy).header("x-loopfuse-session", "one"), summary).await, "- - warn warn halt");
-    assert_eq!(compacted(labelled, summary).await, "- - warn warn warn");
+    assert_eq!(compacted(labelled, summary).await, "- - warn warn halt");
     assert_eq!(compacted(reader(&proxy), task_and_summary).await, "- - warn warn halt");
     assert!(upstream.seen().iter().all(|seen| seen.target == "/v1/chat/completions"));
     let incidents = proxy.api("/api/incidents?session=one&action=halt", None).await.json();
     assert_eq!(incidents["incidents"][0]["detector"], "recurrence");
+}
+
+#[tokio::test]
+async fn operators_release_lifts_a_halt_by_recurrence() {
+    let upstream = forgetful().await;
+    let proxy = Proxy::with(&upstream, "detectors.recurrence = { warn = 2, halt = 2 }\nladder.halt_form = 'error'");
+    let mut agent = reader(&proxy).header("x-loopfuse-session", "job");
+    for round in 0..2 {
+        agent.history = vec![Item::User(format!("Summary of the conversation, number {round}."))];
+        for _ in 0..3 {
+            agent.step().await;
+        }
+    }
+    proxy.api("/api/conversations/job/release", Some(json!({}))).await;
+    agent.step().await;
+    agent.step().await;
+    assert_eq!(agent.actions(), "- - - - - halt - -");
 }
 
 #[tokio::test]

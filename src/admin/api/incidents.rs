@@ -23,7 +23,7 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
 }
 
 pub fn show(store: &Store, id: &str) -> Result<Response, Refusal> {
-    let incident = parse_id(id).and_then(|id| store.incident(id));
+    let incident = id.parse().ok().and_then(|id| store.incident(id));
     respond::json(&incident.ok_or(Refusal::NotFound("there is no recent incident with this id"))?)
 }
 

@@ -53,7 +53,7 @@ macro_rules! detectors {
         #[schemars(rename = "DetectorSettings")]
         pub struct Settings {
             $(#[doc = $doc] pub $name: $name::Settings,)*
-            /// The same steps again after the history was compacted or restarted.
+            /// The same steps again after the history was compacted.
             pub recurrence: recurrence::RecurrenceSettings,
         }
 
@@ -62,7 +62,7 @@ macro_rules! detectors {
             pub fn check(&self) -> Result<(), String> {
                 $($name::$state::check(&self.$name)
                     .map_err(|problem| format!("detectors.{}.{problem}", stringify!($name)))?;)*
-                Ok(())
+                self.recurrence.check().map_err(|problem| format!("detectors.recurrence.{problem}"))
             }
         }
 

@@ -1,24 +1,30 @@
-//! Recurrence: the history is compacted or restarted again and again, and every step repeats one from before.
+//! Recurrence: the history is compacted again and again, and every step repeats one from before.
 //!
-//! No single request shows this, so the state is kept per session rather than folded from a history.
+//! No single request shows this, so the state is kept for each agent of a session. An earlier history counts only where
+//! the present one provably goes on from it: the present one opens with a summary, and the agent has had no other
+//! history under way. Once two histories are seen side by side, nothing counts until the session has been silent.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Fingerprint, StepNumber};
+use super::thresholds::Thresholds;
+use crate::conversation::{ConversationId, Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung};
 
 /// The detector's name.
 pub const NAME: &str = "recurrence";
 
-/// How many steps are remembered across resets.
+/// How many steps are remembered across compactions. A history that is compacted again and again is far shorter.
 const STEPS_KEPT: usize = 128;
-/// How many ended histories are remembered, to notice one that goes on.
+/// How many replaced histories are remembered, to notice one that goes on after all.
 const HISTORIES_KEPT: usize = 16;
-/// A history counts from its second step: runs that start side by side often share their first.
+/// A history counts from its second step, since reading one file again after a compaction is healthy.
 const STEPS_TO_COUNT: u32 = 2;
+/// After so long a silence, what comes is new work, as of a scheduled job. No compaction takes as long.
+const NEW_WORK_AFTER: Duration = Duration::from_mins(10);
 
 /// When the same steps in history after history become a finding.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -40,91 +46,121 @@ impl Default for RecurrenceSettings {
     }
 }
 
+impl RecurrenceSettings {
+    pub(super) fn check(&self) -> Result<(), String> {
+        Thresholds::new(self.warn, self.halt).check()
+    }
+}
+
 /// The latest step of a request.
 #[derive(Clone, Copy, Debug)]
 pub struct Sighting {
-    /// Names the history by its beginning.
-    pub history: Fingerprint,
+    pub history: ConversationId,
+    /// The history opens with a summary of an earlier one.
+    pub is_continuation: bool,
     /// The step's place in that history.
     pub number: StepNumber,
-    /// The step's calls and results.
-    pub step: Fingerprint,
+    /// The step's calls and results. It is absent where a turn has just ended, or a human or an operator has stepped in.
+    pub step: Option<Fingerprint>,
+    /// The time since any fixed moment.
+    pub at: Duration,
 }
 
-/// What one agent did before and since its history was last reset.
+/// What one agent did before and since its history was last compacted.
 #[derive(Debug, Default)]
 pub struct Recurrence {
     latest: Option<Sighting>,
-    ended: VecDeque<Fingerprint>,
-    /// The latest steps, of which the last `current` belong to the present history.
+    replaced: VecDeque<ConversationId>,
+    /// Histories were seen side by side, so it is unknown which one a summary is of.
+    is_shared: bool,
+    laps: Laps,
+}
+
+/// The steps of the histories that have followed each other.
+#[derive(Debug, Default)]
+struct Laps {
+    /// The latest steps, of which the last `in_this_history` belong to the present history.
     steps: VecDeque<Fingerprint>,
-    current: u32,
+    in_this_history: u32,
     /// The calls of the latest replies. Those of a history's last reply never become a step.
     calls: VecDeque<Fingerprint>,
-    /// The present history has a step or a call that no earlier one had.
-    novel: bool,
+    /// The present history has a step or a call that no earlier one had, or one that this replica did not see.
+    got_further: bool,
     /// How many earlier histories in a row had the same steps.
-    laps: u32,
+    count: u32,
 }
 
 impl Recurrence {
     /// Takes in a request's latest step. A client's retry changes nothing.
-    pub fn observe(&mut self, seen: Sighting, settings: &RecurrenceSettings) -> Option<Finding> {
+    pub fn observe(&mut self, seen: Sighting) {
+        if self.latest.is_some_and(|last| seen.at.saturating_sub(last.at) > NEW_WORK_AFTER) {
+            *self = Self::default();
+        }
         match self.latest.replace(seen) {
-            Some(last) if last.history == seen.history && last.number == seen.number => return self.finding(settings),
-            // A history that had ended goes on, so these are runs side by side.
-            Some(last) if last.history != seen.history && seen.number > 1 && self.ended.contains(&seen.history) => {
-                *self = Self { latest: Some(seen), ended: std::mem::take(&mut self.ended), ..Self::default() };
-                self.end(last.history);
+            Some(last) if last.history != seen.history => {
+                self.is_shared |= !seen.is_continuation || self.replaced.contains(&seen.history);
+                push_bounded(&mut self.replaced, last.history, HISTORIES_KEPT);
+                self.laps.end_history();
             }
-            Some(last) if seen.number == 1 || (last.history != seen.history && seen.number < last.number) => {
-                self.end(last.history);
-            }
-            _ => {}
+            Some(last) if last.number == seen.number && seen.step.is_some() => return,
+            // Without random call ids, runs with one first reply have one id.
+            Some(last) if seen.number < last.number => self.is_shared = true,
+            Some(last) => self.laps.got_further |= seen.number > last.number + 1,
+            None => {}
         }
-        let earlier = self.steps.len().saturating_sub(self.current as usize);
-        self.novel |= !self.steps.iter().take(earlier).any(|step| *step == seen.step);
-        self.current += 1;
-        push_bounded(&mut self.steps, seen.step, STEPS_KEPT);
-        self.finding(settings)
-    }
-
-    /// Takes in the calls of a reply in `history`. Runs that end on their own answers, in a call, are no loop.
-    pub fn replied(&mut self, history: Fingerprint, calls: Fingerprint) {
-        if !self.calls.contains(&calls) && self.latest.is_some_and(|latest| latest.history == history) {
-            self.novel = true;
-            push_bounded(&mut self.calls, calls, STEPS_KEPT);
+        match seen.step {
+            Some(step) if !self.is_shared => self.laps.add_step(step),
+            _ => self.laps = Laps::default(),
         }
     }
 
-    fn end(&mut self, history: Fingerprint) {
-        push_bounded(&mut self.ended, history, HISTORIES_KEPT);
-        if self.current >= STEPS_TO_COUNT {
-            self.laps = if self.novel { 1 } else { self.laps + 1 };
+    /// Takes in the calls of a reply in `history`. A reply without any ends that piece of work.
+    pub fn replied(&mut self, history: ConversationId, calls: &[Fingerprint]) {
+        if self.is_shared || self.latest.is_none_or(|latest| latest.history != history) {
+            return;
         }
-        (self.current, self.novel) = (0, false);
+        let all = Fingerprint::of_unordered(calls.iter().copied());
+        if calls.is_empty() {
+            (self.latest, self.laps) = (None, Laps::default());
+        } else if !self.laps.calls.contains(&all) {
+            self.laps.got_further = true;
+            push_bounded(&mut self.laps.calls, all, STEPS_KEPT);
+        }
     }
 
-    fn finding(&self, settings: &RecurrenceSettings) -> Option<Finding> {
-        let histories = self.laps + 1;
-        let halts = settings.halt > 0 && histories >= settings.halt && settings.max_rung == Rung::Halt;
-        (self.laps > 0 && !self.novel && self.current >= STEPS_TO_COUNT && (halts || histories >= settings.warn)).then(|| {
-            let reason = format!(
-                "The history was compacted or restarted {} times, and the same steps gave the same results each time.",
-                self.laps
-            );
-            let since = self.latest.map_or(1, |latest| (latest.number + 1).saturating_sub(self.current));
-            Finding::new(NAME, if halts { Rung::Halt } else { Rung::Warn }, since, reason)
-        })
-    }
-
-    /// Whether the latest step is the first in its history that could have a finding.
-    pub fn is_first_to_count(&self) -> bool {
-        self.current == STEPS_TO_COUNT
+    /// The finding at the latest step.
+    pub fn finding(&self, settings: &RecurrenceSettings) -> Option<Finding> {
+        let Laps { count, in_this_history, got_further, .. } = self.laps;
+        if got_further || in_this_history < STEPS_TO_COUNT || count + 1 < settings.warn {
+            return None;
+        }
+        let halts = settings.halt > 0 && count + 1 >= settings.halt && settings.max_rung == Rung::Halt;
+        let reason =
+            format!("The history was compacted {count} times, and the same steps gave the same results each time.");
+        let since = (self.latest?.number + 1).saturating_sub(in_this_history);
+        Some(Finding::new(NAME, if halts { Rung::Halt } else { Rung::Warn }, since, reason))
     }
 }
 
-fn push_bounded(queue: &mut VecDeque<Fingerprint>, item: Fingerprint, bound: usize) {
+impl Laps {
+    fn add_step(&mut self, step: Fingerprint) {
+        let in_earlier_histories = self.steps.len().saturating_sub(self.in_this_history as usize);
+        self.got_further |= !self.steps.iter().take(in_earlier_histories).any(|earlier| *earlier == step);
+        self.in_this_history += 1;
+        push_bounded(&mut self.steps, step, STEPS_KEPT);
+    }
+
+    fn end_history(&mut self) {
+        if self.got_further {
+            self.count = 1;
+        } else if self.in_this_history >= STEPS_TO_COUNT {
+            self.count += 1;
+        }
+        (self.in_this_history, self.got_further) = (0, false);
+    }
+}
+
+fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
     if queue.len() == bound {
         queue.pop_front();
     }
@@ -135,52 +171,84 @@ fn push_bounded(queue: &mut VecDeque<Fingerprint>, item: Fingerprint, bound: usi
 mod tests {
     use super::*;
 
-    /// Feeds `(history, number, step)` triples, and gives the rung after each as a letter.
-    fn rungs(sightings: impl IntoIterator<Item = (u64, u32, u64)>) -> String {
+    fn sighting(history: u64, number: u32) -> Sighting {
+        let step = Some(Fingerprint(number.into()));
+        Sighting {
+            history: ConversationId(Fingerprint(history)),
+            is_continuation: history > 0,
+            number,
+            step,
+            at: Duration::ZERO,
+        }
+    }
+
+    /// Six histories of three equal steps, one after the other.
+    fn compactions() -> impl Iterator<Item = Sighting> {
+        (0..6).flat_map(|history| (1..=3).map(move |number| sighting(history, number)))
+    }
+
+    /// The rung after each sighting, as a letter.
+    fn rungs(sightings: impl IntoIterator<Item = Sighting>) -> String {
         let mut state = Recurrence::default();
-        let letter = |(history, number, step)| {
-            let seen = Sighting { history: Fingerprint(history), number, step: Fingerprint(step) };
-            state.observe(seen, &RecurrenceSettings::default()).map_or("-", |finding| &finding.rung.as_str()[..1])
+        let letter = |seen| {
+            state.observe(seen);
+            state.finding(&RecurrenceSettings::default()).map_or("-", |finding| &finding.rung.as_str()[..1])
         };
         sightings.into_iter().map(letter).collect()
     }
 
+    #[track_caller]
+    fn assert_quiet(sightings: impl IntoIterator<Item = Sighting>) {
+        assert_eq!(rungs(sightings).replace('-', ""), "");
+    }
+
     #[test]
     fn same_steps_warn_in_the_third_history_and_halt_in_the_fifth() {
-        let histories = (0..5).flat_map(|history| (1..=3).map(move |number| (history, number, number.into())));
-        assert_eq!(rungs(histories), "-------ww-ww-hh");
-    }
-
-    #[test]
-    fn history_that_gets_further_starts_the_count_again() {
-        let step = |history: u64, number: u32| if number == 3 { 100 + history } else { number.into() };
-        let histories = (0..6).flat_map(|history| (1..=3).map(move |number| (history, number, step(history, number))));
-        assert_eq!(rungs(histories), "-".repeat(18));
-    }
-
-    #[test]
-    fn runs_that_share_their_steps_and_end_on_different_calls_are_no_restarts() {
-        let mut state = Recurrence::default();
-        for (history, number) in (0..9).flat_map(|history| [(history, 1), (history, 2)]) {
-            let seen = Sighting { history: Fingerprint(history), number, step: Fingerprint(number.into()) };
-            assert_eq!(state.observe(seen, &RecurrenceSettings::default()), None);
-            state.replied(seen.history, Fingerprint(if number == 2 { 100 + history } else { 2 }));
-        }
-    }
-
-    #[test]
-    fn runs_side_by_side_are_no_restarts() {
-        let interleaved = (1..=3).flat_map(|number| (0..20).map(move |run| (run, number, number.into())));
-        assert_eq!(rungs(interleaved), "-".repeat(60));
-    }
-
-    #[test]
-    fn sliding_window_is_no_restart() {
-        assert_eq!(rungs((0..20).map(|history| (history, 10, 7))), "-".repeat(20));
+        assert_eq!(rungs(compactions()), "-------ww-ww-hh-hh");
     }
 
     #[test]
     fn retries_are_no_steps() {
-        assert_eq!(rungs([(0, 1, 1); 20]), "-".repeat(20));
+        assert_eq!(rungs(compactions().flat_map(|seen| [seen, seen])).find('w'), Some(14));
+    }
+
+    #[test]
+    fn history_that_gets_further_starts_the_count_again() {
+        let own_step = |seen: Sighting| Sighting { step: Some(seen.history.0.and("own")), ..seen };
+        assert_quiet(compactions().map(|seen| if seen.number == 3 { own_step(seen) } else { seen }));
+    }
+
+    #[test]
+    fn histories_that_end_on_different_calls_get_further() {
+        let mut state = Recurrence::default();
+        for seen in compactions() {
+            state.observe(seen);
+            assert_eq!(state.finding(&RecurrenceSettings::default()), None);
+            state.replied(seen.history, &[if seen.number == 3 { seen.history.0 } else { Fingerprint(99) }]);
+        }
+    }
+
+    #[test]
+    fn history_without_a_summary_goes_on_from_none() {
+        assert_quiet(compactions().map(|seen| Sighting { is_continuation: false, ..seen }));
+    }
+
+    #[test]
+    fn nothing_counts_once_two_histories_were_under_way() {
+        let another_root = Sighting { is_continuation: false, ..sighting(9, 1) };
+        assert_quiet([another_root].into_iter().chain(compactions()));
+        assert_quiet([sighting(7, 1), sighting(8, 1), sighting(7, 2)].into_iter().chain(compactions().skip(3)));
+    }
+
+    #[test]
+    fn steps_that_another_replica_saw_may_have_got_further() {
+        assert_quiet(compactions().filter(|seen| seen.number != 2));
+    }
+
+    #[test]
+    fn a_human_or_a_long_silence_starts_the_count_again() {
+        let stepped_in = |seen: Sighting| seen.number == 3 && seen.history.0.0 % 2 == 1;
+        assert_quiet(compactions().map(|seen| if stepped_in(seen) { Sighting { step: None, ..seen } } else { seen }));
+        assert_quiet(compactions().map(|seen| Sighting { at: Duration::from_mins(11 * seen.history.0.0), ..seen }));
     }
 }

@@ -111,6 +111,10 @@ fn bad_value_is_refused_with_its_key() {
         ("detectors.text.similarity = nan", "detectors.text.similarity: must be from 0.75 to 1"),
         ("detectors.poll.patience = '0s'", "detectors.poll.patience: must be longer than 0s"),
         ("detectors.call_cap.per_turn = 0", "detectors.call_cap.per_turn: must be 1 or more"),
+        (
+            "detectors.recurrence = { warn = 9, halt = 1 }",
+            "detectors.recurrence.halt: must be at least warn (9), or 0 for never",
+        ),
         ("tools.bash = { warn = 5, halt = 4 }", "tools.bash.halt: must not be below warn"),
         ("messages.machine = ['*']", "messages.machine[0]: this pattern would match every message"),
     ];

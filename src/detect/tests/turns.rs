@@ -12,7 +12,10 @@ fn echo_is_reported_across_turns() {
     let chat = chat().times(8, |chat, _| chat.says("You are welcome! Have a great day.", "Thank you!"));
     assert_eq!(chat.ladder(), PLAINEST);
     assert!(chat.finding(3).across_turns);
-    assert_eq!((chat.steps[0].step.speaker, chat.steps[1].step.speaker), (Speaker::Human, Speaker::Repeated));
+    assert_eq!(
+        (chat.steps[0].step.speaker, chat.steps[1].step.speaker),
+        (Speaker::Human, Speaker::Repeated { last_said: 1 })
+    );
 }
 
 #[test]
@@ -66,9 +69,9 @@ fn unknown_status_line_resets_a_loop_only_once() {
 fn text_after_a_halt_is_human_only_if_new() {
     let Chat { mut detectors, knowledge, .. } = chat();
     let mut turn =
-        |text: &str| detectors.user_turn(&Returned { user: vec![text.into()], ..Returned::default() }, &knowledge);
+        |text: &str| detectors.user_turn(0, &Returned { user: vec![text.into()], ..Returned::default() }, &knowledge);
     assert_eq!(turn("Fix the build."), Speaker::Human);
-    assert_eq!(turn("Fix the build."), Speaker::Repeated);
+    assert_eq!(turn("Fix the build."), Speaker::Repeated { last_said: 0 });
     assert_eq!(turn("Tool call error: no call was found"), Speaker::Machine);
     assert_eq!(turn("<system-reminder>Be brief.</system-reminder>\nTry clang."), Speaker::Human);
 }

@@ -1,129 +1,67 @@
-//! The fold: everything that a history implies, built step by step in bounded state.
+//! The fold: everything that a history and its stored events imply, built step by step in bounded state.
 
-mod awaiting;
+mod chain;
+mod outline;
+mod splices;
 
-use std::ops::Range;
-use std::sync::Arc;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use serde::{Deserialize, Serialize};
-
-pub use self::awaiting::Awaiting;
+pub use self::chain::ChainState;
+pub use self::outline::{Opening, Outline, ReplyId};
+use self::splices::Splices;
 use super::ladder::Ladder;
 use super::steps::{RawStep, strip_notices};
-use super::trail::{Trail, TrailStep};
-use super::wording::{self, Facts, HALT_PREFIX};
-use super::{Mark, MarkKind, Policy};
-use crate::conversation::{Fingerprint, MARKER, RawReply, Reply, Returned, StepNumber};
-use crate::detect::{Count, Detectors, Finding, Rule, Rung, Speaker, Style};
+use super::timeline::{PastStep, Timeline};
+use super::wording::{self, HALT_PREFIX, Placeholders};
+use super::{BUDGET, EventKind, OPERATOR, Policy, StoredEvent};
+use crate::conversation::{Fingerprint, MARKER, Position, RawReply, Reply, Returned};
+use crate::detect::{self, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
 
-/// The most notes and notice items tracked in one history. Later loops get no note, but are still halted.
-const MAX_CHANGES: usize = 256;
-
-/// What a history is judged by.
+/// What a fold depends on, besides the history.
 #[derive(Clone, Copy)]
-pub struct Rules<'a> {
-    /// The settings in force.
+pub struct FoldInputs<'a> {
     pub policy: &'a Policy,
     /// What is stored about the conversation.
-    pub marks: &'a [Mark],
+    pub events: &'a [StoredEvent],
 }
 
 /// The state after some number of steps. Its serialised form holds no message text.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fold {
-    detectors: Detectors,
-    /// Where the conversation stands.
+    pub outline: Outline,
     pub ladder: Ladder,
-    /// The latest steps.
-    pub trail: Trail,
-    /// How many steps there were.
-    pub steps: StepNumber,
-    /// A hash of the history up to the latest step's results, whatever form the client gave it.
-    pub history: Fingerprint,
-    /// How the conversation began.
-    pub opening: Opening,
-    /// How the latest step acted.
-    pub style: Option<Style>,
-    /// The user text after the latest step, if any.
-    pub turn: Option<Speaker>,
-    /// The step after which the current human turn began.
-    pub turn_began: StepNumber,
-    /// The step after which this turn's notice is due.
-    pub notice_at: Option<StepNumber>,
-    /// The step after which an operator last released the conversation.
-    pub released_at: Option<StepNumber>,
-    /// The provider refused the conversation with the prevention hint in it.
-    pub hint_refused: bool,
-    /// The latest step that user text followed, other than a machine's.
-    spoken_at: StepNumber,
-    /// The request ends by asking for a summary or a title.
-    pub side_call: bool,
+    pub timeline: Timeline,
+    pub splices: Splices,
+    #[serde(deserialize_with = "or_default")]
+    detectors: Detectors,
     /// The reply that a provider-held history ends with, waiting for its results.
-    pending: Option<Pending>,
-    #[serde(skip)]
-    task: Arc<str>,
-    /// The item that a note after the latest step attaches to.
-    #[serde(skip)]
-    anchor: Option<Range<usize>>,
-    /// Where the last item that was read ends in the history.
-    #[serde(skip)]
-    pub read_to: usize,
-    /// Notes, in order.
-    #[serde(skip)]
-    pub notes: Vec<Note>,
-    /// Items that the proxy wrote, which the provider must not see.
-    #[serde(skip)]
-    pub own_items: Vec<Range<usize>>,
+    pending: Option<ReadReply>,
 }
 
-/// How a conversation began.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Opening {
-    /// The first text that a human wrote.
-    pub task: Fingerprint,
-    /// All text before the first reply.
-    pub text: Fingerprint,
-    /// The first reply, whose call ids tell runs of one task apart.
-    pub reply: Fingerprint,
+/// The detectors' memory is no part of the stored format. Where a build cannot read another's, its counts start afresh.
+fn or_default<'de, D: Deserializer<'de>>(stored: D) -> Result<Detectors, D::Error> {
+    Ok(Detectors::deserialize(serde_json::Value::deserialize(stored)?).unwrap_or_default())
 }
 
-/// A note and its place.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Note {
-    /// The step that it follows.
-    pub step: StepNumber,
-    /// The history item that it attaches to.
-    pub anchor: Range<usize>,
-    /// What it says.
-    pub text: Arc<str>,
-}
-
+/// The model's half of a step, without its text.
 #[derive(Clone, Serialize, Deserialize)]
-struct Pending {
+struct ReadReply {
     reply: Reply,
-    identity: Fingerprint,
+    #[serde(flatten)]
+    id: ReplyId,
 }
 
-impl Pending {
+impl ReadReply {
     fn new(reply: &RawReply<'_>, policy: &Policy) -> Self {
-        Self { reply: Reply::new(reply, &policy.knowledge), identity: identity(reply) }
+        Self { reply: Reply::new(reply, &policy.knowledge), id: ReplyId::of(reply) }
     }
-}
-
-/// Tells a reply from an equal one in another run: by its call ids where it has some.
-pub fn identity(reply: &RawReply<'_>) -> Fingerprint {
-    if reply.calls.iter().all(|call| call.id.is_empty()) {
-        return Fingerprint::of(reply.text.trim());
-    }
-    reply.calls.iter().fold(Fingerprint::default(), |hash, call| hash.and(&*call.id))
 }
 
 impl Fold {
     /// Roughly the bytes that this state occupies.
     pub fn weight(&self) -> usize {
-        let notes: usize = self.notes.iter().map(|note| note.text.len() + size_of::<Note>()).sum();
-        size_of::<Self>() + self.detectors.weight() + self.trail.weight() + notes
+        size_of::<Self>() + self.detectors.weight() + self.timeline.weight() + self.splices.weight()
     }
 
     /// This state without its bulk, for when no step will be folded onto it.
@@ -132,128 +70,158 @@ impl Fold {
         Self { detectors: Detectors::default(), ..self.clone() }
     }
 
-    /// Takes in one step. A `last` reply with nothing after it is a prefill or a paused turn, and no step yet.
-    pub fn push(&mut self, mut step: RawStep<'_>, last: bool, rules: Rules<'_>) -> Option<(&'static Rule, Vec<Count>)> {
-        let room = MAX_CHANGES.saturating_sub(self.own_items.len());
-        self.own_items.extend(step.own.drain(..).take(room));
-        self.side_call = step.returned.user.last().is_some_and(|text| rules.policy.knowledge.is_side_call(text));
-        self.read_to = step.end;
-        let held = self.pending.take();
-        let reply = match &mut step.reply {
-            Some(reply) if self.is_halt_message(reply) => {
-                self.halt_came_back(&step.returned, rules.policy);
-                return None;
+    /// Takes in a reply and what came back. Where that makes a step, gives the rule that judged it and the counts.
+    pub fn push(
+        &mut self,
+        mut step: RawStep<'_>,
+        is_last: bool,
+        inputs: FoldInputs<'_>,
+    ) -> Option<(&'static Rule, Vec<Count>)> {
+        let policy = inputs.policy;
+        self.splices.add_own_items(std::mem::take(&mut step.own));
+        self.splices.read_to = step.end;
+        self.outline.is_side_call = step.returned.user.last().is_some_and(|text| policy.knowledge.is_side_call(text));
+        let pending = self.pending.take();
+        let Some(reply) = &mut step.reply else {
+            // A history that the provider holds may bring the results of a script's calls, which are no evidence.
+            if pending.is_none() && self.outline.steps == 0 {
+                self.open(&step.returned, policy);
             }
-            Some(_) if last && step.anchor.is_none() => return None,
-            Some(reply) => {
-                strip_notices(&mut reply.text);
-                Some(Pending::new(reply, rules.policy))
-            }
-            None => held,
+            return pending.map(|reply| self.step(&reply, &step, inputs));
         };
-        match reply {
-            Some(reply) => return Some(self.step(&reply, &step, rules)),
-            // A history that the provider holds brings the results of a script's calls, which are no evidence.
-            None if self.steps > 0 => {}
-            None => self.open(&step.returned, rules.policy),
+        if self.is_halt_message(reply) {
+            self.halt_came_back(&step.returned, policy);
+            return None;
         }
-        None
+        // A last reply with nothing after it is a prefill or a paused turn.
+        if is_last && step.anchor.is_none() {
+            return None;
+        }
+        strip_notices(&mut reply.text);
+        let reply = ReadReply::new(reply, policy);
+        Some(self.step(&reply, &step, inputs))
     }
 
     fn open(&mut self, returned: &Returned<'_>, policy: &Policy) {
-        self.opening.text = returned.user.iter().fold(Fingerprint::default(), |hash, text| hash.and(&**text));
-        self.history = self.opening.text;
-        self.opening.task = human_text(returned, policy).next().map_or(self.history, Fingerprint::of);
+        let text = returned.user.iter().fold(Fingerprint::default(), |hash, text| hash.and(&**text));
+        self.outline.opening = Opening {
+            task: human_text(returned, policy).next().map_or(text, Fingerprint::of),
+            text,
+            is_continuation: returned.user.iter().any(|text| policy.knowledge.is_continuation(text)),
+            reply: ReplyId::default(),
+        };
+        (self.outline.position, self.outline.position_v1) = (Position(text), Position(text));
         self.remember_task(returned, policy);
-        self.detectors.user_turn(returned, &policy.knowledge);
+        self.detectors.user_turn(0, returned, &policy.knowledge);
     }
 
-    fn step(&mut self, reply: &Pending, raw: &RawStep<'_>, rules: Rules<'_>) -> (&'static Rule, Vec<Count>) {
-        let Rules { policy, marks } = rules;
-        self.steps += 1;
-        if self.steps == 1 {
-            self.opening.reply = reply.identity;
-        }
-        let (settings, knowledge) = (&policy.settings.detectors, &policy.knowledge);
-        let observed = self.detectors.observe(self.steps, &reply.reply, &raw.returned, settings, knowledge);
-        let summary = observed.step;
-        self.history = self.history.then(reply.identity).then(summary.fingerprint);
-        self.style = Some(summary.style);
-        self.anchor = if raw.is_script { None } else { raw.anchor.clone() };
+    fn step(&mut self, reply: &ReadReply, raw: &RawStep<'_>, inputs: FoldInputs<'_>) -> (&'static Rule, Vec<Count>) {
+        let (policy, number, follows) = (inputs.policy, self.outline.steps + 1, self.outline.position);
+        let observed =
+            self.detectors.observe(number, &reply.reply, &raw.returned, &policy.settings.detectors, &policy.knowledge);
+        let step = observed.step;
+        self.outline.advance(reply.id, step.fingerprint);
+        self.outline.style = Some(step.style);
+        self.splices.anchor = if raw.is_script { None } else { raw.anchor.clone() };
 
-        let here = self.history;
-        let marks = marks.iter().filter(|mark| mark.at == here).map(|mark| &mark.kind);
-        if marks.clone().any(|kind| *kind == MarkKind::Scheduled) {
+        let events: Vec<_> = inputs.events.iter().filter(|event| self.outline.is_at(event.at)).collect();
+        if events.iter().any(|event| event.kind == EventKind::Scheduled) {
             self.ladder.schedule();
         }
-        if self.ladder.climb(self.steps, summary.fingerprint, observed.findings) {
+        // Each turn starts with an empty memory, so a step of an earlier turn would pass for progress.
+        let gets_further = step.rule.progress.is_made() && !self.timeline.contains(step.fingerprint);
+        if self.ladder.climb(number, step.fingerprint, gets_further, observed.findings) {
             self.note_finding(raw, policy);
         }
-        self.trail.push(TrailStep {
-            number: self.steps,
-            fingerprint: summary.fingerprint,
-            tool: summary.tool.map(|name| self.trail.shared_name(wording::tool_name(&name))),
-            progress: summary.rule.progress.verdict(),
-            reason: Some(summary.rule.name.into()),
+        self.timeline.push(PastStep {
+            number,
+            follows,
+            fingerprint: step.fingerprint,
+            tool: step.tool.map(|name| self.timeline.shared_name(wording::tool_name(&name))),
+            progress: step.rule.progress.verdict(),
+            reason: Some(step.rule.name.into()),
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
-        marks.for_each(|kind| self.apply(kind));
-        self.take_turn(summary.speaker, &raw.returned, policy);
-        (summary.rule, observed.counts)
+        self.apply_all(&events);
+        self.take_turn(step.speaker, &raw.returned, policy);
+        (step.rule, observed.counts)
     }
 
     fn note_finding(&mut self, raw: &RawStep<'_>, policy: &Policy) {
         let Some(finding) = self.ladder.finding() else { return };
         let calls = raw.reply.as_ref().map(|reply| wording::quote_calls(&reply.calls)).unwrap_or_default();
         let suggestion = policy.knowledge.suggestion(finding.tool.as_deref().unwrap_or_default());
-        let facts = Facts { reason: &finding.reason, calls: &calls, suggestion, task: &self.task };
-        let text = policy.settings.wording.note(finding.rung, facts);
-        self.add_note(&text);
+        let values = Placeholders { reason: &finding.reason, calls: &calls, suggestion, task: &self.splices.task };
+        let text = policy.settings.wording.note(finding.rung, values);
+        self.splices.add_note(self.outline.steps, &text);
     }
 
-    /// Adds a note after the latest step, unless it has one. Returns whether it was added.
-    pub fn add_note(&mut self, text: &str) -> bool {
-        let room = !self.has_fresh_note() && self.notes.len() < MAX_CHANGES;
-        let Some(anchor) = self.anchor.clone().filter(|_| room) else { return false };
-        self.notice_at.get_or_insert(self.steps);
-        self.notes.push(Note { step: self.steps, anchor, text: text.into() });
+    /// Takes in the events at the latest step: the releases first, since a halt of a later round outlasts them.
+    fn apply_all(&mut self, events: &[&StoredEvent]) {
+        let released = events.iter().filter(|event| event.kind == EventKind::Release).map(|event| event.round).max();
+        if let Some(round) = released {
+            self.ladder.release_by_operator(self.outline.steps, round + 1, &self.timeline);
+            self.detectors.restart();
+        }
+        for event in events {
+            let is_lifted = matches!(event.kind, EventKind::Halt { .. }) && Some(event.round) <= released;
+            if !is_lifted {
+                self.apply(&event.kind);
+            }
+        }
+    }
+
+    /// Takes in an event at the latest step, other than a release. Returns false for a note that has no place.
+    pub fn apply(&mut self, event: &EventKind) -> bool {
+        let steps = self.outline.steps;
+        match event {
+            EventKind::Note { text } => return self.splices.add_note(steps, text),
+            EventKind::Halt { detector, reason } => self.halt_was_given(detector, reason),
+            EventKind::SingledOut => self.outline.is_singled_out = true,
+            EventKind::DropNote => self.splices.drop_notes(steps, steps),
+            EventKind::DropNotes => {
+                self.splices.drop_notes(0, steps);
+                self.splices.hint_refused = true;
+            }
+            EventKind::Release | EventKind::Scheduled | EventKind::DropThinking => {}
+        }
         true
+    }
+
+    /// The event `kind`, pinned to the latest step.
+    pub fn event(&self, kind: EventKind) -> StoredEvent {
+        let round =
+            if matches!(kind, EventKind::Halt { .. }) { self.ladder.releases_at(self.outline.steps) } else { 0 };
+        StoredEvent { at: self.outline.position, kind, round }
+    }
+
+    /// A stored halt stays in force, unless its grounds are gone or may be another run's.
+    fn halt_was_given(&mut self, detector: &str, reason: &str) {
+        let stays = match detector {
+            // The order itself is stored, for as long as it stands.
+            OPERATOR => false,
+            BUDGET => self.outline.opening.reply.is_unique(),
+            // The result may have changed since, or the settings.
+            _ if detect::reads_history(detector) => self.ladder.finding().is_some_and(Finding::may_halt_early),
+            _ => true,
+        };
+        if stays {
+            self.ladder.latch(Finding::new(detector, Rung::Halt, self.outline.steps, reason.to_owned()));
+        } else if !detect::reads_history(detector) {
+            self.ladder.note_halt_given();
+        }
     }
 
     /// Whether a note follows the latest step.
     pub fn has_fresh_note(&self) -> bool {
-        self.notes.last().is_some_and(|note| note.step == self.steps)
+        self.splices.has_note_since(self.outline.steps)
     }
 
     /// Whether the history ends with a finished turn that is being repeated.
     pub fn repeats_turn(&self) -> bool {
-        self.style == Some(Style::Finished)
-            && (self.turn == Some(Speaker::Repeated)
-                || self.ladder.finding().is_some_and(|finding| finding.across_turns))
-    }
-
-    /// Takes in a mark on the latest step.
-    pub fn apply(&mut self, mark: &MarkKind) {
-        let steps = self.steps;
-        match mark {
-            MarkKind::Note { text } => _ = self.add_note(text),
-            MarkKind::Halt { detector, reason } => {
-                self.ladder.latch(steps, Finding::new(detector, Rung::Halt, steps, reason.clone()));
-            }
-            MarkKind::Release => {
-                self.ladder.release(&self.trail);
-                self.detectors.restart();
-                self.released_at = Some(steps);
-            }
-            MarkKind::DropNote | MarkKind::DropNotes => {
-                let all = *mark == MarkKind::DropNotes;
-                self.notes.retain(|note| !all && note.step != steps);
-                self.hint_refused |= all;
-                // The notice would say that the model has been told.
-                self.notice_at.take_if(|step| *step == steps);
-            }
-            MarkKind::Scheduled | MarkKind::DropThinking => {}
-        }
+        let is_repeated = matches!(self.outline.speaker, Speaker::Repeated { .. });
+        self.outline.style == Some(Style::Finished)
+            && (is_repeated || self.ladder.finding().is_some_and(|finding| finding.across_turns))
     }
 
     fn is_halt_message(&self, reply: &RawReply<'_>) -> bool {
@@ -263,37 +231,41 @@ impl Fold {
     }
 
     fn halt_came_back(&mut self, returned: &Returned<'_>, policy: &Policy) {
-        if self.released_at != Some(self.steps) {
+        let steps = self.outline.steps;
+        if self.ladder.releases_at(steps) == 0 {
             let reason = "This conversation was halted, and no human has written anything new since.".to_owned();
-            self.ladder.latch(self.steps, Finding::new(super::LATCH, Rung::Halt, self.steps, reason));
+            self.ladder.latch(Finding::new(super::LATCH, Rung::Halt, steps, reason));
         }
-        let mut turn = self.detectors.user_turn(returned, &policy.knowledge);
-        // A "continue" that was last said before the loop began is no part of it.
-        if turn == Speaker::Repeated && self.ladder.latest().is_some_and(|latest| self.spoken_at < latest.since) {
-            self.detectors.restart();
-            turn = Speaker::Human;
-        }
-        self.take_turn(turn, returned, policy);
+        let speaker = self.detectors.user_turn(steps, returned, &policy.knowledge);
+        self.take_turn(speaker, returned, policy);
     }
 
-    fn take_turn(&mut self, turn: Speaker, returned: &Returned<'_>, policy: &Policy) {
-        self.turn = (turn != Speaker::Nobody).then_some(turn);
-        if matches!(turn, Speaker::Human | Speaker::Repeated) {
-            self.spoken_at = self.steps;
+    fn take_turn(&mut self, mut speaker: Speaker, returned: &Returned<'_>, policy: &Policy) {
+        // A "continue" that was last said before the loop began is no part of it.
+        if let Speaker::Repeated { last_said } = speaker
+            && self.ladder.is_halted()
+            && self.ladder.latest().is_some_and(|latest| last_said < latest.since)
+        {
+            self.detectors.restart();
+            speaker = Speaker::Human;
         }
-        if turn == Speaker::Human && self.ladder.human_turn(&self.trail, policy.settings.ladder.max_releases) {
-            self.turn_began = self.steps;
-            self.notice_at = None;
+        self.outline.speaker = speaker;
+        if speaker != Speaker::Human {
+            return;
+        }
+        if self.ladder.human_turn(&self.timeline, policy.settings.ladder.max_releases) {
+            self.outline.turn_began = self.outline.steps;
+            self.splices.notice_at = None;
         }
         // After a finished turn a human's text is the next task; in mid-turn it is a remark on the present one.
-        if turn == Speaker::Human && self.style == Some(Style::Finished) {
+        if self.outline.style == Some(Style::Finished) {
             self.remember_task(returned, policy);
         }
     }
 
     fn remember_task(&mut self, returned: &Returned<'_>, policy: &Policy) {
         if let Some(task) = human_text(returned, policy).next_back() {
-            self.task = wording::quote_task(task).into();
+            self.splices.task = wording::quote_task(task).into();
         }
     }
 }

@@ -2,10 +2,10 @@
 
 mod suggestion;
 
-use super::fold::{Fold, Rules};
+use super::fold::{Fold, FoldInputs};
 use super::steps::Steps;
 use super::verdict::Verdict;
-use super::{Policy, wording};
+use super::{Activity, Policy, Situation, decide, wording};
 use crate::conversation::StepNumber;
 use crate::detect::{Count, Finding, NO_CALL, NO_RESULT, Rule, Rung};
 use crate::wire::{Recorded, RecordedHalt};
@@ -74,14 +74,14 @@ pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail) -> Repla
         }
         sent = step.end;
         let is_unanswered = steps.is_done() && step.anchor.is_none();
-        let observed = fold.push(step, steps.is_done(), Rules { policy, marks: &[] });
+        let observed = fold.push(step, steps.is_done(), FoldInputs { policy, events: &[] });
         let Some(reply) = latest.as_ref() else { continue };
         if is_reply && detail == Detail::Explained {
             let unjudged = if reply.calls.is_empty() { &NO_CALL } else { &NO_RESULT };
             let (rule, counts) = observed.unwrap_or((unjudged, Vec::new()));
             replayed.trace.push(TracedStep { step: replayed.steps, action: wording::quote_reply(reply), rule, counts });
         }
-        if !is_unanswered && let Some(verdict) = Verdict::of(&fold, policy) {
+        if !is_unanswered && let Some(verdict) = verdict(&fold, policy) {
             replayed.add(verdict, || wording::quote_calls(&reply.calls));
         }
     }
@@ -94,15 +94,19 @@ pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail) -> Repla
     replayed
 }
 
+fn verdict(fold: &Fold, policy: &Policy) -> Option<Verdict> {
+    decide(Situation::of(fold, &Activity::default()), policy)
+}
+
 /// The halt that a checkpoint ends with, which withheld replies, time or an order brought about. A detector's halt is
 /// void if `policy` no longer comes near it.
 fn halt_of_checkpoint(halt: &RecordedHalt, fold: &Fold, policy: &Policy) -> Option<Verdict> {
     let reason = halt.reason.as_deref();
     if let Some(detector) = halt.detector.as_deref().filter(|detector| !crate::detect::reads_history(detector)) {
         let reason = reason.unwrap_or_default().to_owned();
-        return Some(Verdict::on(Finding::new(detector, Rung::Halt, fold.steps, reason)));
+        return Some(Verdict::on(Finding::new(detector, Rung::Halt, fold.outline.steps, reason)));
     }
-    let verdict = Verdict::of(fold, policy).filter(|verdict| verdict.finding.may_halt_early())?;
+    let verdict = verdict(fold, policy).filter(|verdict| verdict.finding.may_halt_early())?;
     let reason = reason.map_or_else(|| format!("{} The model tried it again.", verdict.finding.reason), str::to_owned);
     Some(verdict.halted(reason))
 }

@@ -20,7 +20,7 @@ use tokio::sync::{Semaphore, oneshot};
 use self::shelf::{Listed, Shelf};
 use self::writer::{Job, Writer};
 use crate::config;
-use crate::conversation::{Call, Fingerprint, StepNumber};
+use crate::conversation::{Call, ConversationId, StepNumber};
 use crate::telemetry::{Metrics, Timestamp, Write, clip_name};
 use crate::wire::{Api, RecordedHalt};
 
@@ -33,7 +33,7 @@ const JOB_BYTES: usize = 1024;
 #[derive(Debug)]
 pub struct Checkpoint {
     /// The conversation's id.
-    pub conversation: Fingerprint,
+    pub conversation: ConversationId,
     /// The session's name, where the client gave one.
     pub session: Option<String>,
     /// The API of the request.
@@ -118,7 +118,7 @@ impl Summary {
 #[derive(Debug)]
 pub struct Restored {
     /// The conversation's id.
-    pub id: Fingerprint,
+    pub id: ConversationId,
     /// All but the request.
     pub summary: Summary,
     /// The request, byte for byte.

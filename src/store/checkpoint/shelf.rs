@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::{CheckpointAt, CheckpointStatus, Restored, Summary, log};
-use crate::conversation::{Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, StepNumber};
 use crate::store::parse_id;
 use crate::telemetry::{Timestamp, as_text, clip_name};
 use crate::wire::Api;
@@ -20,7 +20,7 @@ const EXTENSION: &str = "checkpoints";
 #[derive(Debug, Serialize)]
 pub struct Listed {
     #[serde(with = "as_text")]
-    pub id: Fingerprint,
+    pub id: ConversationId,
     pub session: Option<String>,
     pub api: Api,
     pub step: StepNumber,
@@ -32,7 +32,7 @@ pub struct Listed {
 }
 
 struct Entry {
-    id: Fingerprint,
+    id: ConversationId,
     modified: SystemTime,
     bytes: u64,
 }
@@ -46,7 +46,7 @@ impl Shelf {
     }
 
     /// Files are named by fingerprint alone, so nothing that a client or an operator sends can become a path.
-    pub fn path(&self, id: Fingerprint) -> PathBuf {
+    pub fn path(&self, id: ConversationId) -> PathBuf {
         self.0.join(format!("{id}.{EXTENSION}"))
     }
 

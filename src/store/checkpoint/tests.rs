@@ -9,9 +9,10 @@ use tempfile::TempDir;
 
 use super::log::Appender;
 use super::*;
+use crate::conversation::Fingerprint;
 use crate::store::folder;
 
-const ID: Fingerprint = Fingerprint(0xabc);
+const ID: ConversationId = ConversationId(Fingerprint(0xabc));
 
 fn checkpoint(step: StepNumber, request: impl Into<Bytes>) -> Checkpoint {
     Checkpoint {
@@ -149,7 +150,7 @@ fn a_sweep_removes_the_idle_then_the_oldest_and_only_our_files() {
     let shelf = Shelf::new(folder.path());
     let now = SystemTime::now();
     for hours in 1..=4 {
-        let file = folder::open_locked(&shelf.path(Fingerprint(hours))).unwrap();
+        let file = folder::open_locked(&shelf.path(ConversationId(Fingerprint(hours)))).unwrap();
         file.set_len(100).unwrap();
         file.set_modified(now - Duration::from_hours(hours)).unwrap();
     }
@@ -158,7 +159,7 @@ fn a_sweep_removes_the_idle_then_the_oldest_and_only_our_files() {
 
     assert_eq!(shelf.sweep(now, Duration::from_hours(4), 1000).unwrap(), 300);
     assert_eq!(shelf.sweep(now, Duration::from_hours(4), 250).unwrap(), 200);
-    assert_eq!([1, 2, 3, 4].map(|id| shelf.path(Fingerprint(id)).exists()), [true, true, false, false]);
+    assert_eq!([1, 2, 3, 4].map(|id| shelf.path(ConversationId(Fingerprint(id))).exists()), [true, true, false, false]);
     assert!(foreign.exists());
 }
 

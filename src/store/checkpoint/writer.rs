@@ -11,7 +11,7 @@ use super::log::Appender;
 use super::shelf::Shelf;
 use super::{Checkpoint, Summary};
 use crate::config;
-use crate::conversation::Fingerprint;
+use crate::conversation::ConversationId;
 use crate::policy::contain;
 use crate::store::cache::Cache;
 use crate::store::folder;
@@ -34,7 +34,7 @@ pub struct Writer {
     max_age: Duration,
     max_bytes: u64,
     metrics: Arc<Metrics>,
-    appenders: Cache<Fingerprint, Appender>,
+    appenders: Cache<ConversationId, Appender>,
     /// The size of all files: as of the last sweep, plus what was written since.
     total: u64,
     failing: bool,

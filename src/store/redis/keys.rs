@@ -26,7 +26,7 @@ impl Stream {
     pub fn of(change: &Change) -> Self {
         match change {
             Change::Hold(..) => Self::Holds,
-            Change::Mark(..) => Self::Marks,
+            Change::Event(..) => Self::Marks,
             Change::Incident(_) => Self::Incidents,
         }
     }

@@ -112,14 +112,14 @@ impl Outbox {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::conversation::Fingerprint;
-    use crate::policy::{Fold, Mark, MarkKind};
+    use crate::conversation::{ConversationId, Position, Scope};
+    use crate::policy::{Fold, StoredEvent};
     use crate::telemetry::Timestamp;
 
     #[test]
     fn too_many_changes_give_way_to_a_full_copy() {
         let mut outbox = Outbox::new();
-        let change = Change::Mark(Fingerprint(1), Mark { at: Fingerprint(2), kind: MarkKind::Release });
+        let change = Change::Event(ConversationId::default(), StoredEvent::release(Position::default(), &[]));
         (0..MAX_CHANGES).for_each(|_| outbox.push_change(change.clone()));
         assert!(!outbox.behind);
         outbox.push_change(change);
@@ -129,7 +129,7 @@ mod tests {
     #[test]
     fn a_failed_write_does_not_replace_a_newer_link() {
         let mut outbox = Outbox::new();
-        let key = LinkKey::new(Fingerprint(1), "conv_1");
+        let key = LinkKey::new(Scope::default(), "conv_1");
         let link = |at| Link::new(Fold::default().into(), true, Timestamp(at));
         outbox.push_link(key, link(1), oneshot::channel().0);
         let failed = outbox.take();

@@ -1,7 +1,8 @@
 //! A request through its reader, the fold and every edit.
 
-use crate::policy::{Changes, Fold, Folded, Notes, Rules, Verdict, replay};
-use crate::wire::{Api, Head, Request, Stamp, Unreadable};
+use crate::policy::rewrite::{Changes, Notes};
+use crate::policy::{Activity, Detail, EventKind, Fold, FoldInputs, Folded, Situation, decide, replay};
+use crate::wire::{Api, Head, Recorded, Request, Stamp, Unreadable};
 use crate::{Input, POLICY, is_json};
 
 /// The mode byte of an input that is a request.
@@ -12,19 +13,20 @@ const TEXT: &str = "A \"note\"\\\n";
 
 pub fn check(api: Api, input: &Input<'_>) {
     let Ok(request) = read(api, input.body, 0) else { return };
-    let Folded { fold, boundaries } = Folded::onto(Fold::default(), &request, rules());
+    let Folded { fold, boundaries } = Folded::onto(Fold::default(), &request, inputs());
     if input.is_on(0) {
         for boundary in boundaries {
             let again = read(api, input.body, boundary.offset).expect("what was readable stays so after a known part");
             assert_eq!((again.history(), &again.envelope), (request.history(), &request.envelope));
-            if let Some(resumed) = Folded::resume(&boundary, &again, rules()) {
+            if let Some(resumed) = Folded::resume(&boundary, &again, inputs()) {
                 assert_eq!(outcome(&resumed.fold), outcome(&fold), "the memo changed the outcome");
-                assert_eq!(resumed.fold.notes, fold.notes);
+                assert_eq!(resumed.fold.splices.notes, fold.splices.notes);
             }
         }
     }
     if input.is_on(1) {
-        assert!(replay(&request, &POLICY).steps >= fold.steps);
+        let recorded = Recorded { id: None, request: read(api, input.body, 0).expect("it was readable"), halt: None };
+        assert!(replay(&recorded, &POLICY, Detail::Explained).steps >= fold.outline.steps);
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
         assert!(request.envelope.stream || is_json(&halt.body), "the halt message is not JSON");
     }
@@ -32,12 +34,12 @@ pub fn check(api: Api, input: &Input<'_>) {
 }
 
 fn check_edits(request: &Request<'_>, fold: &Fold, input: &Input<'_>) {
-    let none = Changes { notes: Notes::None, odds: 0, drop_thinking: false };
+    let none = Changes { notes: Notes::None, sampling_steps: 0, drop_thinking: false };
     assert_eq!(none.apply(request, TARGET, fold, &POLICY).body, None, "a request changed with nothing to change");
 
     let mut fold = fold.clone();
-    fold.add_note(TEXT);
-    let changes = Changes { notes: Notes::All, odds: input.is_on(2).into(), drop_thinking: input.is_on(3) };
+    fold.apply(&EventKind::Note { text: TEXT.to_owned() });
+    let changes = Changes { notes: Notes::All, sampling_steps: input.is_on(2).into(), drop_thinking: input.is_on(3) };
     let Some(edited) = changes.apply(request, TARGET, &fold, &POLICY).body else { return };
     let shown = String::from_utf8_lossy(&edited);
     assert!(is_json(&edited) || !is_json(request.body), "the edits broke the JSON: {shown}");
@@ -48,10 +50,10 @@ fn read(api: Api, body: &[u8], known: usize) -> Result<Request<'_>, Unreadable> 
     Head::read(api, TARGET, body)?.finish(known)
 }
 
-fn rules() -> Rules<'static> {
-    Rules { policy: &POLICY, marks: &[] }
+fn inputs() -> FoldInputs<'static> {
+    FoldInputs { policy: &POLICY, events: &[] }
 }
 
 fn outcome(fold: &Fold) -> impl PartialEq + std::fmt::Debug {
-    (fold.steps, fold.history, fold.own_items.clone(), Verdict::of(fold, &POLICY))
+    (fold.outline.steps, fold.outline.position, fold.splices.own_items.clone(), decide(Situation::of(fold, &Activity::default()), &POLICY))
 }

@@ -1,0 +1,127 @@
+//! What a history is, apart from any loop in it: how it began, and where it stands.
+
+use serde::{Deserialize, Serialize};
+
+use crate::conversation::{Call, Fingerprint, Position, RawReply, StepNumber};
+use crate::detect::{Speaker, Style};
+
+/// An id whose characters change between digits, small letters and capitals this often was made at random. A random id
+/// of 24 characters has about 15 such changes, and `functions.read_file:12` has none. Conversations' ids depend on
+/// this number, so it must stay.
+const CHANGES_IN_RANDOM_ID: usize = 6;
+
+/// Where a history stands.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outline {
+    /// How many steps there were.
+    pub steps: StepNumber,
+    pub position: Position,
+    /// The position as version 1 of the stored formats has it, which depends on how results were masked.
+    pub(super) position_v1: Position,
+    pub opening: Opening,
+    /// How the latest step acted.
+    pub style: Option<Style>,
+    /// Who wrote the user text after it.
+    pub speaker: Speaker,
+    /// The step after which the current human turn began.
+    pub turn_began: StepNumber,
+    /// The history ends by asking for a summary or a title.
+    pub is_side_call: bool,
+    /// It passes through a step by which an operator's halt knows its run.
+    pub is_singled_out: bool,
+}
+
+/// How a conversation began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Opening {
+    /// The first text that a human wrote.
+    pub task: Fingerprint,
+    /// All text before the first reply.
+    pub text: Fingerprint,
+    /// That text says that it stands for an earlier history.
+    pub is_continuation: bool,
+    /// The first reply.
+    #[serde(flatten)]
+    pub reply: ReplyId,
+}
+
+/// What tells a reply from others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReplyId {
+    /// Its call ids or, without any, its text.
+    #[serde(alias = "reply", alias = "identity")]
+    pub call_ids: Fingerprint,
+    /// Its text and calls, unless a random id already sets it apart. Another run may have the very same.
+    pub content: Option<Fingerprint>,
+}
+
+impl ReplyId {
+    pub fn of(reply: &RawReply<'_>) -> Self {
+        let text = || Fingerprint::of(reply.text.trim());
+        let call_ids = if reply.calls.iter().all(|call| call.id.is_empty()) {
+            text()
+        } else {
+            reply.calls.iter().fold(Fingerprint::default(), |hash, call| hash.and(&*call.id))
+        };
+        let content = || reply.calls.iter().fold(text(), |hash, call| hash.then(call.content()));
+        Self { call_ids, content: (!reply.calls.iter().any(has_random_id)).then(content) }
+    }
+
+    /// Whether no other run can have this reply.
+    pub fn is_unique(self) -> bool {
+        self.content.is_none()
+    }
+
+    /// `earlier`, followed by this reply.
+    pub fn after(self, earlier: Fingerprint) -> Fingerprint {
+        let named = earlier.then(self.call_ids);
+        self.content.map_or(named, |content| named.then(content))
+    }
+}
+
+fn has_random_id(call: &Call<'_>) -> bool {
+    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
+    let is_change = |pair: &&[u8]| pair.iter().all(u8::is_ascii_alphanumeric) && class(&pair[0]) != class(&pair[1]);
+    let changes = |text: &str| text.as_bytes().windows(2).filter(is_change).count();
+    let in_name = if call.id.contains(&*call.name) { changes(&call.name) } else { 0 };
+    changes(&call.id) >= in_name + CHANGES_IN_RANDOM_ID
+}
+
+impl Outline {
+    /// Moves on by one step, whose masked calls and results are `step`.
+    pub(super) fn advance(&mut self, reply: ReplyId, step: Fingerprint) {
+        self.steps += 1;
+        if self.steps == 1 {
+            self.opening.reply = reply;
+        }
+        self.position = Position(reply.after(self.position.0));
+        self.position_v1 = Position(self.position_v1.0.then(reply.call_ids).then(step));
+    }
+
+    /// Whether the history ends at `position`.
+    pub(super) fn is_at(&self, position: Position) -> bool {
+        position == self.position || position == self.position_v1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_random_call_id_makes_a_reply_unique() {
+        let is_unique = |id: &'static str| {
+            let call = Call { id: id.into(), name: "readTheWholeFileAtOnce".into(), arguments: "{}".into() };
+            ReplyId::of(&RawReply { calls: vec![call], ..RawReply::default() }).is_unique()
+        };
+        for id in ["toolu_01A9xq7KpZ3mWb2LcV8dRtY4", "call_3f2b8c1e-9d4a-4c6b-8e2f-0a1b2c3d4e5f"] {
+            assert!(is_unique(id), "{id}");
+        }
+        for id in ["", "call_17", "call_abc123", "functions.readTheWholeFileAtOnce:12"] {
+            assert!(!is_unique(id), "{id}");
+        }
+    }
+}

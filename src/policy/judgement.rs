@@ -1,0 +1,85 @@
+//! A request's verdict with the state behind it, and what follows from them for its reply.
+
+use std::sync::Arc;
+
+use super::wording::Placeholders;
+use super::{Bursting, EventKind, Fold, HaltForm, Mode, OPERATOR, Policy, Purpose, Verdict};
+use crate::detect::{self, Finding, Rung, Style};
+use crate::wire::Envelope;
+
+/// What was decided about one request.
+pub struct Judgement {
+    pub policy: Arc<Policy>,
+    pub fold: Arc<Fold>,
+    pub purpose: Purpose,
+    pub verdict: Option<Verdict>,
+    pub bursting: Bursting,
+    /// The provider has refused this conversation's earlier thinking.
+    pub drops_thinking: bool,
+    /// What was done about a reply, where that says more than the verdict.
+    pub acted_on: Option<Finding>,
+}
+
+impl Judgement {
+    /// Whether verdicts are acted on.
+    pub fn enforces(&self) -> bool {
+        self.policy.settings.mode == Mode::Enforce
+    }
+
+    /// Whether the request asks for a summary or a title, and so is no step.
+    pub fn is_side_call(&self) -> bool {
+        self.purpose == Purpose::SideCall || self.fold.outline.is_side_call
+    }
+
+    /// The halt that is carried out in place of asking the model. An operator's holds in observe mode too.
+    pub fn halt(&self) -> Option<&Verdict> {
+        let is_binding = |verdict: &&Verdict| self.enforces() || verdict.finding.detector == OPERATOR;
+        self.verdict.as_ref().filter(|verdict| verdict.finding.rung == Rung::Halt).filter(is_binding)
+    }
+
+    /// The finding that the client is told of.
+    pub fn action(&self) -> Option<&Finding> {
+        if !self.enforces() {
+            return None;
+        }
+        self.acted_on.as_ref().or(self.verdict.as_ref().map(|verdict| &verdict.finding))
+    }
+
+    /// The note for a warning that does not follow from the history, unless it was given. It must be stored.
+    pub fn note_to_store(&self) -> Option<EventKind> {
+        let finding = self.action().filter(|finding| finding.rung == Rung::Warn)?;
+        let is_noted = detect::reads_history(&finding.detector) || self.fold.splices.has_note_since(finding.since);
+        (!is_noted).then(|| self.note(finding))
+    }
+
+    pub(super) fn note(&self, finding: &Finding) -> EventKind {
+        let suggestion = self.policy.knowledge.suggestion("");
+        let values = Placeholders { reason: &finding.reason, suggestion, ..Placeholders::default() };
+        EventKind::Note { text: self.policy.settings.wording.note(finding.rung, values) }
+    }
+
+    /// The one-line notice, where this reply is the one in its turn to carry it and the client can take it.
+    pub fn notice(&self, envelope: &Envelope) -> Option<String> {
+        let (verdict, outline) = (self.verdict.as_ref()?, &self.fold.outline);
+        let is_safe = outline.style == Some(Style::Calls) && !envelope.structured && !envelope.is_chained();
+        let is_due = self.policy.settings.ladder.notice && self.fold.splices.notice_at == Some(outline.steps);
+        (is_safe && is_due).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))
+    }
+
+    /// What the client is told at `halt`.
+    pub fn halt_text(&self, halt: &Verdict) -> String {
+        self.policy.settings.wording.halt(&halt.finding.reason, halt.way_on)
+    }
+
+    /// Whether `halt` must be an error, because text would not stop this client or would corrupt its state. A request
+    /// that the client marks as a retry gets the answer that it missed.
+    pub fn needs_error(&self, halt: &Verdict, envelope: &Envelope, is_retry: bool) -> bool {
+        let acts_through_text = self.fold.outline.style == Some(Style::TextAction);
+        let takes_no_text = envelope.forces_tool || envelope.structured || envelope.is_chained() || acts_through_text;
+        let keeps_knocking = halt.was_given && !is_retry;
+        self.policy.settings.ladder.halt_form == HaltForm::Error
+            || self.is_side_call()
+            || takes_no_text
+            || keeps_knocking
+    }
+}

@@ -1,0 +1,183 @@
+//! Conversations from a small builder, through the fold as a whole.
+
+mod releases;
+mod retry;
+mod verdicts;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+
+use super::rewrite::{Changes, Notes};
+use super::{
+    Activity, Detail, EventKind, Fold, FoldInputs, Folded, Policy, Situation, StoredEvent, Verdict, decide, replay,
+};
+use crate::detect::Rung;
+use crate::wire::{Api, Head, Recorded, Request};
+
+const MINUTE: Duration = Duration::from_mins(1);
+
+fn policy(settings: Value) -> Policy {
+    Policy::new("test", serde_json::from_value(settings).unwrap(), &[]).unwrap()
+}
+
+fn user(text: &str) -> Vec<Value> {
+    vec![json!({"role": "user", "content": text})]
+}
+
+fn said(text: &str) -> Vec<Value> {
+    vec![json!({"role": "assistant", "content": text})]
+}
+
+fn ran(command: &str, output: &str) -> Vec<Value> {
+    let function = json!({"name": "bash", "arguments": json!({"command": command}).to_string()});
+    vec![
+        json!({"role": "assistant", "tool_calls": [{"id": "c", "function": function}]}),
+        json!({"role": "tool", "tool_call_id": "c", "content": output}),
+    ]
+}
+
+fn body(pieces: &[Vec<Value>]) -> Vec<u8> {
+    json!({"messages": pieces.concat(), "model": "m"}).to_string().into_bytes()
+}
+
+fn repeated(piece: Vec<Value>, times: usize) -> Vec<Vec<Value>> {
+    [vec![user("Fix the build.")], vec![piece; times]].concat()
+}
+
+fn request(body: &[u8], known: usize) -> Request<'_> {
+    Head::read(Api::Chat, "/", body).unwrap().finish(known).unwrap()
+}
+
+fn fold(pieces: &[Vec<Value>], policy: &Policy, events: &[StoredEvent]) -> Arc<Fold> {
+    Folded::onto(Fold::default(), &request(&body(pieces), 0), FoldInputs { policy, events }).fold
+}
+
+fn verdict(fold: &Fold, policy: &Policy) -> Option<Verdict> {
+    decide(Situation::of(fold, &Activity::default()), policy)
+}
+
+fn rung(fold: &Fold, policy: &Policy) -> Option<Rung> {
+    verdict(fold, policy).map(|verdict| verdict.finding.rung)
+}
+
+/// A conversation from so few pieces that it loops, halts and is released often.
+fn conversation() -> impl Strategy<Value = Vec<Vec<Value>>> {
+    let piece = prop_oneof![
+        12 => Just(ran("make", "error: no rule")),
+        2 => Just(ran("ls", "Makefile.in")),
+        1 => (0..99).prop_map(|n| ran(&format!("cat {n}"), &format!("contents {n}"))),
+        1 => (0..3_usize).prop_map(|n| user(["Go on.", "I fixed it.", "<system-reminder>Hm.</system-reminder>"][n])),
+        1 => (0..3_usize).prop_map(|n| said(["I am done with all of it now.", "[loopfuse] Halted: a loop.", ""][n])),
+    ];
+    prop::collection::vec(piece, 1..30).prop_map(|pieces| [vec![user("Fix the build.")], pieces].concat())
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn warm_and_cold_folds_are_equal(pieces in conversation()) {
+        let policy = policy(json!({}));
+        let inputs = FoldInputs { policy: &policy, events: &[] };
+        let whole = |fold: &Fold| (serde_json::to_value(fold).unwrap(), fold.splices.notes.clone(), verdict(fold, &policy));
+        let mut boundaries = Vec::new();
+        for length in 1..=pieces.len() {
+            let body = body(&pieces[..length]);
+            let cold = Folded::onto(Fold::default(), &request(&body, 0), inputs);
+            for from in &boundaries {
+                let from: &super::Boundary = from;
+                if let Some(warm) = Folded::resume(from, &request(&body, from.offset), inputs) {
+                    prop_assert_eq!(whole(&warm.fold), whole(&cold.fold));
+                }
+            }
+            boundaries = cold.boundaries;
+        }
+    }
+
+    #[test]
+    fn note_once_given_stays_as_it_is(pieces in conversation()) {
+        let policy = policy(json!({}));
+        let mut given = Vec::new();
+        for length in 1..=pieces.len() {
+            let notes = fold(&pieces[..length], &policy, &[]).splices.notes.clone();
+            prop_assert!(notes.starts_with(&given), "{:?} then {:?}", given, notes);
+            given = notes;
+        }
+    }
+
+    #[test]
+    fn replay_halts_where_the_first_request_is_halted(steps in prop::collection::vec(0..5_usize, 1..25)) {
+        let policy = policy(json!({}));
+        let pieces: Vec<_> = [user("Go.")].into_iter().chain(steps.iter().map(|n| ran(["make", "ls"][n / 4], "error"))).collect();
+        let first = |wanted: Rung| (1..).zip(2..=pieces.len()).find(|(_, n)| rung(&fold(&pieces[..*n], &policy, &[]), &policy) >= Some(wanted));
+        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts);
+        prop_assert_eq!(replayed.first_warning, first(Rung::Warn).map(|(step, _)| step));
+        prop_assert_eq!(replayed.halt, first(Rung::Halt).map(|(step, _)| step));
+    }
+}
+
+#[test]
+fn notice_that_comes_back_is_no_evidence() {
+    let policy = policy(json!({}));
+    let beside = |text: &str| {
+        let step = |offset: usize| {
+            let mut step = ran(&format!("grep -A {offset} main a.rs"), "fn main() {}");
+            step[0]["content"] = json!(text);
+            step
+        };
+        rung(&fold(&[vec![user("Go.")], (1..=4).map(step).collect()].concat(), &policy, &[]), &policy)
+    };
+    assert_eq!(beside("Possible loop: the same call gave the same result."), Some(Rung::Warn));
+    assert_eq!(beside("[loopfuse] Possible loop: the same call gave the same result."), None);
+}
+
+#[test]
+fn notes_say_what_repeated_and_what_the_task_was_but_quote_no_output() {
+    let policy = policy(json!({}));
+    let pieces = repeated(ran("make", "SECRET output"), 5);
+    let fold = fold(&pieces, &policy, &[]);
+    let changes = Changes { notes: Notes::All, sampling_steps: 0, drop_thinking: false };
+    let rewritten = changes.apply(&request(&body(&pieces), 0), "/", &fold, &policy).body.unwrap();
+    let messages = serde_json::from_slice::<Value>(&rewritten).unwrap()["messages"].clone();
+    insta::assert_snapshot!(format!(
+        "{}\n---\n{}",
+        messages[6]["content"].as_str().unwrap(),
+        messages[10]["content"].as_str().unwrap()
+    ));
+    assert!(fold.splices.notes.iter().all(|note| !note.text.contains("SECRET")));
+}
+
+#[test]
+fn stored_form_holds_no_text_and_goes_on_alike() {
+    let policy = policy(json!({}));
+    let pieces = [vec![user("MARKER task")], vec![ran("MARKER command", "MARKER output"); 4]].concat();
+    let stored = serde_json::to_string(&*fold(&pieces, &policy, &[])).unwrap();
+    assert!(!stored.contains("MARKER"), "{stored}");
+    let more = body(&pieces[4..]);
+    let resumed = Folded::onto(
+        serde_json::from_str(&stored).unwrap(),
+        &request(&more, 0),
+        FoldInputs { policy: &policy, events: &[] },
+    );
+    assert_eq!(rung(&resumed.fold, &policy), Some(Rung::Redirect));
+}
+
+#[test]
+fn stored_form_whose_detectors_cannot_be_read_keeps_all_else() {
+    let policy = policy(json!({}));
+    let fold = fold(&repeated(ran("make", "error"), 8), &policy, &[]);
+    let mut stored = serde_json::to_value(&*fold).unwrap();
+    stored["detectors"] = json!({"memory": "of another build"});
+    let read: Fold = serde_json::from_value(stored).unwrap();
+    assert_eq!((read.outline.position, verdict(&read, &policy)), (fold.outline.position, verdict(&fold, &policy)));
+}
+
+#[test]
+fn setting_that_cannot_work_is_named() {
+    let settings = serde_json::from_value(json!({"burst": {"calls": 1}})).unwrap();
+    assert_eq!(Policy::new("test", settings, &[]).unwrap_err(), "burst.calls: must be between 2 and 64");
+}

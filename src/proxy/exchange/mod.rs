@@ -1,0 +1,21 @@
+//! What every phase of an exchange works with.
+
+pub mod body;
+mod coding;
+mod context;
+pub mod delivery;
+mod failure;
+pub mod headers;
+mod idle;
+mod memory;
+mod watchdog;
+mod worker;
+
+pub use body::Body;
+pub use coding::{Decoder, Undecodable};
+pub use context::Exchange;
+pub use failure::{Failure, LOOP_DETECTED, causes};
+pub use idle::Requests;
+pub use memory::{Level, MemoryBudget, Reservation};
+pub use watchdog::Watchdog;
+pub use worker::{Context, Shared, Worker};

@@ -1,0 +1,30 @@
+//! One exchange, phase by phase.
+
+use std::sync::Arc;
+
+use http::{Request, Response};
+use hyper::body::Incoming;
+
+use super::exchange::{Body, Exchange, Worker};
+use super::reply;
+use super::request::{self, Judged};
+
+/// Serves one request. However it ends, it is counted when its [`Exchange`] is dropped.
+pub async fn handle(worker: Arc<Worker>, request: Request<Incoming>) -> Response<Body> {
+    let (head, incoming) = request.into_parts();
+    let mut exchange = Exchange::new(worker, head);
+    if let Err(failure) = exchange.admit() {
+        return reply::refuse(exchange, incoming, &failure).await;
+    }
+    if reply::is_upgrade(&exchange.head.headers) {
+        return Box::pin(reply::tunnel(exchange)).await;
+    }
+    let body = match request::read(&exchange, incoming).await {
+        Ok(body) => body,
+        Err(failure) => return reply::failure(&mut exchange, &failure),
+    };
+    match request::judge(exchange, body).await {
+        Judged::Yes(request) => reply::answer(request).await,
+        Judged::No(exchange, unread) => Box::pin(reply::relay_unread(*exchange, unread)).await,
+    }
+}

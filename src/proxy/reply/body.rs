@@ -1,0 +1,211 @@
+//! The body of every inspected reply: keep-alives while the answer is open, then the reply's bytes to their end.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream;
+use http::Response;
+use http::response::Parts;
+use hyper::body::Frame;
+use tokio::time::timeout;
+
+use super::attempt::{Attempt, Piece};
+use super::steer::{Answer, Steering};
+use super::{own, record, relay};
+use crate::proxy::exchange::{Body, Failure, Watchdog, body, headers};
+use crate::proxy::request::{JudgedRequest, keep};
+use crate::telemetry::Open;
+use crate::wire::KeepAlive;
+
+/// Steering that is under way.
+pub type PendingAnswer = BoxFuture<'static, (Steering, Answer)>;
+
+/// A reply's body. Its bytes are read only when the client asks for them, which is what gives back-pressure.
+pub struct ReplyBody {
+    stage: Stage,
+    /// What has been sent to keep the client waiting, where the head left before the answer was known.
+    keep_alive: Option<KeepAlive>,
+    _open: Option<Open>,
+}
+
+enum Stage {
+    /// The answer is still open. Keep-alives go out at this interval, if at all, and the next is due after this long.
+    Waiting {
+        answer: PendingAnswer,
+        interval: Option<Duration>,
+        due: Duration,
+    },
+    Sending(Box<Sending>),
+    /// A halt or an error, in a form that can follow the head.
+    LastBytes(Bytes),
+    Done,
+}
+
+/// A reply that can no longer be withheld.
+struct Sending {
+    request: Box<JudgedRequest>,
+    watchdog: Watchdog,
+    /// Absent once the body is over, which closes the upstream at once.
+    attempt: Option<Attempt>,
+    /// What was read while the reply could still be withheld.
+    first: Option<Piece>,
+}
+
+/// A head that is ready to leave before the answer is known.
+pub struct EarlyHead {
+    head: Parts,
+    body: ReplyBody,
+    interval: Option<Duration>,
+}
+
+impl EarlyHead {
+    /// `head` will be followed by keep-alives at `interval`, if there is one.
+    pub fn new(request: &JudgedRequest, mut head: Parts, interval: Option<Duration>) -> Self {
+        headers::forget_bytes(&mut head.headers);
+        headers::announce(&mut head.headers, request.judgement.action());
+        let keep_alive = KeepAlive::new(request.api, &request.envelope, request.shared().stamp());
+        let open = request.envelope.stream.then(|| request.shared().metrics.open_stream());
+        Self { head, body: ReplyBody { stage: Stage::Done, keep_alive: Some(keep_alive), _open: open }, interval }
+    }
+
+    pub fn leave(mut self, answer: PendingAnswer) -> Response<Body> {
+        self.body.stage = Stage::Waiting { answer, interval: self.interval, due: Duration::ZERO };
+        Response::from_parts(self.head, self.body.streamed())
+    }
+}
+
+impl ReplyBody {
+    /// The body of a reply whose own head goes to the client.
+    pub async fn after_own_head(
+        request: Box<JudgedRequest>,
+        watchdog: Watchdog,
+        attempt: Attempt,
+        first: Piece,
+    ) -> Body {
+        let is_whole = attempt.is_over();
+        let mut sending = Sending::new(request, watchdog, attempt, first).await;
+        if is_whole {
+            return body::full(sending.next().await.ok().flatten().unwrap_or_default());
+        }
+        let open = sending.request.shared().metrics.open_stream();
+        Self { stage: Stage::Sending(Box::new(sending)), keep_alive: None, _open: Some(open) }.streamed()
+    }
+
+    fn streamed(self) -> Body {
+        body::streamed(stream::try_unfold(Box::new(self), |mut body| async move {
+            Ok(body.next().await?.map(|bytes| (Frame::data(bytes), body)))
+        }))
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        if let (Stage::Waiting { answer, interval, due }, Some(keep_alive)) = (&mut self.stage, &mut self.keep_alive) {
+            let interval = *interval;
+            let settled = match interval {
+                None => Ok(answer.await),
+                Some(interval) => Box::pin(timeout(std::mem::replace(due, interval), answer)).await,
+            };
+            let Ok((steering, answer)) = settled else { return Ok(Some(keep_alive.beat())) };
+            self.stage = Stage::Done;
+            self.stage = Box::pin(begin(steering, answer, keep_alive, interval.is_some())).await?;
+        }
+        let Stage::Sending(sending) = &mut self.stage else {
+            let Stage::LastBytes(bytes) = std::mem::replace(&mut self.stage, Stage::Done) else { return Ok(None) };
+            return Ok(Some(bytes));
+        };
+        let Some(bytes) = sending.next().await? else { return Ok(None) };
+        let Some(keep_alive) = &self.keep_alive else { return Ok(Some(bytes)) };
+        Ok(Some(sending.request.shared().unless_panic(|| keep_alive.resume(bytes.clone())).unwrap_or(bytes)))
+    }
+}
+
+/// Starts on an answer whose head has left.
+async fn begin(
+    Steering { mut request, mut asker, .. }: Steering,
+    answer: Answer,
+    keep_alive: &mut KeepAlive,
+    was_kept_alive: bool,
+) -> Result<Stage, Failure> {
+    let failure = match answer {
+        Answer::Reply(begun) if begun.is_encoded() => Failure::Broken("its encoding cannot be undone".to_owned()),
+        Answer::Reply(begun) => {
+            return Ok(Stage::Sending(Box::new(
+                Sending::new(request, asker.watchdog, begun.attempt, begun.first).await,
+            )));
+        }
+        Answer::Halt(halt) => {
+            record::halt(&mut request, &halt);
+            return Ok(Stage::LastBytes(own::halt_events(&request, &halt, keep_alive)));
+        }
+        Answer::Refused(mut refusal) => match refusal.read_error(&mut asker.watchdog).await {
+            Ok(error) => {
+                return Ok(Stage::LastBytes(own::late_refusal(
+                    &mut request.exchange,
+                    refusal.reply.status(),
+                    &error,
+                    keep_alive,
+                )));
+            }
+            Err(failure) => failure,
+        },
+        Answer::Failed(failure) => failure,
+    };
+    // Without the proxy most clients would have seen the connection break, and may know to retry that.
+    let takes_error_event = request.envelope.stream && (was_kept_alive || matches!(failure, Failure::Stopped));
+    if !takes_error_event {
+        return Err(relay::abort(&mut request.exchange, failure).await);
+    }
+    request.exchange.fail(&failure);
+    Ok(Stage::LastBytes(own::with_fault(&failure, |fault| keep_alive.fail(fault))))
+}
+
+impl Sending {
+    async fn new(mut request: Box<JudgedRequest>, watchdog: Watchdog, mut attempt: Attempt, first: Piece) -> Self {
+        if !attempt.is_over() && request.body.is_kept() {
+            keep::once_flowing(&mut request).await;
+            attempt.set_request(request.body.prompt());
+        }
+        Self { request, watchdog, attempt: Some(attempt), first: Some(first) }
+    }
+
+    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+        while let Some(attempt) = &mut self.attempt {
+            let piece = match self.first.take() {
+                Some(first) => Ok(first),
+                None => attempt.read(&self.request, &mut self.watchdog).await,
+            };
+            if attempt.is_over() && piece.is_ok() {
+                self.attempt = None;
+            }
+            let bytes = match piece {
+                Ok(Piece::More(bytes)) => bytes,
+                // It is recorded before its last bytes leave: a client may hang up on them, and go on at once.
+                Ok(Piece::Last(passed)) => {
+                    Box::pin(record::reply(&mut self.request, &passed)).await;
+                    passed.rest
+                }
+                Ok(Piece::Closed) => Bytes::new(),
+                Err(failure) => return Box::pin(self.break_off(failure)).await.map(Some),
+            };
+            if self.attempt.is_none() {
+                record::delivered(&mut self.request);
+            }
+            if !bytes.is_empty() {
+                return Ok(Some(bytes));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The emergency stop ends a stream with an error event where it can; any other failure aborts the body.
+    async fn break_off(&mut self, failure: Failure) -> Result<Bytes, Failure> {
+        if let (Some(attempt), Failure::Stopped) = (self.attempt.take(), &failure)
+            && self.request.envelope.stream
+            && let Some(event) = own::with_fault(&failure, |fault| attempt.error_event(fault))
+        {
+            self.request.exchange.fail(&failure);
+            return Ok(event);
+        }
+        Err(relay::abort(&mut self.request.exchange, failure).await)
+    }
+}

@@ -1,0 +1,64 @@
+//! Relays what is not inspected: other endpoints, unreadable bodies and the upstream's errors.
+
+use futures_util::stream::{self, StreamExt};
+use http::{Method, Response};
+use hyper::body::{Body as _, Frame};
+
+use super::own;
+use crate::proxy::exchange::{Body, Exchange, Failure, Watchdog, body, headers};
+use crate::proxy::request::{Unread, unread};
+use crate::proxy::upstream::{self, Outgoing, Unwatched};
+use crate::telemetry::Outcome;
+use crate::wire;
+
+/// Forwards a request as it is, unless it must be refused, and relays the reply.
+pub async fn relay_unread(mut exchange: Exchange, Unread { body, start, is_whole, reason }: Unread) -> Response<Body> {
+    let is_foreign_call = exchange.head.method == Method::POST && wire::is_foreign_call(exchange.head.uri.path());
+    let reason = reason.or(is_foreign_call.then_some("api"));
+    let session = unread::glimpse(&mut exchange, &start, is_whole);
+    drop(start);
+    if let Err(failure) = unread::admit(&mut exchange, session.as_deref(), reason) {
+        return own::refuse(exchange, body, &failure).await;
+    }
+    if let Some(reason) = reason {
+        exchange.shared().metrics.uninspected(reason);
+    }
+    let mut watchdog = exchange.watchdog();
+    match upstream::send(&exchange, &mut watchdog, Outgoing::new(&exchange, body)).await {
+        Ok(reply) => pass(exchange, watchdog, reply.into()),
+        Err(failure) => own::failure(&mut exchange, &failure),
+    }
+}
+
+/// Passes a reply on as it arrives.
+pub fn pass(mut exchange: Exchange, watchdog: Watchdog, Unwatched { reply, seen }: Unwatched) -> Response<Body> {
+    let (mut head, incoming) = reply.into_parts();
+    head.headers = headers::for_client(&head.headers);
+    head.version = exchange.head.version;
+    let outcome = if head.status.as_u16() < 400 { Outcome::Ok } else { Outcome::UpstreamError };
+    if incoming.is_end_stream() {
+        exchange.ends_as(outcome);
+        return Response::from_parts(head, body::full(seen.concat()));
+    }
+    let rest = stream::try_unfold(Box::new((exchange, watchdog, incoming)), move |mut state| async move {
+        let (exchange, watchdog, incoming) = &mut *state;
+        match watchdog.frame(incoming).await {
+            Ok(frame) => {
+                // A body of known length is not asked for its end.
+                if frame.is_none() || incoming.is_end_stream() {
+                    exchange.ends_as(outcome);
+                }
+                Ok(frame.map(|frame| (frame, state)))
+            }
+            Err(failure) => Err(abort(exchange, failure).await),
+        }
+    });
+    Response::from_parts(head, body::streamed(stream::iter(seen).map(|bytes| Ok(Frame::data(bytes))).chain(rest)))
+}
+
+/// Counts a reply that breaks off. A body's error discards what is still unsent, so that is given its turn first.
+pub async fn abort(exchange: &mut Exchange, failure: Failure) -> Failure {
+    exchange.fail(&failure);
+    tokio::task::yield_now().await;
+    failure
+}

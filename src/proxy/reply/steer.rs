@@ -1,0 +1,149 @@
+//! Reads replies, and asks again, until there is an answer for the client.
+
+use std::time::Duration;
+
+use http::response::Parts;
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::attempt::{Attempt, Piece};
+use super::record;
+use crate::policy::{Cause, Hold, Next, Verdict};
+use crate::proxy::exchange::{Decoder, Failure};
+use crate::proxy::request::JudgedRequest;
+use crate::proxy::upstream::{Asked, Asker, Unwatched};
+
+/// How long a held stream's connection may stay open after its last event.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
+
+/// A judged exchange that is waiting for a reply to deliver.
+pub struct Steering {
+    pub request: Box<JudgedRequest>,
+    pub asker: Asker,
+    /// Fires when an upstream keeps a reply that is held whole alive with blank lines. The head may then leave early.
+    pub blank_lines: CancellationToken,
+}
+
+/// What the client gets.
+pub enum Answer {
+    Reply(Box<Begun>),
+    Refused(Unwatched),
+    Halt(Box<Verdict>),
+    Failed(Failure),
+}
+
+/// A reply that has been read up to its first bytes for the client, or to its end.
+pub struct Begun {
+    pub head: Parts,
+    pub attempt: Attempt,
+    pub first: Piece,
+}
+
+/// Whose head the client gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HeadFrom {
+    /// That of the reply which is delivered.
+    Reply,
+    /// One that leaves before that reply is known, and so promises decoded bytes.
+    Proxy,
+}
+
+impl Begun {
+    /// Whether its bytes make sense only with the content encoding in its own head.
+    pub fn is_encoded(&self) -> bool {
+        self.attempt.is_verbatim() && !matches!(Decoder::of(&self.head.headers, 0), Ok(None))
+    }
+}
+
+impl Steering {
+    pub async fn new(mut request: Box<JudgedRequest>) -> Self {
+        Self { asker: Asker::new(&mut request).await, blank_lines: CancellationToken::new(), request }
+    }
+
+    /// How long the next reply is kept from the client.
+    pub fn hold(&self) -> Hold {
+        if self.request.may_ask_again() { self.asker.retry.hold(&self.request.judgement) } else { Hold::No }
+    }
+
+    /// Sends an attempt, and starts on its reply.
+    pub async fn ask(&mut self) -> Result<(Parts, Attempt), Answer> {
+        match self.asker.ask(&mut self.request).await.map_err(Answer::Failed)? {
+            Asked::Accepted(reply) => Ok(Attempt::new(&self.request, reply, self.hold())),
+            Asked::Refused(refusal) => Err(Answer::Refused(refusal)),
+        }
+    }
+
+    /// Reads replies, from the given one on, until there is an answer.
+    pub async fn settle(&mut self, (mut head, mut attempt): (Parts, Attempt), head_from: HeadFrom) -> Answer {
+        let mut vacuous: Option<Box<Begun>> = None;
+        loop {
+            if head_from == HeadFrom::Proxy || self.blank_lines.is_cancelled() {
+                attempt.commit();
+            }
+            let begun = match self.begin(&mut attempt, head_from).await {
+                Ok(first) => Box::new(Begun { head, attempt, first }),
+                Err(failure) => return fall_back(vacuous, Answer::Failed(failure)),
+            };
+            match self.next(&begun.first) {
+                Next::Deliver => return Answer::Reply(begun),
+                Next::Halt(_, verdict) => return Answer::Halt(verdict),
+                Next::AskAgain(Cause::Vacuous(_)) => vacuous = Some(begun),
+                Next::AskAgain(_) => drop(begun),
+            }
+            (head, attempt) = match Box::pin(self.ask()).await {
+                Ok(started) => started,
+                Err(answer) => return fall_back(vacuous, answer),
+            };
+        }
+    }
+
+    /// What becomes of a reply whose `first` piece has been read.
+    fn next(&mut self, first: &Piece) -> Next {
+        let (request, retry) = (&mut *self.request, &mut self.asker.retry);
+        let Piece::Last(passed) = first else { return Next::Deliver };
+        let Some(reply) = passed.reply.as_ref() else { return Next::Deliver };
+        if passed.delivered || !request.may_ask_again() {
+            return Next::Deliver;
+        }
+        let next = request.shared().unless_panic(|| retry.on_reply(&request.judgement, &reply.raw, passed.vacuous));
+        let next = next.unwrap_or(Next::Deliver);
+        record::withheld(request, &next, reply);
+        next
+    }
+
+    /// Reads until there are bytes for the client, or the reply is over.
+    async fn begin(&mut self, attempt: &mut Attempt, head_from: HeadFrom) -> Result<Piece, Failure> {
+        // A stream that waits for content gets no keep-alives, so it must not wait long.
+        let waits_for_content = head_from == HeadFrom::Proxy && self.hold() != Hold::Whole;
+        let patience = self.request.exchange.snapshot.settings.server.keep_alive;
+        let mut deadline = waits_for_content.then(|| Instant::now() + patience);
+        loop {
+            let read = attempt.read(&self.request, &mut self.asker.watchdog);
+            let piece = match deadline {
+                None => read.await?,
+                Some(at) => match timeout_at(at, read).await {
+                    Ok(piece) => piece?,
+                    Err(_) => return attempt.give_up_holding(&self.request),
+                },
+            };
+            if !matches!(&piece, Piece::More(bytes) if bytes.is_empty()) {
+                return Ok(piece);
+            }
+            if attempt.has_ended() {
+                let closing = Instant::now() + CLOSING_TIME;
+                deadline = Some(deadline.map_or(closing, |at| at.min(closing)));
+            } else if attempt.is_blank() {
+                attempt.commit();
+                self.blank_lines.cancel();
+            }
+        }
+    }
+}
+
+/// An empty answer is still better than an error that the client would not have had without the proxy.
+fn fall_back(vacuous: Option<Box<Begun>>, answer: Answer) -> Answer {
+    match (vacuous, answer) {
+        (None, answer) | (_, answer @ Answer::Failed(Failure::Stopped)) => answer,
+        (Some(vacuous), _) => Answer::Reply(vacuous),
+    }
+}

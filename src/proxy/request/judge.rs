@@ -1,0 +1,193 @@
+//! The judge phase: gathers what a request's verdict depends on. Whatever goes wrong, it fails open.
+
+use std::sync::Arc;
+
+use super::body::RequestBody;
+use super::history::History;
+use super::identity::Identity;
+use super::judged::{Caller, JudgedRequest};
+use super::read::{Read, Unread};
+use crate::conversation::Scope;
+use crate::detect::{Finding, Sighting, Style};
+use crate::policy::{
+    Activity, Bursting, ChainState, EventKind, Fold, FoldInputs, Judgement, Policy, Purpose, Situation, contain, decide,
+};
+use crate::proxy::exchange::{Exchange, Shared};
+use crate::store::Stored;
+use crate::wire::{Api, Envelope, Head, Unreadable};
+
+/// What the judge phase ends with.
+pub enum Judged {
+    Yes(Box<JudgedRequest>),
+    No(Box<Exchange>, Unread),
+}
+
+/// A request on its way to a verdict.
+struct Unjudged {
+    exchange: Exchange,
+    api: Api,
+    body: RequestBody,
+    /// The state of the history that the provider holds, once it has been looked up. An unknown one is empty.
+    chain: Option<Fold>,
+}
+
+/// What one pass over a request gives.
+enum Pass {
+    Judged(Box<(Envelope, Caller, Judgement)>),
+    /// The history goes on from the one that the provider holds under `id`, which `may_be_new` and so still empty.
+    NeedsChain {
+        scope: Scope,
+        id: String,
+        may_be_new: bool,
+    },
+}
+
+/// Judges the request of `exchange`, if it is a model call whose body was read.
+pub async fn judge(exchange: Exchange, body: Read) -> Judged {
+    let (api, body) = match (exchange.call, body) {
+        (Some(api), Read::Whole(body)) => (api, body),
+        (None, Read::Whole(body)) => return Judged::No(Box::new(exchange), Unread::whole(body, None)),
+        (_, Read::Unread(unread)) => return Judged::No(Box::new(exchange), unread),
+    };
+    let (read_at, is_large) = (exchange.shared().now(), body.is_large());
+    let mut request = Box::new(Unjudged { exchange, api, body, chain: None });
+    loop {
+        let pass;
+        (request, pass) = if is_large { off_thread(request).await } else { request.guarded_pass() };
+        let shared = request.exchange.shared();
+        match pass {
+            Ok(Pass::Judged(judged)) => {
+                shared.metrics.overhead(shared.now().saturating_sub(read_at));
+                let (Unjudged { exchange, body, .. }, (envelope, caller, judgement)) = (*request, *judged);
+                return Judged::Yes(Box::new(JudgedRequest { exchange, api, body, envelope, caller, judgement }));
+            }
+            Ok(Pass::NeedsChain { scope, id, may_be_new }) => {
+                let state = shared.store.link(scope, &id).await;
+                if state.is_none() && !may_be_new {
+                    shared.metrics.uninspected("chain");
+                }
+                request.chain = Some(state.map(ChainState::resume).unwrap_or_default());
+            }
+            Err(reason) => return Judged::No(Box::new(request.exchange), Unread::whole(request.body, Some(reason))),
+        }
+    }
+}
+
+async fn off_thread(request: Box<Unjudged>) -> (Box<Unjudged>, Result<Pass, &'static str>) {
+    match tokio::task::spawn_blocking(move || request.guarded_pass()).await {
+        Ok(done) => done,
+        // Panics are caught inside, so the runtime is shutting down and will drop this exchange.
+        Err(_) => std::future::pending().await,
+    }
+}
+
+impl Unjudged {
+    fn guarded_pass(mut self: Box<Self>) -> (Box<Self>, Result<Pass, &'static str>) {
+        let pass = contain(|| self.pass().map_err(Unreadable::label));
+        (self, pass.unwrap_or(Err("panic")))
+    }
+
+    fn pass(&mut self) -> Result<Pass, Unreadable> {
+        let (worker, target) = (Arc::clone(&self.exchange.worker), self.exchange.target().to_owned());
+        let (shared, generation) = (&*worker.shared, self.exchange.snapshot.generation);
+        let scope = shared.store.scope(self.exchange.credential());
+        let history =
+            History::read(shared, scope, self.api, Head::read(self.api, &target, &self.body.plain)?, &self.body.plain)?;
+        let envelope = history.request.envelope.clone();
+        self.exchange.model = Some(envelope.model.clone());
+        if let (Some(id), None) = (&envelope.previous, &self.chain) {
+            let is_unused_conversation = envelope.absorbs_replies && !history.request.has_results();
+            let may_be_new = envelope.continues_own_reply() || is_unused_conversation;
+            return Ok(Pass::NeedsChain { scope, id: id.clone(), may_be_new });
+        }
+        let policy = self.exchange.policy();
+        let fold_with = |events| history.fold(self.chain.as_ref(), generation, FoldInputs { policy: &policy, events });
+
+        // The conversation's id comes from the fold, so its events can only be taken in by a second one.
+        let mut fold = fold_with(&[]);
+        let identity = Identity::of(&self.exchange, scope, envelope.session.as_deref());
+        let conversation = identity.conversation(&fold.outline.opening);
+        let activity = shared.activities.follow(conversation, &fold, shared.now());
+        let caller = Caller { identity, conversation, activity };
+        store_schedule(shared, &caller, &fold, &policy);
+        let stored = stored(shared, &caller, &fold);
+        if !stored.events.is_empty() {
+            fold = fold_with(&stored.events);
+        }
+        let judgement = weigh(shared, &caller, fold, Arc::clone(&policy), self.purpose(&envelope), &stored);
+        Ok(Pass::Judged(Box::new((envelope, caller, judgement))))
+    }
+
+    fn purpose(&self, envelope: &Envelope) -> Purpose {
+        let Exchange { snapshot, head, .. } = &self.exchange;
+        if envelope.continues_own_reply() {
+            Purpose::AfterHaltMessage
+        } else if envelope.side_call || snapshot.settings.clients.is_side_call(&head.headers) {
+            Purpose::SideCall
+        } else {
+            Purpose::NextStep
+        }
+    }
+}
+
+/// Stores that a conversation runs on a schedule, if its repeated turn comes after an idle gap.
+fn store_schedule(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) {
+    let was_idle = |activity: &mut Activity| activity.newly_scheduled(shared.now(), fold, policy);
+    if fold.repeats_turn() && shared.activities.with(caller.activity, was_idle) {
+        shared.store.add_event(caller.conversation, fold.event(EventKind::Scheduled));
+    }
+}
+
+/// What is stored under the conversation's id, and under the one that it had in version 1 of the stored formats.
+fn stored(shared: &Shared, caller: &Caller, fold: &Fold) -> Stored {
+    let id_v1 = caller.identity.conversation_v1(&fold.outline.opening);
+    shared.store.stored(caller.conversation, id_v1, caller.identity.session.as_deref())
+}
+
+/// Tells the tables of this request, and has it decided on what they then hold.
+fn weigh(
+    shared: &Shared,
+    caller: &Caller,
+    fold: Arc<Fold>,
+    policy: Arc<Policy>,
+    purpose: Purpose,
+    stored: &Stored,
+) -> Judgement {
+    let (now, order) = (shared.now(), stored.order);
+    let is_step = purpose == Purpose::NextStep && !fold.outline.is_side_call && fold.outline.steps > 0;
+    let recurrence = if is_step { recurrence(shared, caller, &fold, &policy) } else { None };
+    let decide_on = |activity: &Activity| {
+        decide(Situation { fold: &fold, purpose, order, activity, recurrence: recurrence.as_ref(), now }, &policy)
+    };
+    let (verdict, bursting) = if is_step {
+        shared.activities.with(caller.activity, |activity| {
+            activity.requested(now, &fold);
+            (decide_on(activity), activity.recent_calls.bursting(now, &fold, &policy))
+        })
+    } else {
+        (decide_on(&Activity::default()), Bursting::default())
+    };
+    let drops_thinking = stored.events.iter().any(|event| event.kind == EventKind::DropThinking);
+    Judgement { policy, fold, purpose, verdict, bursting, drops_thinking, acted_on: None }
+}
+
+fn recurrence(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) -> Option<Finding> {
+    let (outline, settings) = (&fold.outline, &policy.settings.detectors.recurrence);
+    if !settings.enabled {
+        return None;
+    }
+    let stepped_in = outline.turn_began == outline.steps || fold.ladder.releases_at(outline.steps) > 0;
+    let counts = !stepped_in && outline.style != Some(Style::Finished);
+    let latest = fold.timeline.steps().next_back()?;
+    let seen = Sighting {
+        history: caller.conversation,
+        is_continuation: outline.opening.is_continuation,
+        number: outline.steps,
+        step: counts.then_some(latest.fingerprint),
+        at: shared.now(),
+    };
+    shared.recurrences.with(caller.identity.agent_of_session(&outline.opening), |recurrence| {
+        recurrence.observe(seen);
+        recurrence.finding(settings)
+    })
+}

@@ -1,0 +1,65 @@
+//! A request that was read and judged.
+
+use std::sync::Arc;
+
+use super::body::RequestBody;
+use super::identity::Identity;
+use crate::conversation::ConversationId;
+use crate::policy::{EventKind, Fold, Judgement, Policy};
+use crate::proxy::exchange::{Exchange, Shared};
+use crate::store::ActivityKey;
+use crate::wire::{Api, Envelope};
+
+/// An exchange whose request was read and judged.
+pub struct JudgedRequest {
+    pub exchange: Exchange,
+    pub api: Api,
+    pub body: RequestBody,
+    pub envelope: Envelope,
+    pub caller: Caller,
+    pub judgement: Judgement,
+}
+
+/// Whose request it is. The first reply is part of a conversation's id, so these are settled only from the first step.
+#[derive(Clone)]
+pub struct Caller {
+    pub identity: Identity,
+    pub conversation: ConversationId,
+    pub activity: ActivityKey,
+}
+
+impl JudgedRequest {
+    pub fn shared(&self) -> &Shared {
+        self.exchange.shared()
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.judgement.policy
+    }
+
+    pub fn fold(&self) -> &Fold {
+        &self.judgement.fold
+    }
+
+    /// Whether the reply may be changed.
+    pub fn alters_reply(&self) -> bool {
+        self.judgement.enforces() && !self.envelope.observe_only
+    }
+
+    /// Whether the reply may be thrown away and asked for again.
+    pub fn may_ask_again(&self) -> bool {
+        self.judgement.enforces() && self.envelope.allows_asking_again() && self.body.is_kept()
+    }
+
+    /// Stores an event at the latest step, for later requests.
+    pub fn store(&self, event: EventKind) {
+        self.shared().store.add_event(self.caller.conversation, self.fold().event(event));
+    }
+
+    /// The same, and makes it hold for this request too.
+    pub fn apply(&mut self, event: EventKind) {
+        if Arc::make_mut(&mut self.judgement.fold).apply(&event) {
+            self.store(event);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The first phases: a request is read, then judged.
+
+mod body;
+mod history;
+mod identity;
+mod judge;
+mod judged;
+pub mod keep;
+mod read;
+pub mod unread;
+
+pub use judge::{Judged, judge};
+pub use judged::JudgedRequest;
+pub use read::{Unread, read};

@@ -1,0 +1,46 @@
+//! Refuses a request that is not inspected, where relaying it would send it astray or past a stop or an operator's halt.
+
+use super::identity::Identity;
+use crate::policy::contain;
+use crate::proxy::exchange::{Exchange, Failure};
+use crate::wire::{Api, Glimpse, Model};
+
+/// Tells the exchange what `start` and the target show of its model. Gives the session that the body names.
+pub fn glimpse(exchange: &mut Exchange, start: &[u8], is_whole: bool) -> Option<String> {
+    let found = contain(|| Glimpse::of(exchange.api.unwrap_or(Api::Chat), exchange.target(), start, is_whole));
+    let Glimpse { model, session } = found.unwrap_or(Glimpse { model: Model::Hidden, session: None });
+    match model {
+        Model::Named(name) => exchange.model = Some(name),
+        Model::Hidden => exchange.hides_model = exchange.needs_model(),
+        Model::Absent => {}
+    }
+    session
+}
+
+/// Refuses what must not be relayed. With a `reason` for not inspecting it, the request is a model call.
+pub fn admit(exchange: &mut Exchange, session: Option<&str>, reason: Option<&'static str>) -> Result<(), Failure> {
+    if exchange.is_stopped() {
+        return Err(Failure::Stopped);
+    }
+    if let Some(reason) = reason {
+        check_halts(exchange, session, reason)?;
+    }
+    if exchange.hides_model && exchange.route_depends_on_model() {
+        return Err(if reason == Some("memory") { Failure::NoRoomToRoute } else { Failure::ModelHidden });
+    }
+    Ok(())
+}
+
+fn check_halts(exchange: &Exchange, in_body: Option<&str>, reason: &'static str) -> Result<(), Failure> {
+    let store = &exchange.shared().store;
+    let Identity { scope, session, .. } = Identity::of(exchange, store.scope(exchange.credential()), in_body);
+    if session.as_ref().is_some_and(|session| store.is_session_held(session)) {
+        return Err(Failure::SessionHalted);
+    }
+    // Only a history shows which conversation a request belongs to. In these two cases there is none to hide.
+    let hides_history = !matches!(reason, "api" | "shape");
+    if hides_history && store.has_held_conversation(scope, session.as_deref()) {
+        return Err(Failure::MayBeHalted(reason));
+    }
+    Ok(())
+}

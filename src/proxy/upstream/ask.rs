@@ -1,0 +1,111 @@
+//! Asks the model with the proxy's changes, and once more where a change that the provider refuses is taken back.
+
+use http::header::CONTENT_LENGTH;
+use http::{Response, StatusCode};
+use hyper::body::Incoming;
+
+use super::forward::{self, Outgoing};
+use super::unwatched::Unwatched;
+use crate::policy::rewrite::Rewritten;
+use crate::policy::{Refusal, Retry};
+use crate::proxy::exchange::{Failure, Watchdog, body, headers};
+use crate::proxy::request::{JudgedRequest, keep};
+use crate::telemetry::Reask;
+use crate::wire::{self, Head};
+
+/// The upstream's answer.
+pub enum Asked {
+    /// A success, whose body is still to come.
+    Accepted(Response<Incoming>),
+    /// Anything else, which is the client's to see.
+    Refused(Unwatched),
+}
+
+/// Makes the attempts of one exchange.
+pub struct Asker {
+    pub retry: Retry,
+    pub watchdog: Watchdog,
+    has_sent: bool,
+}
+
+impl Asker {
+    pub async fn new(request: &mut JudgedRequest) -> Self {
+        let (judgement, retry) = (&request.judgement, Retry::new(&request.judgement));
+        let may_withhold =
+            judgement.enforces() && (judgement.verdict.is_some() || !judgement.bursting.calls.is_empty());
+        let is_steered = may_withhold || !retry.changes.is_empty(request.fold(), request.policy());
+        keep::before_sending(request, is_steered).await;
+        Self { retry, watchdog: request.exchange.watchdog(), has_sent: false }
+    }
+
+    /// One attempt, and one more if a change is taken back.
+    pub async fn ask(&mut self, request: &mut JudgedRequest) -> Result<Asked, Failure> {
+        let began = request.shared().now();
+        let reply = self.send(request).await?;
+        let asked = if reply.status().is_success() {
+            Asked::Accepted(reply)
+        } else if request.body.is_kept() {
+            Box::pin(self.take_back(request, reply.into())).await?
+        } else {
+            Asked::Refused(reply.into())
+        };
+        request.shared().metrics.upstream_latency(request.api, request.shared().now().saturating_sub(began));
+        Ok(asked)
+    }
+
+    async fn take_back(&mut self, request: &mut JudgedRequest, mut refusal: Unwatched) -> Result<Asked, Failure> {
+        let (status, had_notes) = (refusal.reply.status().as_u16(), !request.fold().splices.notes.is_empty());
+        let is_about_thinking = self.retry.may_be_about_thinking(&request.judgement, status)
+            && wire::refuses_thinking(&refusal.read_error(&mut self.watchdog).await?, had_notes);
+        let Some(taken_back) = self.retry.on_refusal(&request.judgement, Refusal { status, is_about_thinking }) else {
+            return Ok(Asked::Refused(refusal));
+        };
+        // A client may retry a 500, so that is what it gets if the second attempt fails too.
+        let first_refusal = (status == StatusCode::INTERNAL_SERVER_ERROR).then_some(refusal);
+        request.shared().metrics.reask(Reask::Refused);
+        tracing::warn!(
+            conversation = %request.caller.conversation,
+            status,
+            thinking = is_about_thinking,
+            "the provider refused a request; sending it once more without the change"
+        );
+        let reply = self.send(request).await?;
+        if !reply.status().is_success() {
+            return Ok(Asked::Refused(first_refusal.unwrap_or_else(|| reply.into())));
+        }
+        if let Some(event) = taken_back.event {
+            request.apply(event);
+        }
+        Ok(Asked::Accepted(reply))
+    }
+
+    async fn send(&mut self, request: &mut JudgedRequest) -> Result<Response<Incoming>, Failure> {
+        let Rewritten { body, target, sent } = self.rewrite(request).unwrap_or_default();
+        self.retry.on_sent(sent);
+        let mut outgoing = Outgoing::new(&request.exchange, body::full(request.body.sent.clone()));
+        if let Some(body) = body {
+            headers::forget_bytes(&mut outgoing.headers);
+            outgoing.headers.insert(CONTENT_LENGTH, body.len().into());
+            outgoing.body = body::full(request.shared().request_memory.overdraw(body));
+        }
+        // A gateway would answer a second attempt under the same key with the first one's reply.
+        if std::mem::replace(&mut self.has_sent, true) {
+            outgoing.headers.remove("idempotency-key");
+        }
+        headers::accept_only_known_encodings(&mut outgoing.headers);
+        outgoing.target = target.as_deref();
+        keep::after_sending(request);
+        forward::send(&request.exchange, &mut self.watchdog, outgoing).await
+    }
+
+    fn rewrite(&self, request: &JudgedRequest) -> Option<Rewritten> {
+        let (changes, fold, target) = (self.retry.changes, request.fold(), request.exchange.target());
+        if changes.is_empty(fold, request.policy()) {
+            return None;
+        }
+        request.shared().unless_panic(|| {
+            let read = Head::read(request.api, target, &request.body.plain).ok()?.finish(fold.splices.read_to).ok()?;
+            Some(changes.apply(&read, target, fold, request.policy()))
+        })?
+    }
+}

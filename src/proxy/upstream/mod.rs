@@ -1,0 +1,9 @@
+//! The forward phase: a request goes to its upstream.
+
+mod ask;
+mod forward;
+mod unwatched;
+
+pub use ask::{Asked, Asker};
+pub use forward::{Outgoing, send};
+pub use unwatched::Unwatched;
