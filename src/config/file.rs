@@ -39,6 +39,16 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>, ConfigError> {
     Ok(bytes)
 }
 
+/// The text of a small file that goes with the settings, such as a secret's.
+pub fn read_text(path: &Path) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(std::io::ErrorKind::FileTooLarge.into());
+    }
+    decode(&bytes).map_err(std::io::Error::other)
+}
+
 /// Parses the content of the file at `path`, in the format that its name gives.
 pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
     let place = path.display().to_string();

@@ -6,7 +6,7 @@ use super::error::ConfigError;
 use super::layers::{self, Layer};
 use super::routes::Inherited;
 use super::snapshot::Snapshot;
-use super::{environment, file};
+use super::{environment, file, secrets};
 
 /// Names the config file where no flag does.
 const FILE_VARIABLE: &str = "LOOPFUSE_CONFIG";
@@ -63,7 +63,10 @@ impl Source {
         }
         layers.extend(self.flags.layers());
         layers::merge(layers.iter().map(|layer| &layer.tree))
-            .and_then(|tree| Snapshot::new(tree, &self.inherited))
+            .and_then(|mut tree| {
+                secrets::fill_in(&mut tree, &self.variables)?;
+                Snapshot::new(tree, &self.inherited)
+            })
             .map_err(|problem| layers::blame(&layers, &problem))
     }
 

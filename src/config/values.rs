@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 /// What is printed in place of a secret.
 pub(super) const HIDDEN: &str = "<hidden>";
 
-/// A value that is never printed.
+/// A value that is never printed. ${NAME} in it stands for a variable, and ${file:PATH} for the text of a file.
 #[derive(Clone, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Secret(String);

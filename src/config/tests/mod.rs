@@ -3,6 +3,7 @@
 mod loading;
 mod policies;
 mod routes;
+mod secrets;
 mod shipped;
 
 use super::Snapshot;
