@@ -28,7 +28,7 @@ const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
 /// Why the store cannot start. A Redis that does not answer is no such reason.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("cannot read the emergency stop from {}: {cause}. Delete the file to start without a stop", path.display())]
+    #[error("cannot read the emergency stop from {}: {cause}. Make it readable, or delete it or set another store.dir to start without a stop", path.display())]
     Stops { path: PathBuf, cause: io::Error },
     #[error("checkpoints need a state folder: set store.dir")]
     NoFolder,

@@ -84,13 +84,17 @@ pub struct StopSwitch {
 }
 
 impl StopSwitch {
-    /// Fails on a file that is there but makes no sense, since it may stand for a stop.
+    /// Fails on a file that cannot be reached or makes no sense, since it may stand for a stop.
     pub fn open(state_dir: Option<&Path>, metrics: Arc<Metrics>) -> Result<Self, OpenError> {
         let path = state_dir.map(|dir| dir.join(FILE));
-        let stops = match path.as_deref().filter(|path| path.exists()) {
-            Some(path) => read(path).map_err(|cause| OpenError::Stops { path: path.to_owned(), cause })?,
-            None => Stops::default(),
-        };
+        let mut stops = Stops::default();
+        if let Some(path) = &path {
+            match read(path) {
+                Ok(saved) => stops = saved,
+                Err(cause) if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+                Err(cause) => return Err(OpenError::Stops { path: path.clone(), cause }),
+            }
+        }
         let switch = Self { stops: watch::Sender::default(), path, metrics };
         switch.change(|current| current.merge(&stops));
         Ok(switch)
@@ -199,6 +203,15 @@ mod tests {
         assert!(one.set(Some("a"), true).await);
         assert!(other.set(Some("b"), true).await);
         assert_eq!(open().watch().borrow().policies().collect::<Vec<_>>(), ["a", "b"]);
+    }
+
+    /// A loop of links stands in for a folder without permissions, which would not keep root out.
+    #[test]
+    fn a_folder_that_cannot_be_entered_does_not_fail_open() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("state");
+        std::os::unix::fs::symlink(&folder, &folder).unwrap();
+        assert!(matches!(StopSwitch::open(Some(&folder), Metrics::new()), Err(OpenError::Stops { .. })));
     }
 
     #[test]

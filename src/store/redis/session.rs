@@ -17,13 +17,16 @@ use crate::store::state::{Change, State};
 use crate::store::{Stops, lock, random_secret};
 
 /// How often stops are compared and Redis is probed.
-const TICK: Duration = Duration::from_millis(200);
+const TICK: Duration = Duration::from_millis(500);
+/// How often the keys' lives are renewed.
+const RENEWAL: Duration = Duration::from_hours(1);
 /// The pause before another attempt to connect.
 const RETRY: Duration = Duration::from_millis(250);
 /// How long past the requests' deadline a connection is still used, so that stops spread through a slow Redis too.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// How long one read of the streams waits for news, and how many entries it takes from each.
-const READ_MILLIS: u64 = 500;
+/// How long one read of the streams waits for news, and how many entries it takes from each. It must be
+/// well within `PATIENCE`.
+const READ_MILLIS: u64 = 1500;
 const READ_COUNT: usize = 512;
 /// The cursor before a stream's first entry.
 const START: &str = "0";
@@ -45,12 +48,18 @@ enum Broken {
 /// The ids of the last entries read, in the order of [`Stream::ALL`].
 type Cursors = [String; 3];
 
+/// What this replica knows of Redis from one connection to the next.
+struct Known {
+    /// The epoch in which it last wrote its state there.
+    epoch: Option<String>,
+    cursors: Cursors,
+}
+
 /// Runs until the runtime ends.
 pub async fn run(redis: Arc<Redis>, state: Arc<State>) {
-    let mut epoch = None;
-    let mut cursors = from_the_start();
+    let mut known = Known { epoch: None, cursors: from_the_start() };
     loop {
-        let Err(broken) = connected(&redis, &state, &mut epoch, &mut cursors).await;
+        let Err(broken) = connected(&redis, &state, &mut known).await;
         redis.fail(&broken.to_string());
         redis.settled.notify_one();
         sleep(RETRY).await;
@@ -61,31 +70,50 @@ fn from_the_start() -> Cursors {
     Stream::ALL.map(|_| START.to_owned())
 }
 
-async fn connected(
-    redis: &Redis,
-    state: &State,
-    known_epoch: &mut Option<String>,
-    cursors: &mut Cursors,
-) -> Result<Infallible, Broken> {
+async fn connected(redis: &Redis, state: &State, known: &mut Known) -> Result<Infallible, Broken> {
     let patience = Some(redis.deadline + PATIENCE);
     let config = AsyncConnectionConfig::new().set_connection_timeout(patience).set_response_timeout(patience);
     let connect = || redis.client.get_multiplexed_async_connection_with_config(&config);
     // A blocking read holds up its whole connection, so it has its own.
-    let (commands, reader) = tokio::try_join!(connect(), connect())?;
+    let (commands, mut reader) = tokio::try_join!(connect(), connect())?;
     let session = Session { redis, state, commands };
 
-    let epoch = session.agree().await?;
-    let emptied = known_epoch.replace(epoch.clone()).is_some_and(|known| known != epoch);
-    if emptied || session.has_forgotten(cursors).await? {
-        *cursors = from_the_start();
+    // All is read before anything is written: a Redis that is full or read-only still has its stops and halts.
+    let shared = session.look().await?;
+    let was_emptied = known.epoch.is_some() && known.epoch != shared.epoch;
+    if was_emptied || session.has_forgotten(&known.cursors).await? {
+        known.cursors = from_the_start();
         lock(&redis.outbox).behind = true;
     }
-    session.tick(&epoch).await?;
-    tokio::select! {
-        broken = session.keep_ticking(&epoch) => broken,
-        broken = session.keep_writing() => broken,
-        broken = session.keep_reading(reader, cursors) => broken,
+    if let Some(scope_key) = shared.scope_key.filter(|_| !was_emptied) {
+        state.key.adopt(scope_key);
     }
+    state.stop.merge(&shared.stops).await;
+    while session.read(&mut reader, &mut known.cursors, None).await? == Rest::Unread {}
+
+    let epoch = known.epoch.insert(session.join(was_emptied).await?);
+    session.tick(epoch).await?;
+    redis.settled.notify_one();
+    tokio::select! {
+        broken = session.keep_ticking(epoch) => broken,
+        broken = session.keep_renewing() => broken,
+        broken = session.keep_writing() => broken,
+        broken = session.keep_reading(reader, &mut known.cursors) => broken,
+    }
+}
+
+/// The few values that replicas compare all the time.
+struct Shared {
+    epoch: Option<String>,
+    scope_key: Option<String>,
+    stops: Stops,
+}
+
+/// Whether a read of the streams left entries for the next.
+#[derive(PartialEq, Eq)]
+enum Rest {
+    Unread,
+    None,
 }
 
 struct Session<'a> {
@@ -95,15 +123,26 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Offers this replica's scope key and a fresh epoch. The first offer stands, and all take it.
-    async fn agree(&self) -> Result<String, Broken> {
+    async fn look(&self) -> Result<Shared, Broken> {
         let keys = &self.redis.keys;
         let mut pipe = redis::pipe();
-        for (key, offer) in [(keys.scope_key(), self.state.key.text()), (keys.epoch(), random_secret()?)] {
-            pipe.set(&key, offer).arg("NX").arg("EX").arg(LONG_LIFE).ignore().get(&key);
-        }
-        let (scope_key, epoch) = pipe.query_async(&mut self.commands.clone()).await?;
-        self.state.key.adopt(scope_key);
+        pipe.mget(&[keys.epoch(), keys.scope_key()]).hgetall(keys.stops());
+        let ((epoch, scope_key), orders): (_, BTreeMap<String, String>) =
+            pipe.query_async(&mut self.commands.clone()).await?;
+        let readable = |(scope, order): (String, String)| Some((scope, serde_json::from_str(&order).ok()?));
+        Ok(Shared { epoch, scope_key, stops: Stops(orders.into_iter().filter_map(readable).collect()) })
+    }
+
+    /// Offers a fresh epoch and this replica's scope key, and gives the epoch that holds. The first offer stands.
+    ///
+    /// But after Redis `was_emptied`, a new replica may have come first. The fleet's halts and links all go by the key
+    /// from before, so that one is put back.
+    async fn join(&self, was_emptied: bool) -> Result<String, Broken> {
+        let keys = &self.redis.keys;
+        let mut pipe = redis::pipe();
+        pipe.set(keys.scope_key(), self.state.key.text()).arg((!was_emptied).then_some("NX")).arg("EX").arg(LONG_LIFE);
+        pipe.ignore().set(keys.epoch(), random_secret()?).arg("NX").arg("EX").arg(LONG_LIFE).ignore().get(keys.epoch());
+        let (epoch,) = pipe.query_async(&mut self.commands.clone()).await?;
         Ok(epoch)
     }
 
@@ -126,27 +165,32 @@ impl Session<'_> {
         }
     }
 
-    /// Probes Redis, renews the keys' lives and exchanges stops.
-    async fn tick(&self, epoch: &str) -> Result<(), Broken> {
+    async fn keep_renewing(&self) -> Result<Infallible, Broken> {
         let keys = &self.redis.keys;
         let mut pipe = redis::pipe();
-        pipe.get(keys.epoch()).hgetall(keys.stops());
         for key in [keys.epoch(), keys.scope_key(), keys.stops()].into_iter().chain(self.streams()) {
-            pipe.expire(key, LONG_LIFE).ignore();
+            pipe.expire(key, LONG_LIFE);
         }
+        loop {
+            self.execute(&pipe).await?;
+            sleep(RENEWAL).await;
+        }
+    }
+
+    /// Probes Redis, follows its scope key and exchanges stops.
+    async fn tick(&self, epoch: &str) -> Result<(), Broken> {
         let began = Instant::now();
-        let (found, orders): (Option<String>, BTreeMap<String, String>) =
-            pipe.query_async(&mut self.commands.clone()).await?;
-        if found.as_deref() != Some(epoch) {
+        let shared = self.look().await?;
+        if shared.epoch.as_deref() != Some(epoch) {
             return Err(Broken::Emptied);
         }
+        self.state.key.adopt(shared.scope_key.ok_or(Broken::Emptied)?);
         if began.elapsed() <= self.redis.deadline {
             self.redis.succeed(&self.commands);
         } else {
             self.redis.fail("a probe missed store.timeout");
         }
-        let readable = |(scope, order): (String, String)| Some((scope, serde_json::from_str(&order).ok()?));
-        self.exchange_stops(&Stops(orders.into_iter().filter_map(readable).collect())).await
+        self.exchange_stops(&shared.stops).await
     }
 
     /// Whichever side has the newer order gives it to the other. If two writes race, the next tick mends it.
@@ -202,29 +246,35 @@ impl Session<'_> {
         mut reader: MultiplexedConnection,
         cursors: &mut Cursors,
     ) -> Result<Infallible, Broken> {
-        let streams = self.streams();
-        let mut caught_up = false;
         loop {
-            let mut read = redis::cmd("XREAD");
-            if caught_up {
-                read.arg("BLOCK").arg(READ_MILLIS);
-            }
-            read.arg("COUNT").arg(READ_COUNT).arg("STREAMS").arg(&streams[..]).arg(&cursors[..]);
-            let news = read.query_async::<Option<StreamReadReply>>(&mut reader).await?.unwrap_or_default().keys;
-            for (key, cursor) in streams.iter().zip(cursors.iter_mut()) {
-                for entry in news.iter().filter(|stream| stream.key == *key).flat_map(|stream| &stream.ids) {
-                    match entry.get::<Vec<u8>>(FIELD).and_then(|json| serde_json::from_slice(&json).ok()) {
-                        Some(change) => self.state.apply(change),
-                        None => self.redis.metrics.store_error(),
-                    }
-                    cursor.clone_from(&entry.id);
+            self.read(&mut reader, cursors, Some(READ_MILLIS)).await?;
+        }
+    }
+
+    /// Applies the next entries of the streams, after waiting up to `wait_millis` for any.
+    async fn read(
+        &self,
+        reader: &mut MultiplexedConnection,
+        cursors: &mut Cursors,
+        wait_millis: Option<u64>,
+    ) -> Result<Rest, Broken> {
+        let streams = self.streams();
+        let mut read = redis::cmd("XREAD");
+        if let Some(millis) = wait_millis {
+            read.arg("BLOCK").arg(millis);
+        }
+        read.arg("COUNT").arg(READ_COUNT).arg("STREAMS").arg(&streams[..]).arg(&cursors[..]);
+        let news = read.query_async::<Option<StreamReadReply>>(reader).await?.unwrap_or_default().keys;
+        for (key, cursor) in streams.iter().zip(cursors.iter_mut()) {
+            for entry in news.iter().filter(|stream| stream.key == *key).flat_map(|stream| &stream.ids) {
+                match entry.get::<Vec<u8>>(FIELD).and_then(|json| serde_json::from_slice(&json).ok()) {
+                    Some(change) => self.state.apply(change),
+                    None => self.redis.metrics.store_error(),
                 }
-            }
-            if !caught_up && news.iter().all(|stream| stream.ids.len() < READ_COUNT) {
-                caught_up = true;
-                self.redis.settled.notify_one();
+                cursor.clone_from(&entry.id);
             }
         }
+        Ok(if news.iter().any(|stream| stream.ids.len() == READ_COUNT) { Rest::Unread } else { Rest::None })
     }
 
     fn streams(&self) -> [String; 3] {
