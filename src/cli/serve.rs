@@ -45,7 +45,8 @@ pub fn serve(args: Args) -> Result<ExitCode, Failure> {
     source.flags.admin_listen = args.admin_listen;
     let content = source.content()?;
     let snapshot = source.load_content(&content)?;
-    telemetry::start_log(&snapshot.settings.log);
+    let _log =
+        telemetry::start_log(&snapshot.settings.log).map_err(|error| Failure::Io("cannot start the log", error))?;
     raise_open_file_limit();
     service::block_on(until_stopped(source, content, snapshot))
 }
@@ -108,15 +109,14 @@ fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr,
     let settings = &snapshot.settings;
     let scheme = if settings.server.tls.is_some() { "https" } else { "http" };
     let reachable = if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address };
-    let upstream = settings.upstream.as_ref().map_or("each API's public host".into(), ToString::to_string);
-    let unless = if settings.routes.is_empty() { "" } else { ", unless a route matches" };
+    let upstream = service::destination(settings);
     let mode = snapshot.default_policy().settings.mode.as_str();
     format!(
         "loopfuse is listening on {scheme}://{address}\n\
          admin port on http://{admin_address}\n\
          {secret}\n\
          mode: {mode}\n\
-         upstream: {upstream}{unless}\n\
+         upstream: {upstream}\n\
          \n\
          Point an agent at it:\n  \
          export OPENAI_BASE_URL={scheme}://{reachable}/v1\n  \

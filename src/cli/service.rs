@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::net::TcpSocket;
 
 use super::Failure;
-use crate::config::{Live, Snapshot};
+use crate::config::{Config, Live, Snapshot};
 use crate::store::Store;
 use crate::telemetry::Metrics;
 use crate::{detect, policy, proxy};
@@ -46,6 +46,12 @@ impl Service {
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
     metrics.config_loaded(snapshot.hash);
     metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, policy::RULE_NAMES].concat());
+}
+
+/// Where requests go, in words.
+pub fn destination(settings: &Config) -> String {
+    let upstream = settings.upstream.as_ref().map_or("each API's public host".into(), ToString::to_string);
+    if settings.routes.is_empty() { upstream } else { upstream + ", unless a route matches" }
 }
 
 /// Runs `task` on this thread. Traffic is relayed by the proxy's own workers.

@@ -1,7 +1,11 @@
-//! The log on standard error, readable or as JSON.
+//! The log on standard error, readable or as JSON. A thread of its own writes it, so that no request waits for that.
 
-use std::io::{self, IsTerminal as _};
+use std::io::{self, IsTerminal as _, Write};
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::Duration;
 
+use prometheus::IntCounter;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt as _;
@@ -10,8 +14,67 @@ use tracing_subscriber::{Layer as _, fmt};
 
 use crate::config::{Log, LogFormat, LogLevel};
 
-/// Starts the process's log. A second call changes nothing.
-pub fn start_log(settings: &Log) {
+/// The lines that may wait for a slow reader. Further ones are dropped.
+const QUEUED_LINES: usize = 4096;
+/// How long the end of the process waits for them.
+const FLUSH_DEADLINE: Duration = Duration::from_secs(1);
+
+/// The log belongs to the process and starts before its metrics do, so this counter does too.
+#[expect(clippy::expect_used, reason = "only a malformed name can fail, and the name is a constant")]
+pub(super) static DROPPED_LINES: LazyLock<IntCounter> = LazyLock::new(|| {
+    IntCounter::new("log_lines_dropped_total", "Log lines that standard error did not take.")
+        .expect("the name is valid")
+});
+
+/// Takes whole lines, and never waits. `None` ends the writer.
+#[derive(Clone)]
+struct Queue(SyncSender<Option<Vec<u8>>>);
+
+impl Write for Queue {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if self.0.try_send(Some(line.to_vec())).is_err() {
+            DROPPED_LINES.inc();
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Ends the log when it is dropped, and gives the lines that are still queued a moment to be written.
+#[must_use]
+pub struct RunningLog {
+    queue: Queue,
+    /// Disconnects when the writer has ended.
+    ended: Receiver<()>,
+}
+
+impl Drop for RunningLog {
+    fn drop(&mut self) {
+        let _ = self.queue.0.try_send(None);
+        let _ = self.ended.recv_timeout(FLUSH_DEADLINE);
+    }
+}
+
+fn start_writer() -> io::Result<RunningLog> {
+    let ((queue, lines), (running, ended)) = (mpsc::sync_channel::<Option<Vec<u8>>>(QUEUED_LINES), mpsc::channel());
+    std::thread::Builder::new().name("log".into()).spawn(move || {
+        let _running = running;
+        while let Ok(Some(line)) = lines.recv() {
+            if io::stderr().write_all(&line).is_err() {
+                DROPPED_LINES.inc();
+            }
+        }
+    })?;
+    Ok(RunningLog { queue: Queue(queue), ended })
+}
+
+/// Starts the process's log.
+pub fn start_log(settings: &Log) -> io::Result<RunningLog> {
+    let log = start_writer()?;
+    let queue = log.queue.clone();
     let level = match settings.level {
         LogLevel::Off => LevelFilter::OFF,
         LogLevel::Error => LevelFilter::ERROR,
@@ -22,8 +85,8 @@ pub fn start_log(settings: &Log) {
     };
     // Libraries are left out at every level, since their events may hold URLs and headers.
     let own_events = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    // Reporting a failed write would panic once the log's reader has gone.
-    let lines = fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    // The library would report its own errors on standard error, and wait there.
+    let lines = fmt::layer().with_writer(move || queue.clone()).with_target(false).log_internal_errors(false);
     let lines = match settings.format {
         LogFormat::Text => {
             let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
@@ -36,6 +99,7 @@ pub fn start_log(settings: &Log) {
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!(at = panic.location().map(tracing::field::display), "a bug in loopfuse caused a panic");
     }));
+    Ok(log)
 }
 
 #[cfg(test)]
@@ -50,7 +114,7 @@ mod tests {
     #[test]
     fn panic_is_logged_by_its_place_and_not_its_message() {
         if std::env::var_os(IS_CHILD).is_some() {
-            start_log(&Log::default());
+            let _log = start_log(&Log::default()).unwrap();
             assert_eq!(crate::policy::contain(|| &std::hint::black_box("privé")[..5]), None);
             return;
         }

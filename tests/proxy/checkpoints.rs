@@ -121,7 +121,7 @@ async fn full_disk_loses_no_earlier_checkpoint_and_stops_no_traffic() {
     assert_eq!(latest["request"], upstream.seen()[step].json());
     let count = async |result| proxy.metric("loopfuse_checkpoints_total", &[("result", result)]).await;
     assert_eq!((count("saved").await + count("failed").await, step < 20), (30, true));
-    assert!(proxy.log().contains("cannot save checkpoints"));
+    proxy.logs("cannot save checkpoints", 1).await;
 }
 
 #[tokio::test]

@@ -165,7 +165,7 @@ async fn bad_or_missing_file_keeps_the_last_good_one_loudly() {
     fs::remove_file(&file).unwrap();
     proxy.metric_becomes(FAILED_RELOADS, &[], 2).await;
     assert_eq!(status(&proxy, "mode").await, "observe");
-    assert!(proxy.log().contains("moed: unknown key; did you mean `mode`?"), "{}", proxy.log());
+    eventually("the reason", async || proxy.log().contains("moed: unknown key; did you mean `mode`?")).await;
 
     fs::write(&file, "mode = 'enforce'").unwrap();
     mode_becomes(&proxy, "enforce").await;

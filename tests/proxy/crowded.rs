@@ -30,7 +30,7 @@ async fn requests_that_wait_for_a_reply_do_not_crowd_out_the_verdict_on_others()
     }
     assert_eq!(padded(Agent::chat(&proxy), 80_000).after_repeats(8).ask().await.action(), "halt");
     assert_eq!(proxy.metric("loopfuse_requests_not_kept_total", &[]).await, 19);
-    assert_eq!(proxy.log().matches("limits.buffered_bytes is running out").count(), 1);
+    proxy.logs("limits.buffered_bytes is running out", 1).await;
 }
 
 #[tokio::test]
@@ -87,7 +87,7 @@ async fn reply_counts_towards_the_limit_in_both_modes_and_flows_on_past_it() {
         let (answer, ()) = tokio::join!(async { Answer::read(agent.send().await).await }, model);
         assert!(answer.complete && answer.text() == sent, "{mode} {stream}");
         assert_eq!(proxy.metric("loopfuse_uninspected_total", &[("reason", "reply")]).await, 1, "{mode} {stream}");
-        assert!(proxy.log().contains("replies are relayed without inspection"));
+        proxy.logs("replies are relayed without inspection", 1).await;
     }
 }
 

@@ -139,7 +139,7 @@ async fn stop_holds_for_a_policy_whose_settings_a_later_one_contradicts() {
     let config = "policies = [{ name = 'a', detectors.repeat.warn = 6 }, { name = 'b', detectors.repeat.halt = 4 }]";
     let proxy = Proxy::with(&Upstream::stuck().await, config);
     assert_eq!(status(&Agent::chat(&proxy)).await, 200);
-    assert!(proxy.log().contains("contradicts"));
+    proxy.logs("contradicts", 1).await;
     stop(&proxy, json!({"active": true, "policy": "a"})).await;
     assert_eq!(status(&Agent::chat(&proxy)).await, 503);
 }

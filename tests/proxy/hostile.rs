@@ -182,7 +182,7 @@ async fn compression_bomb_in_a_stream_whose_head_has_left_aborts_it() {
     let rig = Rig::new(&upstream.await).await;
     let answer = Answer::read(Agent::new(&rig.proxy, Api::Chat, true).send().await).await;
     assert_eq!((answer.complete, answer.body.len()), (false, 0));
-    assert!(rig.proxy.log().contains("expands past the inspection limit"), "{}", rig.proxy.log());
+    rig.proxy.logs("expands past the inspection limit", 1).await;
     rig.assert_unharmed().await;
 }
 

@@ -24,7 +24,7 @@ async fn stuck_agent_runs_its_call_five_times_for_eight_model_calls() {
             let labels = [("detector", "repeat"), ("action", action), ("mode", "enforce")];
             assert_eq!(proxy.metric(DETECTIONS, &labels).await, 1, "{api:?} {stream} {action}");
         }
-        assert_eq!(proxy.log().matches("loop detected").count(), 3, "{}", proxy.log());
+        proxy.logs("loop detected", 3).await;
     }
 }
 

@@ -33,7 +33,7 @@ impl Run {
         let mut command = Command::new(env!("CARGO_BIN_EXE_loopfuse"));
         command.env_clear().env("HOME", home.path()).env("TMPDIR", home.path()).env("LOOPFUSE_LOG__LEVEL", "off");
         command.env("PATH", format!("{}/bin:/usr/bin:/bin", home.path().display())).arg("run").kill_on_drop(true);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.current_dir(home.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, home }
     }
 
@@ -78,7 +78,7 @@ impl Running {
     async fn finish(self) -> (i32, String) {
         let output = timeout(PATIENCE, self.child.wait_with_output()).await.unwrap().unwrap();
         let names = fs::read_dir(self.home.path()).unwrap().map(|entry| entry.unwrap().file_name());
-        assert_eq!(names.filter(|name| name != "bin" && name != ".codex").count(), 0);
+        assert_eq!(names.filter(|name| !["bin", ".codex", ".env"].iter().any(|own| name == own)).count(), 0);
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
     }
 
@@ -107,12 +107,14 @@ async fn echoing(name: &'static str) -> Upstream {
 
 #[tokio::test]
 async fn healthy_run_keeps_the_commands_own_status() {
-    let run = Run::before(&Upstream::stuck().await).shell(&format!("{TELL_URLS}; exit 7")).await;
+    let upstream = Upstream::stuck().await;
+    let run = Run::before(&upstream).shell(&format!("{TELL_URLS}; exit 7")).await;
     let origin = &run.words[1];
     assert_eq!(run.words, [format!("{origin}/v1"), origin.clone(), origin.clone(), format!("{origin}/v1")]);
     run.ask(0).await;
     run.ask(1).await;
-    assert_eq!(run.finish().await, (7, "loopfuse: 2 model calls; no loops\n".to_owned()));
+    let said = format!("loopfuse: traffic goes to {}\nloopfuse: 2 model calls; no loops\n", upstream.url());
+    assert_eq!(run.finish().await, (7, said));
 }
 
 #[tokio::test]
@@ -138,7 +140,7 @@ async fn observed_halt_keeps_the_commands_own_status() {
 async fn run_without_model_traffic_says_what_to_set() {
     let (status, summary) = Run::before(&Upstream::stuck().await).shell("true").await.finish().await;
     assert_eq!(status, 0);
-    assert!(summary.starts_with("loopfuse: no model calls came through") && summary.contains("OPENAI_BASE_URL"));
+    assert!(summary.contains("loopfuse: no model calls came through") && summary.contains("OPENAI_BASE_URL"));
 }
 
 #[tokio::test]
@@ -181,7 +183,7 @@ async fn signal_reaches_the_command_and_its_death_gives_128_plus_n() {
 async fn missing_program_exits_127() {
     let (status, message) = Run::before(&Upstream::stuck().await).start(&["no-such-agent"]).await.finish().await;
     assert_eq!(status, 127);
-    assert!(message.starts_with("loopfuse: cannot run `no-such-agent`: "), "{message}");
+    assert!(message.contains("loopfuse: cannot run `no-such-agent`: "), "{message}");
 }
 
 #[tokio::test]
@@ -204,4 +206,35 @@ async fn provider_in_codexs_own_settings_becomes_its_upstream() {
     let (key, url) = run.codex_setting();
     assert_eq!(key, "model_providers.lab.base_url");
     assert_eq!(get(&format!("{url}/models")).await.text(), "lab /x/models");
+}
+
+#[tokio::test]
+async fn base_url_in_a_dotenv_file_is_followed_and_named_unless_a_variable_masks_it() {
+    let (file, rest) = (echoing("file").await.url(), echoing("rest").await.url());
+    let dotenv = format!("\u{feff}export OPENAI_BASE_URL=\"{file}/v1\"\r\nANTHROPIC_BASE_URL={file}\r\n");
+    let run = Run::new().env("LOOPFUSE_UPSTREAM", &rest).env("ANTHROPIC_BASE_URL", &echoing("variable").await.url());
+    let run = run.file(".env", &dotenv).shell(TELL_URLS).await;
+    assert_eq!(get(&format!("{}/models", run.words[0])).await.text(), "file /v1/models");
+    assert_eq!(get(&format!("{}/v1/models", run.words[1])).await.text(), "variable /v1/models");
+    let said = run.finish().await.1;
+    assert!(said.starts_with(&format!("loopfuse: following OPENAI_BASE_URL in .env to {file}/v1\n")), "{said}");
+    assert!(said.contains(&format!("loopfuse: other traffic goes to {rest}\n")), "{said}");
+
+    let codex = Run::new().env("LOOPFUSE_UPSTREAM", &rest).file(".env", &dotenv).with_codex().start(&["codex"]).await;
+    assert_eq!(get(&format!("{}/models", codex.codex_setting().1)).await.text(), "rest /v1/models", "it reads no .env");
+}
+
+#[tokio::test]
+async fn azure_endpoint_is_followed_and_openais_variables_stay_unset() {
+    let azure = echoing("azure").await.url();
+    let run = || Run::new().env("LOOPFUSE_UPSTREAM", "http://127.0.0.1:0");
+    let in_file = run().file(".env", &format!("AZURE_OPENAI_ENDPOINT={azure}/"));
+    for run in [in_file, run().env("AZURE_OPENAI_ENDPOINT", &azure)] {
+        let run = run.shell("echo $AZURE_OPENAI_ENDPOINT $OPENAI_BASE_URL $OPENAI_API_BASE; read _").await;
+        let [endpoint] = &run.words[..] else { panic!("{:?}", run.words) };
+        let target = "/openai/deployments/d/chat/completions?api-version=1";
+        assert_eq!(post(&format!("{endpoint}{target}"), "{}").await.text(), format!("azure {target}"));
+        let said = run.finish().await.1;
+        assert!(said.contains("OPENAI_BASE_URL is left unset") && said.contains("1 model call;"), "{said}");
+    }
 }

@@ -1,4 +1,4 @@
-//! Clients that stop reading, in either version of HTTP.
+//! Readers that stop reading: clients in either version of HTTP, and that of the log.
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
 
-use crate::kit::{Agent, Answer, Api, Feed, PATIENCE, Proxy, RawClient, Say, Upstream};
+use crate::kit::{Agent, Answer, Api, Feed, Launch, PATIENCE, Proxy, RawClient, Say, Upstream};
 
 /// An HTTP/2 connection with prior knowledge, as a sidecar opens it, and the task that ends when it is closed.
 async fn connect(proxy: &Proxy) -> (SendRequest<Full<Bytes>>, JoinHandle<hyper::Result<()>>) {
@@ -79,4 +79,21 @@ async fn idle_http2_connection_is_closed_but_not_one_with_an_open_stream() {
     let (_idle, closed) = connect(&proxy).await;
     assert!(tokio::time::timeout(PATIENCE, closed).await.is_ok());
     assert_eq!(stream(&proxy, &mut busy).await.status(), 200);
+}
+
+#[tokio::test]
+async fn log_that_nobody_reads_loses_lines_and_holds_up_neither_traffic_nor_the_exit() {
+    let (_unread, log) = std::io::pipe().unwrap();
+    let mut proxy = Launch::new(&Upstream::stuck().await.url(), "").start_logging_to(log);
+    let (mut sender, _connection) = connect(&proxy).await;
+    // Each is refused and logged. Together they are more than a pipe and the queue hold.
+    for _ in 0..6000 {
+        let request = Request::connect("models.invalid:443").body(Full::default()).unwrap();
+        let response = tokio::time::timeout(PATIENCE, sender.send_request(request)).await.expect("traffic stalls");
+        assert_eq!(response.unwrap().status(), 405);
+    }
+    assert!(proxy.metric("loopfuse_log_lines_dropped_total", &[]).await > 0);
+    assert_eq!(Agent::chat(&proxy).after_repeats(8).ask().await.action(), "halt");
+    proxy.signal(rustix::process::Signal::TERM);
+    assert!(proxy.exit().await.success());
 }

@@ -240,6 +240,7 @@ async fn refusing_egress_proxy_is_named_without_its_password() {
     let answer = get(&proxy.url("/v1/models")).await;
     assert_eq!(answer.status, 502);
     assert!(error_message(&answer).contains(&format!("the egress proxy http://{egress}/ failed")), "{}", answer.text());
+    proxy.logs("the egress proxy", 1).await;
     assert!(!(answer.text() + &proxy.log()).contains("hunter2"));
 }
 

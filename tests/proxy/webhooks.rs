@@ -60,7 +60,8 @@ async fn refusal_is_counted_and_logged_without_the_urls_path() {
     Agent::chat(&proxy).run().await;
 
     proxy.metric_becomes(WEBHOOKS, &[("result", "failed")], 3).await;
-    assert!(proxy.log().contains("it answered 404") && !proxy.log().contains("private-token"), "{}", proxy.log());
+    proxy.logs("it answered 404", 3).await;
+    assert!(!proxy.log().contains("private-token"), "{}", proxy.log());
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use std::process::Command;
 use figment::providers::{Format as _, Toml};
 use serde_json::Value;
 
-use super::environment::BaseUrl;
+use super::environment::{BaseUrl, Former};
 use crate::cli::tell;
 
 const PROGRAM: &str = "codex";
@@ -35,7 +35,7 @@ pub struct Codex {
 
 impl Codex {
     /// Reads Codex's own settings. With `inherit`, the URL that it would have used becomes its upstream.
-    pub fn find(variable: impl Fn(&str) -> Option<String>, openai: &BaseUrl, inherit: bool) -> Self {
+    pub fn find(variable: impl Fn(&str) -> Option<String>, openai: BaseUrl, inherit: bool) -> Self {
         let home = variable("CODEX_HOME").or_else(|| Some(variable("HOME")? + "/.codex"));
         let read = |name| fs::read_to_string(Path::new(home.as_ref()?).join(name)).ok();
         let settings: Value = read("config.toml").and_then(|text| Toml::from_str(&text).ok()).unwrap_or_default();
@@ -43,10 +43,9 @@ impl Codex {
         let uses_chatgpt = login["auth_mode"] == "chatgpt" && variable("CODEX_API_KEY").is_none();
 
         let (key, former) = base_url_setting(&settings, uses_chatgpt);
-        let base_url = match former.filter(|_| inherit).and_then(|url| url.parse().ok()) {
-            Some(url) => BaseUrl { name: PROGRAM, suffix: openai.suffix, former: Some(url) },
-            None => openai.clone(),
-        };
+        let url = former.filter(|_| inherit).and_then(|url| url.parse().ok());
+        let own = url.map(|url| Former { url, source: "Codex's settings".to_owned() });
+        let base_url = BaseUrl { name: PROGRAM, former: own.or(openai.former), ..openai };
         Self { key, base_url }
     }
 

@@ -2,9 +2,11 @@
 
 mod child;
 mod codex;
+mod dotenv;
 mod environment;
 mod summary;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal as _};
 use std::net::Ipv4Addr;
@@ -13,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use self::codex::Codex;
-use self::environment::BaseUrl;
+use self::environment::{BaseUrl, Found};
 use super::options::Options;
 use super::service::{self, Service};
 use super::{Failure, tell};
@@ -29,8 +31,8 @@ const DRAIN: Duration = Duration::from_secs(1);
 
 const MORE: &str = "\
 The command is pointed at the proxy through OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL and \
-GOOGLE_GEMINI_BASE_URL, and Codex through its own settings. Without --upstream, a base URL that is already set \
-becomes that API's upstream.
+GOOGLE_GEMINI_BASE_URL, and Codex through its own settings. Without --upstream, a base URL that is already set, \
+in the environment or in ./.env, becomes that API's upstream, and so does AZURE_OPENAI_ENDPOINT.
 
 Exit status: 3 if a loop was halted, else the command's own.
 
@@ -53,12 +55,20 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut source = args.options.into_source();
     let inherit = source.flags.upstream.is_none();
     let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let base_urls = environment::base_urls(variable, inherit)?;
-    let codex = Codex::find(variable, &base_urls[0], inherit);
+    let found = Found {
+        variable: |name: &str| variable(name).filter(|_| inherit),
+        in_dotenv: if inherit { dotenv::read(&environment::names())? } else { BTreeMap::new() },
+    };
+    let base_urls = found.base_urls()?;
+    let codex = Codex::find(variable, found.openai_without_dotenv()?, inherit);
     source.inherited = base_urls.iter().chain([codex.base_url()]).filter_map(BaseUrl::route).collect();
     let mut snapshot = source.load()?;
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
-    telemetry::start_log(&snapshot.settings.log);
+    for line in summary::destinations(&base_urls, codex.base_url(), &snapshot.settings) {
+        tell(&line);
+    }
+    let log =
+        telemetry::start_log(&snapshot.settings.log).map_err(|error| Failure::Io("cannot start the log", error))?;
 
     service::block_on(async {
         let (listener, address) = service::bind(snapshot.settings.listen, "another run")?;
@@ -74,6 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 
         let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));
         service.stop(DRAIN).await;
+        drop(log);
         let totals = metrics.totals();
         for line in summary::lines(&totals, &store.incidents(&IncidentFilter::default(), summary::DESCRIBED)) {
             tell(&line);

@@ -8,6 +8,7 @@ use prometheus::{
 
 use super::labels::{Delivery, LoopEnd, Reask, Write};
 use crate::policy::Mode;
+use crate::telemetry::log::DROPPED_LINES;
 use crate::wire::Api;
 
 pub(super) const MODES: [Mode; 2] = [Mode::Enforce, Mode::Observe];
@@ -122,6 +123,7 @@ pub(super) struct Health {
 impl Health {
     pub(super) fn register(r: &Registrar) -> Result<Self> {
         r.info("build_info", "The running version.", "version")?.with_label_values(&[env!("CARGO_PKG_VERSION")]).set(1);
+        r.add(DROPPED_LINES.clone())?;
         let health = Self {
             config_info: r.info("config_info", "The hash of the settings in force.", "hash")?,
             config_reload_ok: r.gauge("config_last_reload_successful", "0 if the latest reload was refused.")?,

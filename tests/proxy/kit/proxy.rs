@@ -69,9 +69,19 @@ impl Launch {
     }
 
     /// Starts `command`, which is [`Self::command`] or a variation of it, and waits until it listens.
-    pub fn start_with(&self, mut command: Command) -> Proxy {
+    pub fn start_with(&self, command: Command) -> Proxy {
+        self.spawn(command, None)
+    }
+
+    /// Starts with standard error going to `log`, and not to the file that [`Proxy::log`] reads.
+    pub fn start_logging_to(&self, log: impl Into<Stdio>) -> Proxy {
+        self.spawn(self.command(), Some(log.into()))
+    }
+
+    fn spawn(&self, mut command: Command, stderr: Option<Stdio>) -> Proxy {
         let (log_file, log) = tempfile::NamedTempFile::new_in(self.home()).unwrap().keep().unwrap();
-        let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log_file).spawn().unwrap();
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr.unwrap_or(log_file.into()));
+        let mut child = command.spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
         let mut address = |lead: &str| {
             let line = lines.find(|line| line.contains(lead));
@@ -136,6 +146,12 @@ impl Proxy {
     /// Waits until a metric has `value`.
     pub async fn metric_becomes(&self, name: &str, labels: &[(&str, &str)], value: u64) {
         eventually(&format!("{name}{labels:?} = {value}"), async || self.metric(name, labels).await == value).await;
+    }
+
+    /// Waits until the log has `text` so many times, and no more. Lines are written a moment after their events.
+    pub async fn logs(&self, text: &str, times: usize) {
+        eventually(&format!("the log has {text:?} {times} times"), async || self.log().matches(text).count() == times)
+            .await;
     }
 
     /// Everything written to standard error so far.

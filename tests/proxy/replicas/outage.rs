@@ -20,7 +20,7 @@ async fn replica_starts_and_detects_loops_with_redis_away() {
     assert_eq!(Chain::by_conversation(&proxy).steps(std::slice::from_ref(&proxy), 4).await, "- - - warn");
     assert_eq!(proxy.api("/api/status", None).await.json()["store"], json!({"kind": "redis", "up": false}));
     assert_eq!(get(&proxy.admin_url("/readyz")).await.status, 200);
-    assert_eq!(proxy.log().matches("the shared store is slow or gone").count(), 1);
+    proxy.logs("the shared store is slow or gone", 1).await;
 }
 
 #[tokio::test]
@@ -148,4 +148,51 @@ async fn frozen_redis_costs_a_chain_one_wait_and_gets_its_links_later() {
     eventually("the link is written", links).await;
     proxies[0].metric_becomes(STORE_UP, &[], 1).await;
     assert_eq!(chain.step(&proxies[0]).await, "warn");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn new_replica_takes_stops_and_halts_from_a_redis_that_refuses_writes() {
+    for setting in ["maxmemory", "min-replicas-to-write"] {
+        let (redis, upstream) = (Redis::plain().await, Upstream::stuck().await);
+        let old = Proxy::with(&upstream, &redis.settings());
+        halt_by_id(&old).await;
+        stop(&old, json!({"active": true})).await;
+        let written =
+            async || redis.query::<u8>(redis::cmd("EXISTS").arg(&["loopfuse:v1:stops", "loopfuse:v1:holds"])) == 2;
+        eventually("both orders are in Redis", written).await;
+        redis.query::<()>(redis::cmd("CONFIG").arg(&["SET", setting, "1"]));
+
+        let new = Proxy::with(&upstream, &redis.settings());
+        assert_eq!((status(&new).await, new.metric(STORE_UP, &[]).await), (503, 0), "{setting}");
+        stop(&new, json!({"active": false})).await;
+        assert_eq!(warned(&new).ask().await.action(), "halt", "{setting}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn halt_of_a_conversation_outlasts_an_empty_redis_that_a_new_replica_reaches_first() {
+    let (mut redis, upstream) = (Redis::plain().await, Upstream::stuck().await);
+    let old = Proxy::with(&upstream, &redis.settings());
+    halt_by_id(&old).await;
+    old.signal(Signal::STOP);
+    redis.kill();
+    redis.start().await;
+    let new = Proxy::with(&upstream, &redis.settings());
+    assert_eq!(warned(&new).ask().await.action(), "warn");
+
+    old.signal(Signal::CONT);
+    eventually("the new replica halts it", async || warned(&new).ask().await.action() == "halt").await;
+    assert_eq!(warned(&old).ask().await.action(), "halt");
+}
+
+/// An agent with no session, so that only the id of its conversation names it.
+fn warned(proxy: &Proxy) -> Agent {
+    Agent::chat(proxy).after_repeats(3)
+}
+
+async fn halt_by_id(proxy: &Proxy) {
+    assert_eq!(warned(proxy).ask().await.action(), "warn");
+    order(proxy, incidents(proxy, "").await[0]["conversation"].as_str().unwrap(), "halt").await;
 }

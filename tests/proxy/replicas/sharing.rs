@@ -37,6 +37,7 @@ async fn wrong_password_or_untrusted_certificate_is_logged_and_traffic_flows() {
     for (config, cause) in [(wrong_password, "WRONGPASS"), (format!("store.url = '{}'", redis.url()), "certificate")] {
         let proxy = Proxy::with(&upstream, &config);
         assert_eq!((status(&proxy).await, proxy.metric(STORE_UP, &[]).await), (200, 0));
+        proxy.logs("the shared store is slow or gone", 1).await;
         let log = proxy.log();
         assert!(log.contains(cause) && !log.contains("another-password") && !log.contains(PASSWORD), "{log}");
     }
@@ -141,4 +142,17 @@ async fn keys_are_versioned_expire_and_hold_no_secret() {
     for secret in ["test-key", "Fix the build", "No rule to make", "command"] {
         assert!(!contents.contains(secret), "{secret}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn idle_replica_only_reads() {
+    let redis = Redis::plain().await;
+    let _proxy = Proxy::with(&Upstream::stuck().await, &redis.settings());
+    let commands = || redis.query::<String>(redis::cmd("INFO").arg("commandstats"));
+    eventually("the keys are renewed", async || commands().contains("cmdstat_expire:calls=6,")).await;
+    let ticks =
+        || commands().split("hgetall:calls=").nth(1).unwrap().split(',').next().unwrap().parse::<u32>().unwrap();
+    eventually("several ticks pass", async || ticks() >= 6).await;
+    assert!(commands().contains("cmdstat_expire:calls=6,"), "{}", commands());
 }
