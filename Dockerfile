@@ -1,5 +1,5 @@
 # tests/packaging/check.sh runs this stage's COPY and RUN lines without an engine: keep each on one line, with relative paths.
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.95-slim-trixie AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 COPY config ./config
@@ -7,7 +7,7 @@ COPY src ./src
 RUN cargo install --locked --path . --root out && mkdir out/state
 
 # glibc and CA roots, with no shell and no package manager.
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM gcr.io/distroless/cc-debian13:nonroot
 # For the health check alone.
 COPY --from=busybox:1.37-musl /bin/wget /usr/local/bin/wget
 COPY --from=build /build/out/bin/loopfuse /usr/local/bin/loopfuse
