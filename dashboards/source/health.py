@@ -77,7 +77,7 @@ def add_resources(dashboard: Dashboard) -> None:
     memo = {"hits": f"{hits} / ({rate(of('loopfuse_memo_lookups_total'))} > 0)"}
     for panel in (
         graph("Open connections and streams", "Clients' side only.", open_now, "short"),
-        graph("Memory", "Bodies past limits.buffered_bytes are relayed uninspected.", memory, "bytes"),
+        graph("Memory", "Near limits.buffered_bytes, requests are no longer kept.", memory, "bytes"),
         graph("CPU", "100% is one core.", cpu, "percentunit", span=8),
         graph("File descriptors", "The share of the limit that is in use.", files, "percentunit", span=8),
         graph("Memo hit rate", "On a miss the whole history is read again.", memo, "percentunit", span=8),

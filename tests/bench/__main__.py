@@ -1,10 +1,11 @@
-"""Measures loopfuse on loopback and prints Markdown tables. Needs Linux, nginx and wrk.
+"""Measures loopfuse on loopback and prints Markdown tables. Needs Linux, nginx, openssl and wrk.
 
 sections (all of them by default):
   cost     CPU per request and per streamed event beside nginx, in all four APIs
   scaling  time and memory at 1, 10 and 100 times the usual size; stalls of other streams
   cores    throughput with one worker and with two
-  memory   resident size when idle and with 2,000 open streams
+  memory   resident size when idle and with up to 2,000 open streams
+  edge     2,000 streams at once and 8,000 requests through a TLS nginx
   long     resident size over a million requests (takes minutes)
 """
 
@@ -18,7 +19,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import cost, load, memory, scaling
+from . import cost, edge, load, memory, scaling
 from .report import BenchError, machine
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -29,6 +30,7 @@ SECTIONS: dict[str, Callable[[Path, int], None]] = {
     "scaling": lambda binary, _: asyncio.run(asyncio.wait_for(scaling.run(binary), SECTION_SECONDS)),
     "cores": lambda binary, _: load.cores(binary),
     "memory": lambda binary, _: asyncio.run(asyncio.wait_for(memory.run(binary), SECTION_SECONDS)),
+    "edge": lambda binary, _: asyncio.run(asyncio.wait_for(edge.run(binary), SECTION_SECONDS)),
     "long": load.long_run,
 }
 
@@ -47,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"no section is named {unknown[0]}; choose from {', '.join(SECTIONS)}")
     if arguments.requests < load.FEWEST_REQUESTS:
         parser.error(f"--requests must be {load.FEWEST_REQUESTS} or more")
-    if missing := [tool for tool in ("nginx", "wrk") if not shutil.which(tool)]:
+    if missing := [tool for tool in ("nginx", "openssl", "wrk") if not shutil.which(tool)]:
         parser.error(f"not on PATH: {', '.join(missing)}")
     if arguments.binary and not arguments.binary.is_file():
         parser.error(f"--binary: {arguments.binary} is not a file")

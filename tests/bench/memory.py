@@ -7,10 +7,15 @@ from . import servers
 from .apis import APIS, Stream
 from .conversations import Author, Conversation, Shape
 from .report import BenchError, size, table
-from .servers import Server
+from .servers import Loopfuse, Server
 from .traffic import OpenStream, Upstream
 
-STREAMS = 2000
+# How many streams are open, and the shape of each one's request.
+FLEETS = (
+    (2000, Shape(steps=36)),
+    (2000, Shape(steps=40, result_bytes=32_000)),
+    (500, Shape(steps=40, result_bytes=125_000)),
+)
 OPENED_AT_ONCE = 50
 EVENTS = 25
 SETTLE_SECONDS = 1
@@ -25,30 +30,36 @@ async def _open(
     return await client.open(api.request(conversation.named(number), stream=True), stream), stream
 
 
-async def run(binary: Path) -> None:
+async def stream_at_once(upstream: Upstream, proxy: Loopfuse, count: int, conversation: Conversation) -> None:
+    """Opens `count` streams in all four APIs, and ends none until each has had all its events."""
     author = Author(seed=5)
-    conversation = author.conversation(Shape(steps=36))
+    streams: list[tuple[OpenStream, Stream]] = []
+    for first in range(0, count, OPENED_AT_ONCE):
+        streams += await asyncio.gather(
+            *(
+                _open(upstream, proxy, number, conversation, author.deltas(EVENTS))
+                for number in range(first, first + OPENED_AT_ONCE)
+            )
+        )
+    for index in range(1, EVENTS):
+        await asyncio.gather(*(one.relay(stream.deltas[index]) for one, stream in streams))
+    if (counted := proxy.count("open_streams")) != count:
+        raise BenchError(f"loopfuse counts {counted:.0f} open streams, not {count}")
+    await asyncio.gather(*(one.end(stream.ending) for one, stream in streams))
+
+
+async def _measure(binary: Path, count: int, shape: Shape) -> list[str]:
+    conversation = Author(seed=5).conversation(shape)
     request_size = size(len(APIS[0].request(conversation).body))
     async with Upstream().listening() as upstream:
         with servers.loopfuse(binary, upstream.port) as proxy:
             await asyncio.sleep(SETTLE_SECONDS)
-            rows = [["Idle", size(proxy.resident())]]
+            idle = proxy.resident()
+            await stream_at_once(upstream, proxy, count, conversation)
+            not_kept = proxy.count("requests_not_kept_total")
+            return [f"{count:,}", request_size, size(idle), size(proxy.peak_resident()), f"{not_kept:,.0f}"]
 
-            streams: list[tuple[OpenStream, Stream]] = []
-            for first in range(0, STREAMS, OPENED_AT_ONCE):
-                streams += await asyncio.gather(
-                    *(
-                        _open(upstream, proxy, number, conversation, author.deltas(EVENTS))
-                        for number in range(first, first + OPENED_AT_ONCE)
-                    )
-                )
-            for index in range(1, EVENTS):
-                await asyncio.gather(*(one.relay(stream.deltas[index]) for one, stream in streams))
-            if (counted := proxy.count("open_streams")) != STREAMS:
-                raise BenchError(f"loopfuse counts {counted:.0f} open streams, not {STREAMS}")
-            state = f"{STREAMS:,} open streams of {request_size} requests"
-            rows.append([state, size(proxy.resident())])
 
-            await asyncio.gather(*(one.end(stream.ending) for one, stream in streams))
-            rows.append(["Peak, from the first stream to the last", size(proxy.peak_resident())])
-    table("Memory", ("State", "Resident size"), rows)
+async def run(binary: Path) -> None:
+    rows = [await _measure(binary, count, shape) for count, shape in FLEETS]
+    table("Memory", ("Open streams", "Each request", "Idle", "Peak resident size", "Requests not kept"), rows)

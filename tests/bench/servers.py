@@ -20,10 +20,9 @@ NGINX_CONFIG = """
 daemon off;
 master_process off;
 pid nginx.pid;
-events {}
+events { worker_connections 8192; }
 http {
     access_log off;
-    keepalive_requests 100000000;
     client_max_body_size 0;
     client_body_buffer_size 32m;
     client_body_temp_path .;
@@ -33,11 +32,11 @@ http {
     scgi_temp_path .;
     %(upstream)s
     server {
-        listen %(address)s;
-        %(locations)s
+        %(server)s
     }
 }
 """
+NGINX_PLAIN = "listen %(address)s; keepalive_requests 100000000;"
 NGINX_UPSTREAM = "upstream model { server %s:%d; keepalive 8; keepalive_requests 100000000; }"
 NGINX_RELAY = """
 location / {
@@ -46,6 +45,13 @@ location / {
     proxy_http_version 1.1;
     proxy_set_header Connection "";
 }
+"""
+# TLS and HTTP/2 are on, as at a provider's edge, and every limit on requests and streams is nginx's own.
+NGINX_EDGE = """
+listen %(address)s ssl http2;
+ssl_certificate %(folder)s/cert.pem;
+ssl_certificate_key %(folder)s/key.pem;
+location / { proxy_pass http://%(model)s; proxy_buffering off; proxy_http_version 1.1; }
 """
 NGINX_REPLY = "location = %s { default_type application/json; return 200 '%s'; }"
 
@@ -96,16 +102,17 @@ class Loopfuse(Server):
 
 
 @contextmanager
-def loopfuse(binary: Path, upstream_port: int, workers: int = 0) -> Iterator[Loopfuse]:
+def loopfuse(binary: Path, upstream_port: int, workers: int = 0, ca_file: Path | None = None) -> Iterator[Loopfuse]:
     """`loopfuse serve` with default settings. Its metrics are checked when the block ends."""
     port, admin_port = _free_ports(2)
-    command = [str(binary), "serve", "--upstream", f"http://{HOST}:{upstream_port}"]
+    command = [str(binary), "serve", "--upstream", f"{'https' if ca_file else 'http'}://{HOST}:{upstream_port}"]
     command += ["--listen", f"{HOST}:{port}", "--admin-listen", f"{HOST}:{admin_port}"]
     with tempfile.TemporaryDirectory() as home:
         env = {
             "HOME": home,
             "LOOPFUSE_SERVER__WORKERS": str(workers),
             "LOOPFUSE_LOG__LEVEL": "warn",
+            "LOOPFUSE_EGRESS__CA_FILE": str(ca_file or ""),
         }
         with child(command, home, env) as process:
             _await_port(process, port)
@@ -118,15 +125,32 @@ def loopfuse(binary: Path, upstream_port: int, workers: int = 0) -> Iterator[Loo
 @contextmanager
 def nginx_relay(upstream_port: int) -> Iterator[Server]:
     """The yardstick: one process that keeps bodies in memory, logs nothing and reads nothing."""
-    with _nginx(NGINX_RELAY, NGINX_UPSTREAM % (HOST, upstream_port)) as server:
+    (port,) = _free_ports(1)
+    server_block = NGINX_PLAIN % {"address": f"{HOST}:{port}"} + NGINX_RELAY
+    with _nginx(port, server_block, NGINX_UPSTREAM % (HOST, upstream_port)) as server:
         yield server
+
+
+@contextmanager
+def nginx_edge(upstream_port: int) -> Iterator[tuple[Server, Path]]:
+    """A TLS front for the upstream, and the certificate to trust."""
+    (port,) = _free_ports(1)
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        command += ["-keyout", "key.pem", "-out", "cert.pem", "-subj", "/CN=bench"]
+        command += ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        fields = {"address": f"{HOST}:{port}", "folder": folder, "model": f"{HOST}:{upstream_port}"}
+        with _nginx(port, NGINX_EDGE % fields) as server:
+            yield server, Path(folder, "cert.pem")
 
 
 @contextmanager
 def nginx_model(replies: Mapping[str, bytes]) -> Iterator[Server]:
     """An upstream with one reply per path, in which `$request_id` stands for a fresh id."""
     locations = (NGINX_REPLY % (path, reply.decode()) for path, reply in replies.items())
-    with _nginx("\n".join(locations)) as server:
+    (port,) = _free_ports(1)
+    with _nginx(port, NGINX_PLAIN % {"address": f"{HOST}:{port}"} + "\n".join(locations)) as server:
         yield server
 
 
@@ -140,9 +164,8 @@ def child(command: list[str], folder: str, env: Mapping[str, str] | None = None)
 
 
 @contextmanager
-def _nginx(locations: str, upstream: str = "") -> Iterator[Server]:
-    (port,) = _free_ports(1)
-    fields = {"upstream": upstream, "address": f"{HOST}:{port}", "locations": locations}
+def _nginx(port: int, server_block: str, upstream: str = "") -> Iterator[Server]:
+    fields = {"upstream": upstream, "server": server_block}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "nginx.conf").write_text(NGINX_CONFIG % fields)
         with child(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder) as process:
