@@ -77,7 +77,7 @@ def recordings() -> list[Json]:
 
 
 def play(recordings: list[Json], mode: str) -> tuple[list[str], float]:
-    """The ids of the exchanges that were changed, and how many went uninspected."""
+    """The ids of the exchanges that were changed, and how many could not be read."""
     playback = Playback()
     with (
         Server(playback.answer) as upstream,
@@ -85,7 +85,9 @@ def play(recordings: list[Json], mode: str) -> tuple[list[str], float]:
         closing(HTTPConnection(proxy.url.removeprefix("http://"), timeout=60)) as connection,
     ):
         changed = [one["id"] for one in recordings if not playback.crosses_unchanged(one, connection)]
-        return changed, proxy.count("loopfuse_uninspected_total")
+        # A recording may continue a history that was not recorded.
+        lost = proxy.count("loopfuse_uninspected_total", reason="chain")
+        return changed, proxy.count("loopfuse_uninspected_total") - lost
 
 
 @pytest.mark.parametrize("mode", ["observe", "enforce"])
