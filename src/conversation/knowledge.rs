@@ -79,6 +79,7 @@ impl Knowledge {
         messages: &MessagePatterns,
         others: &[&Self],
     ) -> Result<Self, String> {
+        let others: Vec<_> = others.iter().map(|other| &other.noise).collect();
         let built_in = BUILT_IN.as_ref()?;
         Ok(Self {
             tools: Tools::new(&built_in.tools, tools)?,
@@ -86,12 +87,7 @@ impl Knowledge {
             advancing: Terms::new(&built_in.advancing),
             cursors: Terms::new(&built_in.arguments.cursor),
             shell: Shell::new(&built_in.programs),
-            noise: Noise::new(
-                &built_in.noise,
-                noise,
-                &built_in.not_quantities,
-                others.iter().map(|other| &other.noise),
-            )?,
+            noise: Noise::new(&built_in.noise, noise, &built_in.not_quantities, &others)?,
             results: ResultPhrases::compile([results, &built_in.results]),
             messages: built_in.messages.with(messages)?,
         })

@@ -43,14 +43,14 @@ pub struct Noise {
 }
 
 impl Noise {
-    pub fn new<'a>(
+    pub fn new(
         built_in: &NoiseSettings,
         own: &NoiseSettings,
         not_quantities: &NotQuantities,
-        others: impl Iterator<Item = &'a Self> + Clone,
+        others: &[&Self],
     ) -> Result<Self, String> {
         let compile = |(index, pattern): (usize, &String)| {
-            if let Some(compiled) = others.clone().flat_map(|other| &other.patterns).find(|it| it.as_str() == pattern) {
+            if let Some(compiled) = others.iter().flat_map(|other| &other.patterns).find(|it| it.as_str() == pattern) {
                 return Ok(Arc::clone(compiled));
             }
             Regex::new(pattern).map(Arc::new).map_err(|error| format!("noise.patterns[{index}]: {error}"))
@@ -121,7 +121,7 @@ mod tests {
         let compile = |patterns: &[&str], others: &[&Noise]| {
             let own =
                 NoiseSettings { patterns: patterns.iter().map(ToString::to_string).collect(), ..Default::default() };
-            Noise::new(&NoiseSettings::default(), &own, &NotQuantities::default(), others.iter().copied()).unwrap()
+            Noise::new(&NoiseSettings::default(), &own, &NotQuantities::default(), others).unwrap()
         };
         let first = compile(&["a+"], &[]);
         let second = compile(&["b+", "a+"], &[&first]);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::wording::Placeholders;
 use super::{Bursting, EventKind, Fold, HaltForm, Mode, OPERATOR, Policy, Purpose, Verdict};
 use crate::detect::{self, Finding, Rung, Style};
-use crate::wire::Envelope;
+use crate::wire::{Envelope, ToolChoice};
 
 /// What was decided about one request.
 pub struct Judgement {
@@ -61,7 +61,7 @@ impl Judgement {
     /// The one-line notice, where this reply is the one in its turn to carry it and the client can take it.
     pub fn notice(&self, envelope: &Envelope) -> Option<String> {
         let (verdict, outline) = (self.verdict.as_ref()?, &self.fold.outline);
-        let is_safe = outline.style == Some(Style::Calls) && !envelope.structured && !envelope.is_chained();
+        let is_safe = outline.style == Some(Style::Calls) && !envelope.demands.structured && !envelope.is_chained();
         let is_due = self.policy.settings.ladder.notice && self.fold.splices.notice_at == Some(outline.steps);
         (is_safe && is_due).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))
     }
@@ -75,7 +75,10 @@ impl Judgement {
     /// that the client marks as a retry gets the answer that it missed.
     pub fn needs_error(&self, halt: &Verdict, envelope: &Envelope, is_retry: bool) -> bool {
         let acts_through_text = self.fold.outline.style == Some(Style::TextAction);
-        let takes_no_text = envelope.forces_tool || envelope.structured || envelope.is_chained() || acts_through_text;
+        let takes_no_text = envelope.demands.tool_choice == ToolChoice::Forced
+            || envelope.demands.structured
+            || envelope.is_chained()
+            || acts_through_text;
         let keeps_knocking = halt.was_given && !is_retry;
         self.policy.settings.ladder.halt_form == HaltForm::Error
             || self.is_side_call()

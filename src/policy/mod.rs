@@ -27,7 +27,7 @@ pub use contain::contain;
 pub use decide::{Order, Purpose, Situation, decide};
 pub use event::{EventKind, StoredEvent};
 pub use fold::{ChainState, Fold, FoldInputs, Opening, ReplyId};
-pub use gate::{Gate, GatePlan, Hold, Passed, Prompt};
+pub use gate::{Gate, GatePlan, GateResult, Hold, Prompt};
 pub use judgement::Judgement;
 pub use replay::{Detail, Intervention, Replayed, TracedStep, replay};
 pub use resume::{Boundary, Folded};

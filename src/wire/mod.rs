@@ -6,6 +6,7 @@ mod chat;
 mod content;
 mod dialect;
 mod edit;
+mod envelope;
 mod fields;
 mod gemini;
 mod glimpse;
@@ -22,14 +23,17 @@ mod synthetic;
 mod target;
 mod transcript;
 
-pub use api::{Api, Envelope, Usage};
+pub use api::{Api, Usage};
 pub use edit::refuses_thinking;
+pub use envelope::{Chain, Demands, Envelope, Keeps, ReplyForm, ToolChoice};
 pub use glimpse::{Glimpse, Model};
 pub use recorded::{Recorded, RecordedHalt};
 pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
+#[cfg(test)]
+pub use samples::recordings;
 pub use splice::{Edit, splice};
 pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
 pub use synthetic::{Fault, Stamp};
 pub use target::{is_foreign_call, is_upload, target_with_model};
-pub use transcript::{Finish, ModelReply, Position, Sequel, Transcript};
+pub use transcript::{Finish, ModelReply, Sequel, StreamPosition, Transcript};

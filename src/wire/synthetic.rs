@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use serde_json::Value;
 
-use super::{Api, Envelope};
+use super::{Api, Envelope, Framing};
 
 /// An error of the proxy's own, before it is put into an API's shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +38,11 @@ pub struct Synthetic {
 impl Envelope {
     /// Whether the request goes on from a reply that the proxy wrote, and so the provider does not know.
     pub fn continues_own_reply(&self) -> bool {
-        self.previous.as_ref().and_then(|id| id.split_once('_')).is_some_and(|(_, rest)| rest.starts_with("loopfuse"))
+        self.chain
+            .previous
+            .as_ref()
+            .and_then(|id| id.split_once('_'))
+            .is_some_and(|(_, rest)| rest.starts_with("loopfuse"))
     }
 }
 
@@ -51,9 +55,9 @@ impl Api {
     /// A finished reply that says `text` and calls nothing, streamed if the request asked for a stream.
     pub fn text_reply(self, envelope: &Envelope, text: &str, stamp: Stamp) -> Synthetic {
         let dialect = self.dialect();
-        let (content_type, body) = if envelope.array_stream {
+        let (content_type, body) = if envelope.form.stream == Some(Framing::Array) {
             ("application/json", format!("[{}]", (dialect.text_reply)(envelope, text, stamp)))
-        } else if envelope.stream {
+        } else if envelope.is_stream() {
             ("text/event-stream", (dialect.text_stream)(envelope, text, stamp))
         } else {
             ("application/json", (dialect.text_reply)(envelope, text, stamp).to_string())
@@ -77,6 +81,7 @@ pub(super) fn event_stream(events: impl IntoIterator<Item = Value>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::wire::ReplyForm;
 
     fn shown(api: Api, envelope: &Envelope) -> String {
         let reply = api.text_reply(envelope, "It \"looped\".\n", Stamp { id: 255, unix_seconds: 1 });
@@ -86,7 +91,10 @@ mod tests {
     #[test]
     fn errors_and_replies_have_each_apis_shape() {
         let plain = Envelope { model: "m".into(), ..Envelope::default() };
-        let streamed = Envelope { stream: true, stream_usage: true, ..plain.clone() };
+        let streamed = Envelope {
+            form: ReplyForm { stream: Some(Framing::Events), stream_usage: true, ..plain.form },
+            ..plain.clone()
+        };
         for api in Api::ALL {
             let error = api.error_body(&Fault { status: 403, code: "loop_detected", message: "It looped." });
             let all = [String::from_utf8(error).unwrap() + "\n", shown(api, &plain), shown(api, &streamed)];
@@ -96,7 +104,10 @@ mod tests {
 
     #[test]
     fn a_gemini_reply_is_wrapped_and_listed_like_its_request() {
-        let envelope = Envelope { stream: true, array_stream: true, wrapped: true, ..Envelope::default() };
+        let envelope = Envelope {
+            form: ReplyForm { stream: Some(Framing::Array), wrapped: true, ..ReplyForm::default() },
+            ..Envelope::default()
+        };
         let reply = Api::Gemini.text_reply(&envelope, "T", Stamp::default());
         let body: Value = serde_json::from_slice(&reply.body).unwrap();
         assert_eq!(reply.content_type, "application/json");

@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import os
 import random
 from collections.abc import Iterator
 from contextlib import closing
@@ -17,7 +18,7 @@ from kit.proxy import serve
 from kit.sandbox import DUMMY_KEY
 from kit.upstream import Answer, Server
 
-RECORDINGS = Path(__file__).parents[3] / "shared/data/wire"
+RECORDINGS = Path(os.environ.get("LOOPFUSE_RECORDINGS", "")) / "data/wire"
 EXCHANGES = 1401
 # Their recorder replaced every message with one placeholder, so these histories truly repeat.
 REPETITIVE = [
@@ -31,7 +32,7 @@ REPETITIVE = [
     "gemini-abe3170c-00",
 ]
 
-pytestmark = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="needs ../shared")
+pytestmark = pytest.mark.skipif(not RECORDINGS.is_dir(), reason="needs the recordings in LOOPFUSE_RECORDINGS")
 
 
 @dataclass

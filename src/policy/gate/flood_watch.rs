@@ -2,7 +2,7 @@
 
 use ahash::AHashSet;
 
-use super::rules::Rules;
+use super::plan::Plan;
 use crate::conversation::{Call, Fingerprint};
 use crate::detect::{Finding, Flood, Repetition};
 use crate::wire::Transcript;
@@ -27,11 +27,11 @@ struct Suspicion {
 
 impl FloodWatch {
     /// Takes in the calls that have become whole. Gives the finding once, when they first make a flood.
-    pub fn update(&mut self, transcript: &Transcript, rules: &Rules) -> Option<Finding> {
-        let settings = &rules.guards().flood;
-        while self.found.is_none() && is_watched(transcript, rules) && self.flood.calls() < transcript.closed_calls() {
+    pub fn update(&mut self, transcript: &Transcript, plan: &Plan) -> Option<Finding> {
+        let settings = &plan.guards().flood;
+        while self.found.is_none() && is_watched(transcript, plan) && self.flood.calls() < transcript.closed_calls() {
             let call = transcript.call(self.flood.calls())?;
-            self.found = self.flood.add(rules.policy.knowledge.call_fingerprint(call), settings);
+            self.found = self.flood.add(plan.policy.knowledge.call_fingerprint(call), settings);
             if let Some(found) = self.found {
                 return Some(found.finding(&transcript.call(found.excess)?.name, settings));
             }
@@ -45,11 +45,11 @@ impl FloodWatch {
     }
 
     /// The first call that could still turn out to be one too many.
-    pub fn first_suspect(&mut self, transcript: &Transcript, rules: &Rules) -> Option<usize> {
-        if !is_watched(transcript, rules) {
+    pub fn first_suspect(&mut self, transcript: &Transcript, plan: &Plan) -> Option<usize> {
+        if !is_watched(transcript, plan) {
             return None;
         }
-        let suspects = self.flood.suspects(&rules.guards().flood);
+        let suspects = self.flood.suspects(&plan.guards().flood);
         let Some(open) = transcript.open_call() else { return suspects.map(|suspect| suspect.excess).min() };
         let call = transcript.closed_calls();
         self.suspicion.take_if(|suspicion| suspicion.call != call);
@@ -62,8 +62,8 @@ impl FloodWatch {
 }
 
 /// Most replies have too few calls for any flood, and theirs are not even hashed.
-fn is_watched(transcript: &Transcript, rules: &Rules) -> bool {
-    let settings = &rules.guards().flood;
+fn is_watched(transcript: &Transcript, plan: &Plan) -> bool {
+    let settings = &plan.guards().flood;
     settings.enabled && transcript.call_count() > settings.fewest_kept() && !transcript.is_interleaved()
 }
 

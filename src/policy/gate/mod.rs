@@ -3,8 +3,9 @@
 mod flood_watch;
 mod outbox;
 mod plain;
+mod plan;
 mod prompt;
-mod rules;
+mod result;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -14,12 +15,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use self::plain::PlainGate;
+use self::plan::Plan;
 pub use self::prompt::Prompt;
-use self::rules::Rules;
+pub use self::result::GateResult;
 use self::stream::StreamGate;
 use super::Policy;
-use crate::detect::Finding;
-use crate::wire::{self, Api, Envelope, Fault, ModelReply, Shape, Stamp};
+use crate::wire::{self, Api, Envelope, Fault, Shape, Stamp};
 
 /// How long a stream is kept from the client. A plain body is always held whole, unless `alter` is off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,34 +50,9 @@ pub struct GatePlan<'a> {
     pub stamp: Stamp,
 }
 
-/// What became of a reply.
-#[derive(Debug, Default)]
-pub struct Passed {
-    /// What the client is still owed: the whole reply if it was held.
-    pub rest: Bytes,
-    /// All output, `rest` included, equals the input.
-    pub untouched: bool,
-    /// Some bytes have left already.
-    pub delivered: bool,
-    /// The reply as the client gets it, without notices; `None` if it could not be read.
-    pub reply: Option<ModelReply>,
-    /// The reply came to an ending that is not an error.
-    pub complete: bool,
-    /// The output has a last event, be it an error, so nothing may be added.
-    pub ended: bool,
-    /// A guard took something away.
-    pub cut: bool,
-    /// The reply is complete and says nothing.
-    pub vacuous: bool,
-    /// What the runaway and flood guards found, whether or not they could act.
-    pub findings: Vec<Finding>,
-    /// Reading the reply panicked, and from there on it was relayed.
-    pub panicked: bool,
-}
-
 /// The state of one attempt with a 2xx status. What it cannot read, it relays.
 pub struct Gate {
-    rules: Rules,
+    plan: Plan,
     body: Body,
     delivered: bool,
 }
@@ -89,26 +65,26 @@ enum Body {
 
 impl Gate {
     pub fn new(plan: GatePlan) -> Self {
-        let rules = Rules::new(plan);
-        Self { body: Body::Plain(PlainGate::new(&rules)), rules, delivered: false }
+        let plan = Plan::new(plan);
+        Self { body: Body::Plain(PlainGate::new(&plan)), plan, delivered: false }
     }
 
     /// Takes the next bytes and gives what the client may get now, which for a healthy stream is `chunk` itself.
     pub fn push(&mut self, chunk: Bytes) -> Bytes {
         let output = match &mut self.body {
-            Body::Stream(stream) => stream.push(chunk, &self.rules),
+            Body::Stream(stream) => stream.push(chunk, &self.plan),
             Body::Plain(plain) => match plain.sniff(&chunk) {
                 Some(Shape::Stream(framing)) => {
                     let chunk = plain.with_held(chunk);
-                    let mut stream = Box::new(StreamGate::new(framing, &self.rules));
-                    if !self.rules.alter {
+                    let mut stream = Box::new(StreamGate::new(framing, &self.plan));
+                    if !self.plan.alter {
                         // The white space so far has left already, but is part of the first frame.
-                        stream.push(plain.take_body(), &self.rules);
+                        stream.push(plain.take_body(), &self.plan);
                     }
                     self.body = Body::Stream(stream);
                     return self.push(chunk);
                 }
-                _ => plain.push(chunk, &self.rules),
+                _ => plain.push(chunk, &self.plan),
             },
         };
         self.deliver(output)
@@ -116,7 +92,7 @@ impl Gate {
 
     /// Replaces what is known of the request, so that its bytes can be freed.
     pub fn set_request(&mut self, request: Prompt) {
-        self.rules.request = request;
+        self.plan.request = request;
     }
 
     /// About how many bytes of the reply are kept, held or not.
@@ -129,17 +105,17 @@ impl Gate {
 
     /// Frees all that is kept, and gives what was held. The rest of the reply is relayed unread.
     pub fn give_up(&mut self) -> Bytes {
-        self.rules.hold = Hold::No;
+        self.plan.hold = Hold::No;
         let output = match &mut self.body {
             Body::Plain(plain) => plain.give_up(),
-            Body::Stream(stream) => stream.give_up(&self.rules),
+            Body::Stream(stream) => stream.give_up(&self.plan),
         };
         self.deliver(output)
     }
 
     /// Stops holding, and gives what was held. The reply cannot be withheld afterwards.
     pub fn release(&mut self) -> Bytes {
-        self.rules.hold = Hold::No;
+        self.plan.hold = Hold::No;
         let output = match &mut self.body {
             Body::Plain(plain) => plain.release(),
             Body::Stream(stream) => stream.release(),
@@ -182,17 +158,17 @@ impl Gate {
     pub fn error_event(&self, fault: &Fault) -> Bytes {
         match self.stream() {
             Some(stream) if self.delivered => stream.error_event(fault),
-            _ => wire::KeepAlive::new(self.rules.api, &self.rules.envelope, self.rules.stamp).fail(fault),
+            _ => wire::KeepAlive::new(self.plan.api, &self.plan.envelope, self.plan.stamp).fail(fault),
         }
     }
 
     /// Ends the attempt, when the upstream's body is over or the gate has cut it.
-    pub fn finish(self) -> Passed {
+    pub fn finish(self) -> GateResult {
         let passed = match self.body {
-            Body::Plain(plain) => plain.finish(&self.rules),
-            Body::Stream(stream) => stream.finish(&self.rules),
+            Body::Plain(plain) => plain.finish(&self.plan),
+            Body::Stream(stream) => stream.finish(&self.plan),
         };
-        Passed { delivered: self.delivered, ..passed }
+        GateResult { delivered: self.delivered, ..passed }
     }
 
     fn stream(&self) -> Option<&StreamGate> {

@@ -2,9 +2,10 @@
 
 use bytes::{Bytes, BytesMut};
 
-use super::Passed;
+use super::GateResult;
 use super::flood_watch::FloodWatch;
-use super::rules::{Rules, cut_notice};
+use super::plan::{Plan, cut_notice};
+use super::result::{Change, Reading};
 use crate::policy::contain;
 use crate::wire::{self, Shape};
 
@@ -16,8 +17,8 @@ pub struct PlainGate {
 }
 
 impl PlainGate {
-    pub fn new(rules: &Rules) -> Self {
-        Self { shape: None, body: Some(BytesMut::new()), holding: rules.alter }
+    pub fn new(plan: &Plan) -> Self {
+        Self { shape: None, body: Some(BytesMut::new()), holding: plan.alter }
     }
 
     pub fn shape(&self) -> Option<Shape> {
@@ -42,9 +43,9 @@ impl PlainGate {
         }
     }
 
-    pub fn push(&mut self, chunk: Bytes, rules: &Rules) -> Bytes {
+    pub fn push(&mut self, chunk: Bytes, plan: &Plan) -> Bytes {
         let Some(body) = &mut self.body else { return chunk };
-        if self.shape == Some(Shape::Unknown) || body.len() + chunk.len() > rules.limit {
+        if self.shape == Some(Shape::Unknown) || body.len() + chunk.len() > plan.limit {
             let output = self.with_held(chunk);
             self.body = None;
             return output;
@@ -74,32 +75,40 @@ impl PlainGate {
         self.body.take().unwrap_or_default().freeze()
     }
 
-    pub fn finish(mut self, rules: &Rules) -> Passed {
+    pub fn finish(mut self, plan: &Plan) -> GateResult {
         let body = self.take_body();
         let rest = if self.holding { body.clone() } else { Bytes::new() };
-        let inspected = contain(|| self.inspect(&body, rest.clone(), rules));
-        inspected.unwrap_or_else(|| Passed { rest, untouched: true, panicked: true, ..Passed::default() })
+        let inspected = contain(|| self.inspect(&body, rest.clone(), plan));
+        inspected.unwrap_or_else(|| GateResult {
+            rest,
+            reading: Reading { panicked: true, ..Reading::default() },
+            ..GateResult::default()
+        })
     }
 
     /// What becomes of `body`, of which the client is still owed `rest`.
-    fn inspect(&self, body: &[u8], rest: Bytes, rules: &Rules) -> Passed {
-        let Some(mut transcript) = wire::read_reply(rules.api, body) else {
-            return Passed { rest, untouched: true, ..Passed::default() };
+    fn inspect(&self, body: &[u8], rest: Bytes, plan: &Plan) -> GateResult {
+        let Some(mut transcript) = wire::read_reply(plan.api, body) else {
+            return GateResult { rest, ..GateResult::default() };
         };
         let mut watch = FloodWatch::default();
-        let finding = watch.update(&transcript, rules);
-        let keep = watch.excess().filter(|_| self.holding && rules.may_shorten());
+        let finding = watch.update(&transcript, plan);
+        let keep = watch.excess().filter(|_| self.holding && plan.may_shorten());
         let notice = match (&finding, keep) {
-            (Some(finding), Some(_)) if rules.may_write() => Some(cut_notice(finding)),
-            _ => rules.notice.clone().filter(|_| self.holding),
+            (Some(finding), Some(_)) if plan.may_write() => Some(cut_notice(finding)),
+            _ => plan.notice.clone().filter(|_| self.holding),
         };
-        let revised = wire::revise_reply(&mut transcript, body, keep, notice.as_deref(), rules.stamp);
-        Passed {
-            untouched: revised.is_none(),
+        let revised = wire::revise_reply(&mut transcript, body, keep, notice.as_deref(), plan.stamp);
+        GateResult {
+            change: match (&revised, keep) {
+                (None, _) => Change::None,
+                (Some(_), None) => Change::Revised,
+                (Some(_), Some(_)) => Change::Cut,
+            },
             rest: revised.map_or(rest, Bytes::from),
-            cut: keep.is_some(),
             findings: finding.into_iter().collect(),
-            ..rules.summarise(Some(&transcript))
+            reading: plan.read(Some(&transcript)),
+            delivered: false,
         }
     }
 }

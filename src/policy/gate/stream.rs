@@ -8,11 +8,12 @@ use bytes::Bytes;
 
 use super::flood_watch::FloodWatch;
 use super::outbox::{Outbox, SPARE_BYTES};
-use super::rules::{Rules, cut_notice};
-use super::{Hold, Passed};
+use super::plan::{Plan, cut_notice};
+use super::result::{Change, Reading};
+use super::{GateResult, Hold};
 use crate::detect::{Channel, Finding, Runaway};
 use crate::policy::contain;
-use crate::wire::{Fault, Framer, Framing, Position, StreamReader, Transcript};
+use crate::wire::{Fault, Framer, Framing, StreamPosition, StreamReader, Transcript};
 
 /// The largest frame that is read, and the most that is kept of what one stream says.
 const MAX_READ_BYTES: usize = 16 << 20;
@@ -38,27 +39,26 @@ pub struct StreamGate {
     floods: FloodWatch,
     /// The first finding. The guards look no further.
     finding: Option<Finding>,
-    altered: bool,
-    cut: bool,
+    change: Change,
     panicked: bool,
 }
 
 #[derive(Clone)]
 struct Opening {
     frame: Range<usize>,
-    before: Position,
+    before: StreamPosition,
 }
 
 impl StreamGate {
-    pub fn new(framing: Framing, rules: &Rules) -> Self {
+    pub fn new(framing: Framing, plan: &Plan) -> Self {
         Self {
             framer: Framer::new(framing),
             partial: Vec::new(),
             in_oversized: false,
             unterminated: false,
-            reader: StreamReader::new(rules.api, framing, &rules.envelope, rules.notice.clone(), rules.stamp),
+            reader: StreamReader::new(plan.api, framing, &plan.envelope, plan.notice.clone(), plan.stamp),
             outbox: Outbox::default(),
-            hold: rules.hold,
+            hold: plan.hold,
             blank: 0,
             openings: Vec::new(),
             text: Runaway::default(),
@@ -66,8 +66,7 @@ impl StreamGate {
             arguments: Runaway::default(),
             floods: FloodWatch::default(),
             finding: None,
-            altered: false,
-            cut: false,
+            change: Change::None,
             panicked: false,
         }
     }
@@ -81,7 +80,7 @@ impl StreamGate {
     }
 
     pub fn is_cut(&self) -> bool {
-        self.cut
+        self.change == Change::Cut
     }
 
     pub fn has_ended(&self) -> bool {
@@ -97,29 +96,29 @@ impl StreamGate {
         self.reader.error_event(fault).into()
     }
 
-    pub fn push(&mut self, chunk: Bytes, rules: &Rules) -> Bytes {
+    pub fn push(&mut self, chunk: Bytes, plan: &Plan) -> Bytes {
         let nothing_waited = self.partial.is_empty() && self.outbox.is_empty();
         let mut rest = &chunk[..];
-        while !rest.is_empty() && !self.cut {
+        while !rest.is_empty() && !self.is_cut() {
             // After a notice, frames are renumbered even when they are no longer read.
-            let framed = self.transcript().is_some() || self.altered;
+            let framed = self.transcript().is_some() || self.change != Change::None;
             let end = if framed { self.framer.frame_end(rest) } else { None };
             let (piece, after) = rest.split_at(end.unwrap_or(rest.len()));
             rest = after;
-            if !framed || self.in_oversized || self.partial.len() + piece.len() > rules.limit.min(MAX_READ_BYTES) {
+            if !framed || self.in_oversized || self.partial.len() + piece.len() > plan.limit.min(MAX_READ_BYTES) {
                 self.in_oversized = end.is_none();
                 self.relay(piece);
             } else if end.is_some() && self.partial.is_empty() {
-                self.pass(piece, rules);
+                self.pass(piece, plan);
             } else {
                 self.partial.extend_from_slice(piece);
                 if end.is_some() {
-                    self.pass_partial(rules);
+                    self.pass_partial(plan);
                 }
             }
         }
-        if rules.alter {
-            return self.outbox.take((nothing_waited && !self.altered).then_some(chunk));
+        if plan.alter {
+            return self.outbox.take((nothing_waited && self.change == Change::None).then_some(chunk));
         }
         self.outbox.clear();
         chunk
@@ -136,33 +135,30 @@ impl StreamGate {
         self.partial.len() + self.outbox.held_bytes() + self.transcript().map_or(0, Transcript::weight)
     }
 
-    pub fn give_up(&mut self, rules: &Rules) -> Bytes {
+    pub fn give_up(&mut self, plan: &Plan) -> Bytes {
         self.in_oversized |= !self.partial.is_empty();
         self.relay(&[]);
         let held = self.outbox.take(None);
-        if rules.alter { held } else { Bytes::new() }
+        if plan.alter { held } else { Bytes::new() }
     }
 
-    pub fn finish(mut self, rules: &Rules) -> Passed {
+    pub fn finish(mut self, plan: &Plan) -> GateResult {
         // A last event may lack its blank line. Half an event is passed on, but must not spoil the transcript.
-        let whole = contain(|| !self.cut && self.reader.is_whole(&self.partial));
+        let whole = contain(|| !self.is_cut() && self.reader.is_whole(&self.partial));
         if whole == Some(true) {
             self.unterminated = true;
-            self.pass_partial(rules);
+            self.pass_partial(plan);
         }
         self.outbox.write(&self.partial);
         self.outbox.release_to(self.outbox.end());
-        let summary = contain(|| rules.summarise(self.reader.transcript()));
-        let panicked = self.panicked || whole.is_none() || summary.is_none();
-        let summary = summary.unwrap_or_default();
-        Passed {
-            rest: if rules.alter { self.outbox.take(None) } else { Bytes::new() },
-            untouched: !self.altered,
-            cut: self.cut,
-            vacuous: summary.vacuous && !self.cut,
+        let reading = contain(|| plan.read(self.reader.transcript()));
+        let panicked = self.panicked || whole.is_none() || reading.is_none();
+        GateResult {
+            rest: if plan.alter { self.outbox.take(None) } else { Bytes::new() },
+            delivered: false,
+            change: self.change,
+            reading: Reading { panicked, ..reading.unwrap_or_default() },
             findings: self.finding.into_iter().collect(),
-            panicked,
-            ..summary
         }
     }
 
@@ -175,28 +171,30 @@ impl StreamGate {
         self.outbox.release_to(self.outbox.end());
     }
 
-    fn pass_partial(&mut self, rules: &Rules) {
+    fn pass_partial(&mut self, plan: &Plan) {
         let mut frame = std::mem::take(&mut self.partial);
-        self.pass(&frame, rules);
+        self.pass(&frame, plan);
         frame.clear();
         frame.shrink_to(SPARE_BYTES);
         self.partial = frame;
     }
 
     /// Inspects one frame. A panic is caught here, where it is still known which bytes the client is owed.
-    fn pass(&mut self, frame: &[u8], rules: &Rules) {
+    fn pass(&mut self, frame: &[u8], plan: &Plan) {
         let start = self.outbox.end();
-        if contain(|| self.inspect(frame, rules)).is_none() {
+        if contain(|| self.inspect(frame, plan)).is_none() {
             self.panicked = true;
             self.relay(if self.outbox.end() == start { frame } else { &[] });
         }
     }
 
     /// Takes one frame through its phases: read, guard, release.
-    fn inspect(&mut self, frame: &[u8], rules: &Rules) {
+    fn inspect(&mut self, frame: &[u8], plan: &Plan) {
         let after_the_end = self.has_ended();
         let read = self.reader.read(frame);
-        self.altered |= !read.inserted.is_empty() || read.replaced.is_some();
+        if !read.inserted.is_empty() || read.replaced.is_some() {
+            self.change = self.change.max(Change::Revised);
+        }
         self.outbox.write(&read.inserted);
         let frame = self.outbox.write(read.replaced.as_deref().unwrap_or(frame));
         let Some(transcript) = self.reader.transcript().filter(|said| said.weight() <= MAX_READ_BYTES) else {
@@ -207,32 +205,32 @@ impl StreamGate {
             self.arguments = Runaway::default();
         }
         if !after_the_end {
-            self.guard(rules);
+            self.guard(plan);
         }
-        self.release_what_may_go(rules);
+        self.release_what_may_go(plan);
     }
 
-    fn guard(&mut self, rules: &Rules) {
+    fn guard(&mut self, plan: &Plan) {
         if self.finding.is_none() {
-            if let Some((finding, in_call)) = self.find_runaway(rules) {
+            if let Some((finding, in_call)) = self.find_runaway(plan) {
                 self.finding = Some(finding);
                 let call = self.first_held_call(self.openings.len().saturating_sub(1)).filter(|_| in_call);
-                return self.cut(call, rules.may_write(), rules);
+                return self.cut(call, plan.may_write(), plan);
             }
-            self.finding = self.reader.transcript().and_then(|transcript| self.floods.update(transcript, rules));
+            self.finding = self.reader.transcript().and_then(|transcript| self.floods.update(transcript, plan));
         }
         // If the excess has left already, the cut falls before the next call.
         if let Some(call) = self.floods.excess().and_then(|excess| self.first_held_call(excess)) {
-            self.cut(Some(call), rules.may_shorten(), rules);
+            self.cut(Some(call), plan.may_shorten(), plan);
         }
     }
 
     /// The finding, and whether it concerns the last call.
-    fn find_runaway(&mut self, rules: &Rules) -> Option<(Finding, bool)> {
-        let settings = &rules.guards().runaway;
+    fn find_runaway(&mut self, plan: &Plan) -> Option<(Finding, bool)> {
+        let settings = &plan.guards().runaway;
         // Once the model has stopped, there is nothing left to save.
         let said = self.reader.transcript().filter(|said| settings.enabled && said.finish().is_none())?;
-        let is_copy = |passage: &str| rules.request.may_hold(passage);
+        let is_copy = |passage: &str| plan.request.may_hold(passage);
         let ran_away = |watch: &mut Runaway, text: &str| watch.check(text, is_copy, settings);
         if ran_away(&mut self.text, said.text()) {
             return Some((Channel::Text.finding(), false));
@@ -251,10 +249,10 @@ impl StreamGate {
     }
 
     /// Takes back `from_call` and all after it, and ends the stream: validly if that is allowed and possible.
-    fn cut(&mut self, from_call: Option<usize>, validly: bool, rules: &Rules) {
-        let Some(finding) = self.finding.as_ref().filter(|_| rules.alter) else { return };
+    fn cut(&mut self, from_call: Option<usize>, validly: bool, plan: &Plan) {
+        let Some(finding) = self.finding.as_ref().filter(|_| plan.alter) else { return };
         let message = cut_notice(finding);
-        let notice = rules.may_write().then_some(message.as_str());
+        let notice = plan.may_write().then_some(message.as_str());
         let kept = from_call.map(|call| {
             let Opening { frame, before } = &self.openings[call];
             (frame.start, self.reader.take_back(before, self.outbox.held(frame), call, notice))
@@ -271,29 +269,28 @@ impl StreamGate {
             self.outbox.write(b"\n\n");
         }
         self.outbox.write(&ending);
-        self.altered = true;
-        self.cut = true;
+        self.change = Change::Cut;
     }
 
-    fn release_what_may_go(&mut self, rules: &Rules) {
-        let overfull = self.outbox.held_bytes() > rules.limit;
-        if overfull || self.hold == Hold::UntilContent && !self.may_be_vacuous(rules) {
+    fn release_what_may_go(&mut self, plan: &Plan) {
+        let overfull = self.outbox.held_bytes() > plan.limit;
+        if overfull || self.hold == Hold::UntilContent && !self.may_be_vacuous(plan) {
             self.hold = Hold::No;
         }
         if self.hold == Hold::No {
-            let watched = self.reader.transcript().filter(|said| said.finish().is_none() && rules.alter && !overfull);
-            let suspect = watched.and_then(|transcript| self.floods.first_suspect(transcript, rules));
+            let watched = self.reader.transcript().filter(|said| said.finish().is_none() && plan.alter && !overfull);
+            let suspect = watched.and_then(|transcript| self.floods.first_suspect(transcript, plan));
             let opening = suspect.and_then(|call| self.openings.get(call));
             self.outbox.release_to(opening.map_or(self.outbox.end(), |opening| opening.frame.start));
         }
     }
 
-    fn may_be_vacuous(&mut self, rules: &Rules) -> bool {
-        let Some(said) = self.reader.transcript().filter(|_| !self.cut) else { return false };
+    fn may_be_vacuous(&mut self, plan: &Plan) -> bool {
+        let Some(said) = self.reader.transcript().filter(|_| !self.is_cut()) else { return false };
         let added = &said.text()[std::mem::replace(&mut self.blank, said.text().len())..];
         !said.has_more_than_words()
             && !said.has_reasoned()
-            && rules.guards().vacuous.says_nothing_yet(said.text(), added)
-            && (!said.has_ended() || rules.is_vacuous(said))
+            && plan.guards().vacuous.says_nothing_yet(said.text(), added)
+            && (!said.has_ended() || plan.is_vacuous(said))
     }
 }

@@ -6,7 +6,7 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
 use hyper::body::{Body as _, Incoming};
 
-use crate::policy::{Gate, GatePlan, Hold, Passed, Prompt};
+use crate::policy::{Gate, GatePlan, GateResult, Hold, Prompt};
 use crate::proxy::exchange::{Decoder, Failure, Level, Reservation, Watchdog, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::wire::Fault;
@@ -16,7 +16,7 @@ const COUNTED_BYTES: usize = 4096;
 
 /// A reply that is being read. Dropping it closes the upstream.
 pub struct Attempt {
-    body: Incoming,
+    source: Source,
     decoder: Option<Decoder>,
     /// Absent once the reply has ended, or cannot be inspected any further.
     gate: Option<Gate>,
@@ -27,10 +27,25 @@ pub struct Attempt {
     reserved: Reservation,
     /// The client gets the upstream's own bytes, whatever the gate makes of them.
     verbatim: bool,
-    /// Only the connection's close ends the body, so a truncated one looks like a whole one.
-    unframed: bool,
     has_content: bool,
-    over: bool,
+}
+
+/// The upstream's body.
+struct Source {
+    body: Incoming,
+    /// Only the connection's close ends it, so a truncated one looks like a whole one.
+    is_unframed: bool,
+    /// It has been read to its end, or cut.
+    is_over: bool,
+}
+
+impl Source {
+    /// The next bytes, if the next frame has any.
+    async fn next(&mut self, watchdog: &mut Watchdog) -> Result<Option<Bytes>, Failure> {
+        let frame = if self.is_over { None } else { watchdog.frame(&mut self.body).await? };
+        self.is_over = frame.is_none() || self.body.is_end_stream();
+        Ok(frame.and_then(|frame| frame.into_data().ok()))
+    }
 }
 
 /// What reading on gives.
@@ -38,7 +53,7 @@ pub enum Piece {
     /// Bytes for the client, which may be none yet.
     More(Bytes),
     /// The reply is over. [`Attempt::read`] may still give trailing bytes.
-    Last(Box<Passed>),
+    Last(Box<GateResult>),
     /// So is the body.
     Closed,
 }
@@ -68,16 +83,14 @@ impl Attempt {
         }
         let framed = [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| head.headers.contains_key(name));
         let attempt = Self {
-            body,
+            source: Source { body, is_unframed: !framed, is_over: false },
             decoder: decoder.ok().flatten(),
             gate,
             kept: (!verbatim).then(Vec::new),
             kept_bytes: 0,
             reserved: request.shared().reply_memory.reserve(),
             verbatim,
-            unframed: !framed,
             has_content: false,
-            over: false,
         };
         head.headers = headers::for_client(&head.headers);
         head.version = request.exchange.head.version;
@@ -121,11 +134,9 @@ impl Attempt {
 
     /// Reads one more piece.
     pub async fn read(&mut self, request: &JudgedRequest, watchdog: &mut Watchdog) -> Result<Piece, Failure> {
-        let frame = if self.over { None } else { watchdog.frame(&mut self.body).await? };
-        self.over = frame.is_none() || self.body.is_end_stream();
-        let out = match frame.and_then(|frame| frame.into_data().ok()) {
+        let out = match self.source.next(watchdog).await? {
             Some(piece) => self.take_in(request, piece)?,
-            None if self.over && self.gate.is_none() => return Ok(Piece::Closed),
+            None if self.source.is_over && self.gate.is_none() => return Ok(Piece::Closed),
             None => Bytes::new(),
         };
         let Some(gate) = &self.gate else { return Ok(Piece::More(out)) };
@@ -136,8 +147,8 @@ impl Attempt {
                 .metrics
                 .first_token(request.api, request.shared().now().saturating_sub(request.exchange.began));
         }
-        self.over |= gate.is_cut() && !self.verbatim;
-        if self.over || (gate.has_ended() && !gate.holding()) {
+        self.source.is_over |= gate.is_cut() && !self.verbatim;
+        if self.source.is_over || (gate.has_ended() && !gate.holding()) {
             self.finish(request, out)
         } else {
             Ok(Piece::More(out))
@@ -209,13 +220,18 @@ impl Attempt {
 
     fn finish(&mut self, request: &JudgedRequest, out: Bytes) -> Result<Piece, Failure> {
         let finished = self.gate.take().and_then(|gate| request.shared().unless_panic(|| gate.finish()));
-        let mut passed = finished.unwrap_or_else(|| Passed { untouched: true, ..Passed::default() });
-        if self.over && self.unframed && passed.reply.is_some() && !passed.complete && !passed.ended {
+        let mut passed = finished.unwrap_or_default();
+        if self.source.is_over
+            && self.source.is_unframed
+            && passed.reading.reply.is_some()
+            && !passed.is_complete()
+            && !passed.reading.ended
+        {
             return Err(Failure::Broken("the connection closed before the reply's end".to_owned()));
         }
         passed.rest = match self.kept.take() {
             _ if self.verbatim => out,
-            Some(kept) if passed.untouched && (self.over || self.decoder.is_none()) => {
+            Some(kept) if passed.is_untouched() && (self.source.is_over || self.decoder.is_none()) => {
                 self.verbatim = true;
                 if let [only] = &kept[..] { only.clone() } else { kept.concat().into() }
             }
@@ -229,7 +245,7 @@ impl Attempt {
 
     /// Whether the body has been read to its end, or cut.
     pub fn is_over(&self) -> bool {
-        self.over
+        self.source.is_over
     }
 }
 

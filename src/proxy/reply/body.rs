@@ -65,7 +65,7 @@ impl EarlyHead {
         headers::forget_bytes(&mut head.headers);
         headers::announce(&mut head.headers, request.judgement.action());
         let keep_alive = KeepAlive::new(request.api, &request.envelope, request.shared().stamp());
-        let open = request.envelope.stream.then(|| request.shared().metrics.open_stream());
+        let open = request.envelope.is_stream().then(|| request.shared().metrics.open_stream());
         Self { head, body: ReplyBody { stage: Stage::Done, keep_alive: Some(keep_alive), _open: open }, interval }
     }
 
@@ -151,7 +151,7 @@ async fn begin(
         Answer::Failed(failure) => failure,
     };
     // Without the proxy most clients would have seen the connection break, and may know to retry that.
-    let takes_error_event = request.envelope.stream && (was_kept_alive || matches!(failure, Failure::Stopped));
+    let takes_error_event = request.envelope.is_stream() && (was_kept_alive || matches!(failure, Failure::Stopped));
     if !takes_error_event {
         return Err(relay::abort(&mut request.exchange, failure).await);
     }
@@ -200,7 +200,7 @@ impl Sending {
     /// The emergency stop ends a stream with an error event where it can; any other failure aborts the body.
     async fn break_off(&mut self, failure: Failure) -> Result<Bytes, Failure> {
         if let (Some(attempt), Failure::Stopped) = (self.attempt.take(), &failure)
-            && self.request.envelope.stream
+            && self.request.envelope.is_stream()
             && let Some(event) = own::with_fault(&failure, |fault| attempt.error_event(fault))
         {
             self.request.exchange.fail(&failure);

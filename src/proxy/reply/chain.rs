@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use crate::policy::{ChainState, Fold};
 use crate::proxy::request::JudgedRequest;
-use crate::wire::{ModelReply, Sequel};
+use crate::wire::{Keeps, ModelReply, Sequel};
 
 /// Stores the state at `reply`, if a later request could go on from it.
 pub async fn store(request: &JudgedRequest, reply: &ModelReply) {
     let envelope = &request.envelope;
-    let conversation = envelope.previous.as_ref().filter(|_| envelope.absorbs_replies);
+    let conversation =
+        if envelope.chain.keeps == Keeps::Conversation { envelope.chain.previous.as_ref() } else { None };
     let id = conversation.unwrap_or(&reply.id);
     if id.is_empty() || !envelope.may_be_continued() {
         return;
@@ -25,7 +26,7 @@ pub async fn store(request: &JudgedRequest, reply: &ModelReply) {
     let Some(state) = state else { return };
     let shared = request.shared().store.put_link(request.caller.identity.scope, id, state, conversation.is_some());
     // A client that sent its own history will do so again, and need not wait for a state that it will not use.
-    if envelope.previous.is_some() || request.fold().outline.steps == 0 {
+    if envelope.chain.previous.is_some() || request.fold().outline.steps == 0 {
         shared.await;
     }
 }

@@ -13,6 +13,7 @@ use super::{own, record, relay};
 use crate::policy::Hold;
 use crate::proxy::exchange::{Body, Failure, headers};
 use crate::proxy::request::JudgedRequest;
+use crate::wire::Framing;
 
 /// Answers a judged request.
 pub async fn answer(mut request: Box<JudgedRequest>) -> Response<Body> {
@@ -25,7 +26,7 @@ pub async fn answer(mut request: Box<JudgedRequest>) -> Response<Body> {
     }
     record::verdict(&mut request);
     let mut steering = Steering::new(request).await;
-    let is_stream = steering.request.envelope.stream;
+    let is_stream = steering.request.envelope.is_stream();
     if is_stream && steering.hold() == Hold::Whole {
         return held_stream(steering).await;
     }
@@ -78,7 +79,7 @@ async fn held_stream(mut steering: Steering) -> Response<Body> {
 /// get some too, so then the head waits no longer than that of a held stream.
 async fn whole_reply(mut steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
     let request = &steering.request;
-    let expects_events = request.envelope.stream && !request.envelope.array_stream;
+    let expects_events = request.envelope.form.stream == Some(Framing::Events);
     let is_all_there = head.headers.contains_key(CONTENT_LENGTH) && steering.hold() != Hold::Whole;
     if expects_events || is_all_there {
         let answer = steering.settle((head, attempt), HeadFrom::Reply).await;
@@ -121,7 +122,7 @@ async fn respond(Steering { mut request, asker, .. }: Steering, answer: Answer) 
         headers::forget_bytes(&mut head.headers);
     }
     if let Piece::Last(passed) = &first
-        && passed.cut
+        && passed.is_cut()
     {
         request.judgement.acted_on = passed.findings.first().cloned();
     }

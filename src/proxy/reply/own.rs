@@ -14,7 +14,7 @@ use crate::policy::{OPERATOR, Verdict, excerpt};
 use crate::proxy::exchange::{Body, Exchange, Failure, LOOP_DETECTED, body, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::telemetry::Outcome;
-use crate::wire::{Api, Fault, KeepAlive};
+use crate::wire::{Api, Fault, Framing, KeepAlive};
 
 /// How long a refused request's body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(2);
@@ -100,7 +100,8 @@ pub fn halt_events(request: &JudgedRequest, verdict: &Verdict, keep_alive: &mut 
 
 /// The head of a held stream that cannot wait for the upstream's any longer.
 pub fn stream_head(request: &JudgedRequest) -> Parts {
-    let content_type = if request.envelope.array_stream { "application/json" } else { "text/event-stream" };
+    let content_type =
+        if request.envelope.form.stream == Some(Framing::Array) { "application/json" } else { "text/event-stream" };
     with_type(Body::default(), content_type).into_parts().0
 }
 

@@ -3,7 +3,7 @@
 use super::chain;
 use crate::conversation::{Call, ConversationId, Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung, Style};
-use crate::policy::{Activity, Cause, EventKind, Next, Opening, Passed, ReplyId, Retry, Verdict};
+use crate::policy::{Activity, Cause, EventKind, GateResult, Next, Opening, ReplyId, Retry, Verdict};
 use crate::proxy::request::JudgedRequest;
 use crate::store::{ActivityKey, Checkpoint, CheckpointStatus};
 use crate::telemetry::{LoopEnd, Outcome, Reask, Report, Spent, TimelineStep, Write};
@@ -56,23 +56,23 @@ pub fn withheld(request: &mut JudgedRequest, next: &Next, reply: &ModelReply) {
 }
 
 /// Records the reply that the client gets. Its end must not leave before this is done, so that its chain goes on.
-pub async fn reply(request: &mut JudgedRequest, passed: &Passed) {
+pub async fn reply(request: &mut JudgedRequest, passed: &GateResult) {
     for finding in &passed.findings {
         report(request, finding, request.fold().outline.steps + 1);
     }
-    if passed.panicked {
+    if passed.reading.panicked {
         request.shared().metrics.uninspected("panic");
-    } else if passed.reply.is_none() {
+    } else if passed.reading.reply.is_none() {
         request.shared().metrics.uninspected("reply");
     }
-    if let Some(reply) = &passed.reply {
+    if let Some(reply) = &passed.reading.reply {
         request.shared().unless_panic(|| {
-            observe(request, reply, passed.vacuous);
+            observe(request, reply, passed.is_vacuous());
             count(request, reply);
         });
         chain::store(request, reply).await;
     }
-    if passed.cut {
+    if passed.is_cut() {
         request.exchange.ends_as(Outcome::Cut);
     }
     delivered(request);

@@ -101,11 +101,12 @@ impl Steering {
     fn next(&mut self, first: &Piece) -> Next {
         let (request, retry) = (&mut *self.request, &mut self.asker.retry);
         let Piece::Last(passed) = first else { return Next::Deliver };
-        let Some(reply) = passed.reply.as_ref() else { return Next::Deliver };
+        let Some(reply) = passed.reading.reply.as_ref() else { return Next::Deliver };
         if passed.delivered || !request.may_ask_again() {
             return Next::Deliver;
         }
-        let next = request.shared().unless_panic(|| retry.on_reply(&request.judgement, &reply.raw, passed.vacuous));
+        let next =
+            request.shared().unless_panic(|| retry.on_reply(&request.judgement, &reply.raw, passed.is_vacuous()));
         let next = next.unwrap_or(Next::Deliver);
         record::withheld(request, &next, reply);
         next

@@ -63,7 +63,10 @@ impl<'a> History<'a> {
     /// Most first requests are also the last, so one is folded only if something is stored after its reply.
     fn fold_cold(&self, inputs: FoldInputs<'_>) -> Folded {
         let envelope = &self.request.envelope;
-        if envelope.stored || self.shared.store.checkpoints().is_some() || Activity::needed_from_start(inputs.policy) {
+        if envelope.may_be_continued()
+            || self.shared.store.checkpoints().is_some()
+            || Activity::needed_from_start(inputs.policy)
+        {
             return Folded::onto(Fold::default(), &self.request, inputs);
         }
         Folded::once_begun(&self.request, inputs)

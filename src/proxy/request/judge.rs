@@ -14,7 +14,7 @@ use crate::policy::{
 };
 use crate::proxy::exchange::{Exchange, Shared};
 use crate::store::Stored;
-use crate::wire::{Api, Envelope, Head, Unreadable};
+use crate::wire::{Api, Envelope, Head, Keeps, Unreadable};
 
 /// What the judge phase ends with.
 pub enum Judged {
@@ -95,8 +95,8 @@ impl Unjudged {
             History::read(shared, scope, self.api, Head::read(self.api, &target, &self.body.plain)?, &self.body.plain)?;
         let envelope = history.request.envelope.clone();
         self.exchange.model = Some(envelope.model.clone());
-        if let (Some(id), None) = (&envelope.previous, &self.chain) {
-            let is_unused_conversation = envelope.absorbs_replies && !history.request.has_results();
+        if let (Some(id), None) = (&envelope.chain.previous, &self.chain) {
+            let is_unused_conversation = envelope.chain.keeps == Keeps::Conversation && !history.request.has_results();
             let may_be_new = envelope.continues_own_reply() || is_unused_conversation;
             return Ok(Pass::NeedsChain { scope, id: id.clone(), may_be_new });
         }

@@ -43,7 +43,7 @@ fn wants_checkpoint(request: &JudgedRequest) -> bool {
 }
 
 async fn prepare_guard(request: &mut JudgedRequest) {
-    if request.envelope.stream && request.policy().settings.guards.runaway.enabled {
+    if request.envelope.is_stream() && request.policy().settings.guards.runaway.enabled {
         request.body.find_passages(&request.exchange.shared().reply_memory).await;
     }
 }

@@ -16,7 +16,7 @@ pub fn hint(request: &Request<'_>, text: &str) -> Option<Edit> {
         Some(system) if system.is_string() => Some(Edit::append_text(request.body, system, text)),
         Some(system) => add_block(request.body, system, text),
         // A thread already has the system prompt of its first request, hint included.
-        None if request.envelope.previous.is_some() => None,
+        None if request.envelope.chain.previous.is_some() => None,
         None => Some(request.set_field("system", quote(text))),
     }
 }

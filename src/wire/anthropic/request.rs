@@ -3,7 +3,7 @@
 use crate::conversation::{Call, Part, ToolResult};
 use crate::wire::fields::{Fields, bounded_name};
 use crate::wire::json::Json;
-use crate::wire::{Api, Envelope, Item, content, target};
+use crate::wire::{Api, Chain, Demands, Envelope, Framing, Item, Keeps, ReplyForm, ToolChoice, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -26,17 +26,18 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
     let previous = fields.inner("thread", "previous_message_id").and_then(|id| bounded_name(&id.as_str()?));
     Envelope {
         model: fields.name("model").or_else(|| target::model_in(Api::Anthropic, target)).unwrap_or_default(),
-        stream: fields.is_true("stream"),
-        // A thread keeps the tools of its first request.
-        has_tools: fields.has("tools") || previous.is_some(),
-        forces_tool: fields.inner("tool_choice", "type").is_some_and(|kind| kind.is("any") || kind.is("tool")),
-        structured: fields.has("output_format") || fields.inner("output_config", "format").is_some(),
-        reasoning: fields.inner("thinking", "type").is_some_and(|kind| !kind.is("disabled")),
-        previous,
-        stored: fields.has("thread"),
-        threaded: fields.has("thread"),
-        side_call: fields.get("compaction").is_some(),
         session: claude_code_session(fields).or_else(|| fields.gateway_session()),
+        demands: Demands {
+            tool_choice: ToolChoice::forced_if(
+                fields.inner("tool_choice", "type").is_some_and(|kind| kind.is("any") || kind.is("tool")),
+            ),
+            structured: fields.has("output_format") || fields.inner("output_config", "format").is_some(),
+            reasoning: fields.inner("thinking", "type").is_some_and(|kind| !kind.is("disabled")),
+            hosted_shell: false,
+        },
+        form: ReplyForm { stream: fields.is_true("stream").then_some(Framing::Events), ..ReplyForm::default() },
+        chain: Chain { previous, keeps: if fields.has("thread") { Keeps::Thread } else { Keeps::Nothing } },
+        side_call: fields.get("compaction").is_some(),
         ..Envelope::default()
     }
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::conversation::{Call, Part, ToolResult};
 use crate::wire::fields::Fields;
 use crate::wire::json::Json;
-use crate::wire::{Api, Envelope, Item, content, target};
+use crate::wire::{Api, Demands, Envelope, Framing, Item, ReplyForm, ToolChoice, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -33,17 +33,24 @@ pub const KEYS: &[&str] = &[
 pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
     Envelope {
         model: fields.name("model").or_else(|| target::model_in(Api::Chat, target)).unwrap_or_default(),
-        stream: fields.is_true("stream"),
-        stream_usage: fields.inner("stream_options", "include_usage").is_some_and(Json::is_true),
-        has_tools: fields.has("tools") || fields.has("functions"),
-        forces_tool: ["tool_choice", "function_call"].iter().filter_map(|key| fields.get(key)).any(forces_tool),
-        structured: fields.inner("response_format", "type").is_some_and(|kind| !kind.is("text"))
-            || ["json_schema", "grammar", "guided_json", "structured_outputs"].iter().any(|key| fields.has(key)),
-        observe_only: fields.get("n").and_then(Json::as_u64).is_some_and(|choices| choices > 1),
-        reasoning: reasons(fields),
-        // Quotes inside text are escaped, so only a whole string can match.
-        echoes_reasoning: memchr::memmem::find(history, br#""reasoning_content""#).is_some(),
         session: fields.gateway_session(),
+        demands: Demands {
+            tool_choice: ToolChoice::forced_if(
+                ["tool_choice", "function_call"].iter().filter_map(|key| fields.get(key)).any(forces_tool),
+            ),
+            structured: fields.inner("response_format", "type").is_some_and(|kind| !kind.is("text"))
+                || ["json_schema", "grammar", "guided_json", "structured_outputs"].iter().any(|key| fields.has(key)),
+            reasoning: reasons(fields),
+            hosted_shell: false,
+        },
+        form: ReplyForm {
+            stream: fields.is_true("stream").then_some(Framing::Events),
+            stream_usage: fields.inner("stream_options", "include_usage").is_some_and(Json::is_true),
+            // Quotes inside text are escaped, so only a whole string can match.
+            echoes_reasoning: memchr::memmem::find(history, br#""reasoning_content""#).is_some(),
+            ..ReplyForm::default()
+        },
+        observe_only: fields.get("n").and_then(Json::as_u64).is_some_and(|choices| choices > 1),
         ..Envelope::default()
     }
 }

@@ -58,7 +58,7 @@ impl Events for Chunks {
             let reason = if said.call_count() > 0 { "tool_calls" } else { "stop" };
             chunks.push(chunk(said, &[json!({"index": 0, "delta": {}, "finish_reason": reason})]));
         }
-        chunks.extend(context.envelope.stream_usage.then(|| synthetic::with_usage(chunk(said, &[]), said.usage)));
+        chunks.extend(context.envelope.form.stream_usage.then(|| synthetic::with_usage(chunk(said, &[]), said.usage)));
         Some(event_stream(chunks) + synthetic::DONE)
     }
 }

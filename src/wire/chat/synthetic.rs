@@ -29,14 +29,14 @@ pub fn text_stream(envelope: &Envelope, text: &str, stamp: Stamp) -> String {
     let chunk = |choices: &[Value]| completion("chat.completion.chunk", envelope, stamp, choices);
     let said = chunk(&[json!({"index": 0, "delta": message(envelope, text), "finish_reason": null})]);
     let finished = chunk(&[json!({"index": 0, "delta": {}, "finish_reason": "stop"})]);
-    let usage = envelope.stream_usage.then(|| with_usage(chunk(&[]), Usage::default()));
+    let usage = envelope.form.stream_usage.then(|| with_usage(chunk(&[]), Usage::default()));
     event_stream([said, finished].into_iter().chain(usage)) + DONE
 }
 
 /// In thinking mode, DeepSeek refuses a history in which any reply lacks its reasoning.
 fn message(envelope: &Envelope, text: &str) -> Value {
     let mut message = json!({"role": "assistant", "content": text});
-    if envelope.echoes_reasoning {
+    if envelope.form.echoes_reasoning {
         message["reasoning_content"] = "A proxy wrote this reply.".into();
     }
     message

@@ -36,7 +36,7 @@ impl Request<'_> {
     /// refused too, so neither is changed.
     pub fn temperature(&self, raise_by: f64) -> Option<Edit> {
         let dialect = self.api.dialect();
-        let old = self.envelope.temperature.filter(|_| !self.envelope.reasoning)?;
+        let old = self.envelope.temperature.filter(|_| !self.envelope.demands.reasoning)?;
         let new = (((old + raise_by) * 1000.0).round() / 1000.0).min(dialect.max_temperature);
         let value = (dialect.temperature)(&self.fields)?;
         (raise_by > 0.0 && new > old).then(|| Edit::replace(self.body, value, format!("{new:?}")))

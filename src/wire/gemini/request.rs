@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::conversation::{Call, Fingerprint, Part, ToolResult};
 use crate::wire::fields::Fields;
 use crate::wire::json::Json;
-use crate::wire::{Api, Envelope, Item, content, target};
+use crate::wire::{Api, Demands, Envelope, Framing, Item, ReplyForm, ToolChoice, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -29,20 +29,26 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
     let setting = |camel, snake| either(config?, camel, snake);
     Envelope {
         model: target::model_in(Api::Gemini, target).or_else(|| fields.name("model")).unwrap_or_default(),
-        stream,
-        array_stream: stream && !wants_events,
-        has_tools: fields.has("tools"),
-        forces_tool: calling_mode(fields).is_some_and(|mode| mode.eq_ignore_ascii_case("any")),
-        structured: setting("responseMimeType", "response_mime_type").is_some_and(|kind| !kind.is("text/plain"))
-            || setting("responseSchema", "response_schema").is_some()
-            || setting("responseJsonSchema", "response_json_schema").is_some()
-            || setting("responseFormat", "response_format").is_some_and(|it| it.one_or_many().any(is_structured)),
-        observe_only: setting("candidateCount", "candidate_count").and_then(Json::as_u64).is_some_and(|n| n > 1),
-        reasoning: setting("thinkingConfig", "thinking_config").is_some_and(|thinking| {
-            !thinking.is_empty()
-                && either(thinking, "thinkingBudget", "thinking_budget").and_then(Json::as_u64) != Some(0)
-        }),
         session: fields.name("session_id"),
+        demands: Demands {
+            tool_choice: ToolChoice::forced_if(
+                calling_mode(fields).is_some_and(|mode| mode.eq_ignore_ascii_case("any")),
+            ),
+            structured: setting("responseMimeType", "response_mime_type").is_some_and(|kind| !kind.is("text/plain"))
+                || setting("responseSchema", "response_schema").is_some()
+                || setting("responseJsonSchema", "response_json_schema").is_some()
+                || setting("responseFormat", "response_format").is_some_and(|it| it.one_or_many().any(is_structured)),
+            reasoning: setting("thinkingConfig", "thinking_config").is_some_and(|thinking| {
+                !thinking.is_empty()
+                    && either(thinking, "thinkingBudget", "thinking_budget").and_then(Json::as_u64) != Some(0)
+            }),
+            hosted_shell: false,
+        },
+        form: ReplyForm {
+            stream: stream.then_some(if wants_events { Framing::Events } else { Framing::Array }),
+            ..ReplyForm::default()
+        },
+        observe_only: setting("candidateCount", "candidate_count").and_then(Json::as_u64).is_some_and(|n| n > 1),
         ..Envelope::default()
     }
 }

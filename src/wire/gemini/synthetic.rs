@@ -33,7 +33,7 @@ pub fn last_chunk(envelope: &Envelope, id: &str, text: &str, Usage { input, outp
         "modelVersion": envelope.model,
         "responseId": id,
     });
-    if envelope.wrapped { json!({"response": reply}) } else { reply }
+    if envelope.form.wrapped { json!({"response": reply}) } else { reply }
 }
 
 pub fn text_stream(envelope: &Envelope, text: &str, stamp: Stamp) -> String {

@@ -113,11 +113,9 @@ impl<'a> Head<'a> {
         }
         self.cursor.end()?;
         let Self { api, target, body, fields, wrapped, .. } = self;
-        let envelope = Envelope {
-            wrapped,
-            temperature: (api.dialect().temperature)(&fields).and_then(Json::as_f64),
-            ..(api.dialect().envelope)(&fields, target, &body[start..end])
-        };
+        let mut envelope = (api.dialect().envelope)(&fields, target, &body[start..end]);
+        envelope.form.wrapped = wrapped;
+        envelope.temperature = (api.dialect().temperature)(&fields).and_then(Json::as_f64);
         Ok(Request { api, body, envelope, fields, history: start..end, known, fresh, first_kept: OnceLock::new() })
     }
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::wire::samples::{damaged, read, sample, seeded};
+use crate::wire::{Framing, Keeps, ReplyForm, ToolChoice};
 
 fn parts<'a>(request: &Request<'a>, span: Range<usize>) -> (Item, Vec<Part<'a>>) {
     let mut parts = Vec::new();
@@ -91,14 +92,15 @@ fn a_wrapped_gemini_request_is_read_inside_and_out() {
     let request =
         Head::read(Api::Gemini, "/v1internal:streamGenerateContent?alt=sse", body).unwrap().finish(0).unwrap();
     let (model, session) = ("m".to_owned(), Some("s".to_owned()));
-    let expected = Envelope { model, session, wrapped: true, stream: true, has_tools: true, ..Envelope::default() };
+    let form = ReplyForm { stream: Some(Framing::Events), wrapped: true, ..ReplyForm::default() };
+    let expected = Envelope { model, session, form, ..Envelope::default() };
     assert_eq!(request.envelope, expected);
 }
 
 #[test]
 fn a_gemini_stream_is_an_array_unless_events_are_asked_for() {
     let head = Head::read(Api::Gemini, "/v1/models/m:streamGenerateContent?key=alt=sse", br#"{"contents":[]}"#);
-    assert!(head.unwrap().finish(0).unwrap().envelope.array_stream);
+    assert_eq!(head.unwrap().finish(0).unwrap().envelope.form.stream, Some(Framing::Array));
 }
 
 #[test]
@@ -115,7 +117,7 @@ fn a_forced_tool_is_recognised() {
         (Api::Anthropic, r#""tool_choice": {"type": "auto"}"#, false),
         (Api::Gemini, r#""tool_config": {"functionCallingConfig": {"mode": "ANY"}}"#, true),
     ] {
-        assert_eq!(envelope(api, fields).forces_tool, forced, "{fields}");
+        assert_eq!(envelope(api, fields).demands.tool_choice == ToolChoice::Forced, forced, "{fields}");
     }
 }
 
@@ -130,7 +132,7 @@ fn structured_output_is_recognised() {
         (Api::Anthropic, r#""output_config": {"effort": "low"}"#, false),
         (Api::Gemini, r#""generationConfig": {"responseMimeType": "application/json"}"#, true),
     ] {
-        assert_eq!(envelope(api, fields).structured, structured, "{fields}");
+        assert_eq!(envelope(api, fields).demands.structured, structured, "{fields}");
     }
 }
 
@@ -148,7 +150,7 @@ fn reasoning_is_recognised() {
         (Api::Gemini, r#""generationConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}"#, true),
         (Api::Gemini, r#""generationConfig": {"thinkingConfig": {"thinkingBudget": 0}}"#, false),
     ] {
-        assert_eq!(envelope(api, fields).reasoning, on, "{fields}");
+        assert_eq!(envelope(api, fields).demands.reasoning, on, "{fields}");
     }
 }
 
@@ -170,7 +172,10 @@ fn histories_that_the_provider_holds_are_recognised() {
         (Api::Anthropic, r#""thread": {"type": "continue", "previous_message_id": "m"}"#, Some("m"), false),
     ] {
         let read = envelope(api, fields);
-        assert_eq!((read.previous.as_deref(), read.absorbs_replies, read.stored), (previous, absorbs, true));
+        assert_eq!(
+            (read.chain.previous.as_deref(), read.chain.keeps == Keeps::Conversation, read.may_be_continued()),
+            (previous, absorbs, true)
+        );
         assert!(read.is_chained());
     }
 }
@@ -210,14 +215,14 @@ proptest! {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs the recordings in LOOPFUSE_RECORDINGS"]
 fn every_recorded_request_that_succeeded_is_read() {
     for api in Api::ALL {
-        let path = format!("{}/../shared/data/wire/{}.jsonl.xz", env!("CARGO_MANIFEST_DIR"), api.as_str());
-        let lines = Command::new("xz").args(["-dc", &path]).output().unwrap().stdout;
+        let path = crate::wire::recordings().join(format!("wire/{}.jsonl.xz", api.as_str()));
+        let lines = Command::new("xz").arg("-dc").arg(&path).output().unwrap().stdout;
         let exchanges: Vec<Value> =
             serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect();
-        assert!(!exchanges.is_empty(), "{path}");
+        assert!(!exchanges.is_empty(), "{}", path.display());
         for exchange in exchanges.iter().filter(|exchange| exchange["status"] == 200) {
             let [id, target, body] = ["id", "url_path", "request_body"].map(|key| exchange[key].as_str().unwrap());
             assert_eq!(Api::of_path(target), Some(api), "{id}");
@@ -226,7 +231,10 @@ fn every_recorded_request_that_succeeded_is_read() {
             let results = parts.iter().filter(|part| matches!(part, Part::Result(_))).count();
             let calls = parts.iter().filter(|part| matches!(part, Part::Call(_))).count();
             assert!(!parts.is_empty() && !request.envelope.model.is_empty(), "{id}");
-            assert!(calls == results || request.envelope.previous.is_some(), "{id}: {calls} calls, {results} results");
+            assert!(
+                calls == results || request.envelope.chain.previous.is_some(),
+                "{id}: {calls} calls, {results} results"
+            );
         }
     }
 }

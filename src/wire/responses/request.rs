@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::conversation::{Call, MARKER, Part, ToolResult};
 use crate::wire::fields::{Fields, bounded_name};
 use crate::wire::json::{Cursor, Json};
-use crate::wire::{Api, Envelope, Item, chat, content, target};
+use crate::wire::{Api, Chain, Demands, Envelope, Framing, Item, Keeps, ReplyForm, ToolChoice, chat, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -35,21 +35,24 @@ const TRIGGER_BYTES: usize = 256;
 pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
     let conversation = fields.get("conversation").and_then(|it| bounded_name(&it.get("id").unwrap_or(it).as_str()?));
     let format = fields.inner("text", "format").and_then(|format| format.get("type"));
+    let keeps = match (&conversation, fields.get("store").and_then(Json::as_bool).unwrap_or(true)) {
+        (Some(_), _) => Keeps::Conversation,
+        (None, true) => Keeps::Reply,
+        (None, false) => Keeps::Nothing,
+    };
     Envelope {
         model: fields.name("model").or_else(|| target::model_in(Api::Responses, target)).unwrap_or_default(),
-        stream: fields.is_true("stream"),
-        // Codex lists its tools in an item. Quotes inside text are escaped, so only a whole string can match.
-        has_tools: fields.has("tools") || memchr::memmem::find(history, br#""additional_tools""#).is_some(),
-        forces_tool: fields.get("tool_choice").is_some_and(chat::forces_tool),
-        structured: format.is_some_and(|kind| !kind.is("text")),
-        observe_only: fields.is_true("background"),
-        reasoning: fields.has("reasoning") && !fields.inner("reasoning", "effort").is_some_and(|it| it.is("none")),
-        absorbs_replies: conversation.is_some(),
-        previous: conversation.or_else(|| fields.name("previous_response_id")),
-        stored: fields.get("store").and_then(Json::as_bool).unwrap_or(true),
-        side_call: asks_for_compaction(history),
-        hosted_shell: fields.is_true("stream") && fields.get("tools").is_some_and(offers_hosted_shell),
         session: fields.gateway_session(),
+        demands: Demands {
+            tool_choice: ToolChoice::forced_if(fields.get("tool_choice").is_some_and(chat::forces_tool)),
+            structured: format.is_some_and(|kind| !kind.is("text")),
+            reasoning: fields.has("reasoning") && !fields.inner("reasoning", "effort").is_some_and(|it| it.is("none")),
+            hosted_shell: fields.is_true("stream") && fields.get("tools").is_some_and(offers_hosted_shell),
+        },
+        form: ReplyForm { stream: fields.is_true("stream").then_some(Framing::Events), ..ReplyForm::default() },
+        chain: Chain { keeps, previous: conversation.or_else(|| fields.name("previous_response_id")) },
+        observe_only: fields.is_true("background"),
+        side_call: asks_for_compaction(history),
         ..Envelope::default()
     }
 }

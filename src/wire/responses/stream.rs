@@ -130,7 +130,7 @@ impl Events for Items {
     /// Codex's timer counts only events. Those name the response, and the SDKs insist on one id throughout, so the real
     /// id is lost: which will do only where the provider stores nothing under it.
     fn beats_begin_reply(&self, context: &Context) -> bool {
-        !context.envelope.stored
+        !context.envelope.may_be_continued()
     }
 
     fn after_beats(&self, event: Json<'_>, data: &[u8], beats: u64, context: &Context) -> Option<Vec<Edit>> {

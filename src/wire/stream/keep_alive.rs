@@ -51,7 +51,7 @@ impl KeepAlive {
 
     /// Ends the body with an error, when nothing but beats has been sent.
     pub fn fail(&mut self, fault: &Fault<'_>) -> Bytes {
-        if !self.context.envelope.stream {
+        if !self.context.envelope.is_stream() {
             return self.api.error_body(fault).into();
         }
         self.last_frames(self.events.error(&Transcript::new(self.api), fault, &self.context))
@@ -62,7 +62,7 @@ impl KeepAlive {
     pub fn refuse(&mut self, status: u16, body: &[u8]) -> Option<Bytes> {
         // Gemini's error for a stream is a list of one.
         let error = Json::parse(body).ok()?.one_or_many().next()?.get("error").filter(|error| error.is_object())?;
-        if !self.context.envelope.stream {
+        if !self.context.envelope.is_stream() {
             return Some(Bytes::copy_from_slice(body));
         }
         let error = serde_json::from_str(error.raw()).ok()?;
@@ -77,6 +77,6 @@ impl KeepAlive {
     }
 
     fn sends_events(&self) -> bool {
-        self.context.envelope.stream && !self.context.envelope.array_stream
+        self.context.envelope.form.stream == Some(Framing::Events)
     }
 }

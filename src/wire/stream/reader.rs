@@ -3,7 +3,7 @@
 use super::frame::{Frame, Framer, Framing};
 use super::{Context, Events, Opening};
 use crate::wire::json::Json;
-use crate::wire::{Api, Envelope, Fault, Finish, Position, Stamp, Transcript, revise_reply, splice};
+use crate::wire::{Api, Envelope, Fault, Finish, Stamp, StreamPosition, Transcript, revise_reply, splice};
 
 const END_MARKER: &[u8] = b"[DONE]";
 
@@ -15,7 +15,7 @@ pub struct Read {
     /// The frame, if it was changed.
     pub replaced: Option<Vec<u8>>,
     /// The point between the two.
-    pub before: Position,
+    pub before: StreamPosition,
 }
 
 pub struct StreamReader {
@@ -31,7 +31,7 @@ pub struct StreamReader {
 impl StreamReader {
     pub fn new(api: Api, framing: Framing, envelope: &Envelope, notice: Option<String>, stamp: Stamp) -> Self {
         let mut said = Transcript::new(api);
-        said.hosted_shell = envelope.hosted_shell;
+        said.hosted_shell = envelope.demands.hosted_shell;
         Self {
             framing,
             events: (api.dialect().replies.events)(),
@@ -73,7 +73,7 @@ impl StreamReader {
     }
 
     /// Forgets `frame`, which was read at `before`, and all since. Gives what remains of it if the first `keep` calls stay.
-    pub fn take_back(&mut self, before: &Position, frame: &[u8], keep: usize, notice: Option<&str>) -> Vec<u8> {
+    pub fn take_back(&mut self, before: &StreamPosition, frame: &[u8], keep: usize, notice: Option<&str>) -> Vec<u8> {
         self.said.rewind(before);
         if keep == before.calls {
             return Vec::new();

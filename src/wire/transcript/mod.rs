@@ -57,7 +57,7 @@ pub(super) enum Open {
 
 /// The state of a stream between two frames.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Progress {
+pub(super) struct StreamState {
     pub open: Open,
     /// The calls whose arguments are final.
     pub closed_calls: usize,
@@ -75,8 +75,8 @@ pub(super) struct Progress {
 
 /// A point between two frames, to which a transcript can be taken back.
 #[derive(Clone, Copy, Debug)]
-pub struct Position {
-    progress: Progress,
+pub struct StreamPosition {
+    progress: StreamState,
     text: usize,
     reasoning: usize,
     items: usize,
@@ -95,7 +95,7 @@ pub struct Transcript {
     pub(super) reasoning: String,
     pub(super) calls: Vec<SeenCall>,
     pub(super) usage: Usage,
-    pub(super) progress: Progress,
+    pub(super) progress: StreamState,
     /// Finished output items as they were sent, where the API's last event repeats them.
     pub(super) items: Vec<String>,
     /// The bytes kept besides text and reasoning.
@@ -119,7 +119,7 @@ impl Transcript {
             reasoning: String::new(),
             calls: Vec::new(),
             usage: Usage::default(),
-            progress: Progress::default(),
+            progress: StreamState::default(),
             items: Vec::new(),
             kept: 0,
             own_line: None,
@@ -171,8 +171,8 @@ impl Transcript {
         ModelReply { id: self.id.clone(), raw, usage: self.usage, sequel: self.sequel }
     }
 
-    pub(super) fn position(&self) -> Position {
-        Position {
+    pub(super) fn position(&self) -> StreamPosition {
+        StreamPosition {
             progress: self.progress,
             text: self.text.len(),
             reasoning: self.reasoning.len(),
@@ -182,7 +182,7 @@ impl Transcript {
         }
     }
 
-    pub(super) fn rewind(&mut self, to: &Position) {
+    pub(super) fn rewind(&mut self, to: &StreamPosition) {
         let shorten = |text: &mut String, length| text.truncate(text.floor_char_boundary(length));
         self.progress = to.progress;
         shorten(&mut self.text, to.text);

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 
 use crate::framing::event_data;
-use crate::policy::{Gate, GatePlan, Hold, Passed, Prompt};
-use crate::wire::{Api, Envelope, Fault, Framing, KeepAlive, Shape, Stamp};
+use crate::policy::{Gate, GatePlan, GateResult, Hold, Prompt};
+use crate::wire::{Api, Chain, Demands, Envelope, Fault, Framing, KeepAlive, ReplyForm, Shape, Stamp};
 use crate::{Input, POLICY, is_json};
 
 /// The switch that adds a notice.
@@ -18,23 +18,23 @@ const BEATS: u8 = 5;
 pub fn check(api: Api, input: &Input<'_>) {
     let envelope = Envelope {
         model: "m".into(),
-        stream: true,
-        structured: input.is_on(STRUCTURED),
-        previous: input.is_on(CHAINED).then(|| "r0".into()),
+        form: ReplyForm { stream: Some(Framing::Events), ..ReplyForm::default() },
+        demands: Demands { structured: input.is_on(STRUCTURED), ..Demands::default() },
+        chain: Chain { previous: input.is_on(CHAINED).then(|| "r0".into()), ..Chain::default() },
         ..Envelope::default()
     };
     let (output, passed) = pass(gate(api, &envelope, input), [input.body]);
     let (chunked_output, chunked) = pass(gate(api, &envelope, input), input.chunks());
     let shown = String::from_utf8_lossy(&output);
 
-    assert!(output == input.body || !passed.untouched, "an untouched reply changed: {shown}");
+    assert!(output == input.body || !passed.is_untouched(), "an untouched reply changed: {shown}");
     if input.is_on(OBSERVE) {
         assert!(output == input.body && chunked_output == input.body, "observe mode changed a byte");
     }
     // Blank lines before a stream count towards the limit only where they arrive without its start.
     if !(input.is_on(SMALL_LIMIT) && input.body.first().is_some_and(u8::is_ascii_whitespace)) {
         assert!(output == chunked_output, "chunking changed the output: {shown}");
-        assert_eq!((passed.reply, passed.findings), (chunked.reply, chunked.findings));
+        assert_eq!((passed.reading.reply, passed.findings), (chunked.reading.reply, chunked.findings));
     }
     assert!(is_well_formed(&output) || !is_well_formed(input.body), "the gate broke the reply: {shown}");
 
@@ -60,7 +60,7 @@ fn gate(api: Api, envelope: &Envelope, input: &Input<'_>) -> Gate {
 }
 
 /// What the client gets. As in the proxy, nothing more is read after a cut.
-fn pass<'a>(mut gate: Gate, chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, Passed) {
+fn pass<'a>(mut gate: Gate, chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<u8>, GateResult) {
     let mut output = Vec::new();
     for chunk in chunks {
         output.extend_from_slice(&gate.push(Bytes::copy_from_slice(chunk)));

@@ -28,7 +28,7 @@ pub fn check(api: Api, input: &Input<'_>) {
         let recorded = Recorded { id: None, request: read(api, input.body, 0).expect("it was readable"), halt: None };
         assert!(replay(&recorded, &POLICY, Detail::Explained).steps >= fold.outline.steps);
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
-        assert!(request.envelope.stream || is_json(&halt.body), "the halt message is not JSON");
+        assert!(request.envelope.is_stream() || is_json(&halt.body), "the halt message is not JSON");
     }
     check_edits(&request, &fold, input);
 }
@@ -55,5 +55,10 @@ fn inputs() -> FoldInputs<'static> {
 }
 
 fn outcome(fold: &Fold) -> impl PartialEq + std::fmt::Debug {
-    (fold.outline.steps, fold.outline.position, fold.splices.own_items.clone(), decide(Situation::of(fold, &Activity::default()), &POLICY))
+    (
+        fold.outline.steps,
+        fold.outline.position,
+        fold.splices.own_items.clone(),
+        decide(Situation::of(fold, &Activity::default()), &POLICY),
+    )
 }

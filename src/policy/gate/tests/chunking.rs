@@ -49,12 +49,12 @@ proptest! {
     ) {
         let setup = plan(api, hold, notice);
         let (whole, chunked) = (setup.run(&body), setup.run_in_chunks(&body, &sizes));
-        prop_assert_eq!(whole.passed.untouched, whole.output == body);
+        prop_assert_eq!(whole.passed.is_untouched(), whole.output == body);
         prop_assert_eq!(whole.reread(api).calls(), whole.calls());
-        prop_assert!(whole.reread(api).passed.ended);
+        prop_assert!(whole.reread(api).passed.reading.ended);
         prop_assert_eq!(whole.output, chunked.output);
         prop_assert_eq!(whole.passed.findings, chunked.passed.findings);
-        prop_assert_eq!(whole.passed.reply, chunked.passed.reply);
+        prop_assert_eq!(whole.passed.reading.reply, chunked.passed.reading.reply);
     }
 
     #[test]
@@ -69,7 +69,7 @@ proptest! {
         }
         let body = frames.concat();
         let outcome = plan(api, hold, notice).run_in_chunks(&body, &[61]);
-        prop_assert_eq!(outcome.passed.untouched, outcome.output == body);
+        prop_assert_eq!(outcome.passed.is_untouched(), outcome.output == body);
     }
 }
 
@@ -80,7 +80,7 @@ fn an_indented_first_line_is_no_event_wherever_the_first_chunk_ends() {
     for size in [2, usize::MAX] {
         let outcome = observing.run_in_chunks(&body, &[size]);
         assert_eq!(
-            (&outcome.output, outcome.passed.reply.map(|reply| reply.raw.text).unwrap_or_default()),
+            (&outcome.output, outcome.passed.reading.reply.map(|reply| reply.raw.text).unwrap_or_default()),
             (&body, "".into())
         );
     }
@@ -90,7 +90,7 @@ fn an_indented_first_line_is_no_event_wherever_the_first_chunk_ends() {
 fn a_cut_in_a_last_event_that_lacks_its_blank_line_begins_a_new_event() {
     let frames = Script { delta: 5000, ..Script::text(&"ha".repeat(2500)) }.frames(Api::Chat);
     let outcome = setup(Api::Chat).run(frames[..2].concat().trim_end());
-    assert!(outcome.passed.cut && outcome.output.starts_with(&frames[..2].concat()), "{}", outcome.output);
+    assert!(outcome.passed.is_cut() && outcome.output.starts_with(&frames[..2].concat()), "{}", outcome.output);
 }
 
 #[test]

@@ -88,7 +88,10 @@ fn chat_survives_odd_first_and_last_chunks_and_a_second_choice() {
     ];
     let outcome = read(Api::Chat, chunks);
     let ModelReply { id, raw, usage, .. } = outcome.reply();
-    assert_eq!((&**id, &*raw.text, *usage, outcome.passed.complete), ("r1", "ab", Usage { input: 5, output: 3 }, true));
+    assert_eq!(
+        (&**id, &*raw.text, *usage, outcome.passed.is_complete()),
+        ("r1", "ab", Usage { input: 5, output: 3 }, true)
+    );
 }
 
 #[test]
@@ -96,7 +99,7 @@ fn comments_crlf_and_a_missing_last_blank_line_are_accepted() {
     for api in Api::ALL {
         let stream = format!(": wait\n\n{}", Script::text("Hi").stream(api).trim_end()).replace('\n', "\r\n");
         let outcome = setup(api).run(&stream);
-        assert_eq!((&outcome.output, &*outcome.reply().raw.text, outcome.passed.ended), (&stream, "Hi", true));
+        assert_eq!((&outcome.output, &*outcome.reply().raw.text, outcome.passed.reading.ended), (&stream, "Hi", true));
     }
 }
 
@@ -104,7 +107,7 @@ fn comments_crlf_and_a_missing_last_blank_line_are_accepted() {
 fn an_error_inside_a_200_is_an_ending_but_not_a_complete_one() {
     for api in Api::ALL {
         let passed = read(api, [json!({"type": "error", "error": {"message": "overloaded"}})]).passed;
-        assert!(passed.ended && passed.delivered && !passed.complete && !passed.vacuous);
+        assert!(passed.reading.ended && passed.delivered && !passed.is_complete() && !passed.is_vacuous());
     }
 }
 
@@ -166,5 +169,5 @@ fn gemini_arguments_are_put_together_from_their_paths() {
 #[test]
 fn a_blocked_gemini_prompt_is_a_complete_reply() {
     let passed = setup(Api::Gemini).run(r#"{"promptFeedback":{"blockReason":"SAFETY"}}"#).passed;
-    assert!(passed.complete && !passed.vacuous);
+    assert!(passed.is_complete() && !passed.is_vacuous());
 }

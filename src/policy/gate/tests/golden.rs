@@ -13,7 +13,7 @@ fn samples(api: Api) -> String {
         settings.guards.runaway.min_chars = 200;
         settings.guards.flood.call_copies = 2;
     });
-    let setup = setup(api).with(|setup| (setup.policy, setup.envelope.stream_usage) = (policy, true));
+    let setup = setup(api).with(|setup| (setup.policy, setup.envelope.form.stream_usage) = (policy, true));
     let warned = Script::new([Piece::Reasoning("Hm.".into()), Piece::Text("On it.".into()), Piece::Call("a".into())]);
     let runaway = |piece: fn(String) -> Piece| Script { pieces: vec![piece("ha".repeat(500))], delta: 100 }.stream(api);
     let mut keep_alive = KeepAlive::new(api, &setup.envelope, Stamp::default());
@@ -46,7 +46,7 @@ fn notices_cuts_and_keep_alives_have_each_apis_form() {
 
 #[test]
 fn a_gemini_array_stays_an_array_however_it_ends() {
-    let setup = setup(Api::Gemini).with(|setup| setup.envelope.array_stream = true).with_notice();
+    let setup = setup(Api::Gemini).with(|setup| setup.envelope.form.stream = Some(Framing::Array)).with_notice();
     let last = |body: &[u8]| serde_json::from_slice::<Vec<serde_json::Value>>(body).unwrap().pop().unwrap();
     for script in [Script::text(&"ha".repeat(5000)), Script::calls("abababab"), Script::calls("a")] {
         let output = setup.run(&script.gemini_array()).output;
@@ -65,8 +65,8 @@ fn a_wrapped_gemini_stream_is_read_and_ended_in_its_wrapper() {
     let frames = Script::text(&"ha".repeat(5000)).frames(Api::Gemini);
     let wrapped: Vec<_> =
         frames.iter().map(|it| format!("data: {{\"response\":{}}}\r\n\r\n", it[6..].trim())).collect();
-    let outcome = setup(Api::Gemini).with(|setup| setup.envelope.wrapped = true).run(&wrapped.concat());
-    assert!(outcome.passed.cut);
+    let outcome = setup(Api::Gemini).with(|setup| setup.envelope.form.wrapped = true).run(&wrapped.concat());
+    assert!(outcome.passed.is_cut());
     assert!(outcome.output.trim_end().lines().last().unwrap().starts_with(r#"data: {"response":{"candidates""#));
 }
 
@@ -86,8 +86,8 @@ fn a_notice_goes_only_beside_calls_in_a_history_that_the_client_holds() {
         let (calls, text, setup) = (Script::calls("a"), Script::text("Done."), setup(api).with_notice());
         for (setup, script) in [
             (setup.clone(), &text),
-            (setup.clone().with(|setup| setup.envelope.structured = true), &calls),
-            (setup.clone().with(|setup| setup.envelope.previous = Some("r0".into())), &calls),
+            (setup.clone().with(|setup| setup.envelope.demands.structured = true), &calls),
+            (setup.clone().with(|setup| setup.envelope.chain.previous = Some("r0".into())), &calls),
             (setup.clone().with(|setup| setup.envelope.observe_only = true), &calls),
         ] {
             for body in [script.stream(api), script.plain(api)] {
@@ -107,7 +107,10 @@ fn a_notice_goes_only_beside_calls_in_a_history_that_the_client_holds() {
 fn a_response_that_the_provider_stores_keeps_its_id_after_keep_alives() {
     let mut keep_alive = KeepAlive::new(
         Api::Responses,
-        &Envelope { stream: true, stored: true, ..Envelope::default() },
+        &Envelope {
+            chain: crate::wire::Chain { previous: None, keeps: Keeps::Reply },
+            ..setup(Api::Responses).envelope
+        },
         Stamp::default(),
     );
     let stream = Script::text("Hi").stream(Api::Responses);
@@ -123,7 +126,7 @@ fn a_notice_goes_into_the_message_where_a_plain_body_also_has_a_delta() {
 
 #[test]
 fn an_error_is_never_the_first_event_of_a_responses_stream() {
-    let setup = setup(Api::Responses).with(|setup| setup.envelope.stored = true);
+    let setup = setup(Api::Responses).with(|setup| setup.envelope.chain.keeps = Keeps::Reply);
     let mut keep_alive = KeepAlive::new(setup.api, &setup.envelope, Stamp::default());
     let output = String::from_utf8([keep_alive.beat(), keep_alive.fail(&STOP)].concat()).unwrap();
     let events: Vec<&str> = output.lines().filter_map(|line| line.strip_prefix("event: ")).collect();

@@ -12,7 +12,7 @@ fn a_reply_of_punctuation_is_vacuous_and_still_held() {
         for script in [Script::text(" ... "), Script::new([])] {
             for body in [script.stream(api), script.plain(api)] {
                 let passed = setup(api).run(&body).passed;
-                assert_eq!((passed.vacuous, passed.delivered, passed.rest), (true, false, body.into()));
+                assert_eq!((passed.is_vacuous(), passed.delivered, passed.rest), (true, false, body.into()));
             }
         }
     }
@@ -42,7 +42,7 @@ fn a_blank_reply_with_a_reason_is_not_vacuous() {
     for (api, old, new) in cases {
         for body in [Script::text(".").stream(api), Script::text(".").plain(api)] {
             let passed = setup(api).run(&body.replace(old, new)).passed;
-            assert!(passed.reply.is_some() && !passed.vacuous, "{new} in {body}");
+            assert!(passed.reading.reply.is_some() && !passed.is_vacuous(), "{new} in {body}");
         }
     }
 }
@@ -50,13 +50,13 @@ fn a_blank_reply_with_a_reason_is_not_vacuous() {
 #[test]
 fn a_blank_reply_is_not_vacuous_where_the_request_explains_it() {
     for setup in [
-        setup(Api::Chat).with(|setup| setup.envelope.structured = true),
+        setup(Api::Chat).with(|setup| setup.envelope.demands.structured = true),
         setup(Api::Chat).with(|setup| setup.request = r#"{"stop":["END"]}"#.into()),
         setup(Api::Gemini).with(|setup| setup.request = r#"{"generationConfig":{"stopSequences":["END"]}}"#.into()),
         setup(Api::Chat).with(|setup| setup.policy = policy(|it| it.guards.vacuous.enabled = false)),
     ] {
         let passed = setup.run(&Script::text(".").stream(setup.api)).passed;
-        assert!(!passed.vacuous && passed.delivered);
+        assert!(!passed.is_vacuous() && passed.delivered);
     }
 }
 
@@ -67,7 +67,7 @@ fn a_bare_number_is_judged_by_the_question() {
         let request = format!(r#"{{"messages":[{{"role":"user","content":"{question}"}}]}}"#);
         let setup = setup(Api::Chat).with(|setup| (setup.policy, setup.request) = (Arc::clone(&policy), request));
         let passed = setup.run(&Script::text("42").stream(Api::Chat)).passed;
-        assert_eq!((passed.vacuous, passed.delivered), (vacuous, !vacuous));
+        assert_eq!((passed.is_vacuous(), passed.delivered), (vacuous, !vacuous));
     }
 }
 
@@ -80,7 +80,12 @@ fn runaway_text_ends_validly_with_a_notice() {
         assert_eq!(outcome.reply().raw.text, endless()[..3200]);
         let read = outcome.reread(api);
         assert_eq!(read.reply().raw.text, format!("{}{notice}", &endless()[..3200]));
-        assert!(outcome.passed.cut && outcome.passed.complete && read.passed.complete && read.passed.ended);
+        assert!(
+            outcome.passed.is_cut()
+                && outcome.passed.is_complete()
+                && read.passed.is_complete()
+                && read.passed.reading.ended
+        );
     }
 }
 
@@ -90,15 +95,15 @@ fn a_runaway_ends_with_an_error_where_text_would_not_do() {
         let text = Script::text(&endless());
         let mut cases = vec![
             (setup(api), Script::new([Piece::Reasoning(endless())]).stream(api)),
-            (setup(api).with(|setup| setup.envelope.structured = true), text.stream(api)),
-            (setup(api).with(|setup| setup.envelope.previous = Some("r0".into())), text.stream(api)),
+            (setup(api).with(|setup| setup.envelope.demands.structured = true), text.stream(api)),
+            (setup(api).with(|setup| setup.envelope.chain.previous = Some("r0".into())), text.stream(api)),
         ];
         cases.extend((api != Api::Gemini).then(|| (setup(api), Script::new([Piece::Call(endless())]).stream(api))));
         for (setup, stream) in cases {
             let outcome = setup.run(&stream);
             assert!(outcome.output.trim_end().lines().last().unwrap().contains("loop_detected"));
             for passed in [&outcome.passed, &outcome.reread(api).passed] {
-                assert!(passed.ended && !passed.complete);
+                assert!(passed.reading.ended && !passed.is_complete());
             }
         }
     }
@@ -109,7 +114,7 @@ fn a_runaway_call_that_is_still_held_is_dropped_whole() {
     for api in [Api::Chat, Api::Responses, Api::Anthropic] {
         let stream = Script::new([Piece::Call("a".into()), Piece::Call(endless())]).stream(api);
         let read = setup(api).with(|setup| setup.hold = Hold::Whole).run(&stream).reread(api);
-        assert_eq!((read.calls(), read.passed.complete), (vec![r#"read({"path":"a"})"#.into()], true));
+        assert_eq!((read.calls(), read.passed.is_complete()), (vec![r#"read({"path":"a"})"#.into()], true));
     }
 }
 
@@ -117,7 +122,7 @@ fn a_runaway_call_that_is_still_held_is_dropped_whole() {
 fn text_copied_from_the_request_is_not_cut() {
     let stream = Script::text(&endless()).stream(Api::Chat);
     let setup = setup(Api::Chat).with(|setup| setup.request = format!(r#"{{"input":"{}"}}"#, endless()));
-    assert!(setup.run(&stream).passed.untouched);
+    assert!(setup.run(&stream).passed.is_untouched());
 }
 
 #[test]
@@ -127,10 +132,10 @@ fn a_flood_is_cut_at_a_call_boundary() {
             for body in [Script::calls(calls).stream(api), Script::calls(calls).plain(api)] {
                 let outcome = setup(api).with_notice().run(&body);
                 let read = outcome.reread(api);
-                assert_eq!((outcome.detectors(), outcome.passed.cut), (vec!["flood"], true));
+                assert_eq!((outcome.detectors(), outcome.passed.is_cut()), (vec!["flood"], true));
                 assert_eq!(read.calls(), setup(api).run(&Script::calls(&calls[..kept]).plain(api)).calls());
                 assert_eq!(outcome.calls(), read.calls());
-                assert!(read.passed.complete && read.passed.ended, "{}", outcome.output);
+                assert!(read.passed.is_complete() && read.passed.reading.ended, "{}", outcome.output);
             }
         }
     }
@@ -145,7 +150,7 @@ fn a_flood_within_one_frame_is_cut_inside_it() {
         (Api::Gemini, format!("[{}]", plain(Api::Gemini))),
     ] {
         let read = setup(api).run(&stream).reread(api);
-        assert_eq!((read.calls().len(), read.passed.ended), (4, true));
+        assert_eq!((read.calls().len(), read.passed.reading.ended), (4, true));
         assert!(read.reply().raw.text.starts_with("[loopfuse] This reply was cut short."));
     }
 }
@@ -181,18 +186,18 @@ fn a_few_equal_calls_and_any_number_of_distinct_ones_pass() {
 
 #[test]
 fn a_flood_in_a_history_that_the_provider_holds_is_never_shortened() {
-    let setup = setup(Api::Responses).with(|setup| setup.envelope.previous = Some("r0".into()));
+    let setup = setup(Api::Responses).with(|setup| setup.envelope.chain.previous = Some("r0".into()));
     let flood = Script::calls("ababab");
     let (streamed, plain) = (setup.run(&flood.stream(setup.api)), setup.run(&flood.plain(setup.api)));
-    assert!(streamed.output.contains("response.failed") && !streamed.passed.complete);
-    assert_eq!((plain.detectors(), plain.passed.untouched), (vec!["flood"], true));
+    assert!(streamed.output.contains("response.failed") && !streamed.passed.is_complete());
+    assert_eq!((plain.detectors(), plain.passed.is_untouched()), (vec!["flood"], true));
 }
 
 #[test]
 fn a_flood_in_the_first_reply_of_a_thread_is_not_shortened() {
-    let setup = setup(Api::Anthropic).with(|setup| setup.envelope.threaded = true);
+    let setup = setup(Api::Anthropic).with(|setup| setup.envelope.chain.keeps = Keeps::Thread);
     let plain = setup.run(&Script::calls("ababab").plain(setup.api));
-    assert_eq!((plain.detectors(), plain.passed.untouched), (vec!["flood"], true));
+    assert_eq!((plain.detectors(), plain.passed.is_untouched()), (vec!["flood"], true));
 }
 
 #[test]
@@ -201,12 +206,12 @@ fn a_guard_that_is_off_does_nothing() {
     let setup = setup(Api::Chat).with(|setup| setup.policy = policy);
     for script in [Script::calls("abababab"), Script::text(&endless())] {
         let passed = setup.run(&script.stream(Api::Chat)).passed;
-        assert!(passed.untouched && passed.findings.is_empty());
+        assert!(passed.is_untouched() && passed.findings.is_empty());
     }
 }
 
 #[test]
 fn nothing_after_the_last_event_is_cut() {
     let twice = Script::calls("aaaaaa").stream(Api::Anthropic).repeat(2);
-    assert!(setup(Api::Anthropic).run(&twice).passed.untouched);
+    assert!(setup(Api::Anthropic).run(&twice).passed.is_untouched());
 }

@@ -13,7 +13,13 @@ fn a_healthy_reply_is_read_and_passes_unchanged() {
         assert_eq!(outcome.output, body);
         assert_eq!((&**id, &*raw.reasoning, &*raw.text), ("r1", "Hm.", "Où?\n"), "{body}");
         assert_eq!((outcome.calls(), *usage), (vec![r#"read({"path":"a"})"#.into()], Usage { input: 5, output: 3 }));
-        assert!(passed.untouched && passed.complete && passed.ended && !passed.vacuous && !passed.cut);
+        assert!(
+            passed.is_untouched()
+                && passed.is_complete()
+                && passed.reading.ended
+                && !passed.is_vacuous()
+                && !passed.is_cut()
+        );
     }
 }
 
@@ -26,7 +32,7 @@ fn each_event_of_a_healthy_stream_is_the_same_buffer() {
             assert_eq!(gate.push(frame.clone()).as_ptr(), frame.as_ptr());
         }
         assert!(gate.has_ended());
-        assert_eq!(gate.finish().reply.unwrap().raw.calls.len(), 8);
+        assert_eq!(gate.finish().reading.reply.unwrap().raw.calls.len(), 8);
     }
 }
 
@@ -60,7 +66,7 @@ fn past_the_limit_what_is_held_is_released() {
     assert_eq!(setup.released(&Script::text("Hi").frames(Api::Chat)), [0, 0, 3, 4]);
     let body = Script::text(&"word ".repeat(80)).plain(Api::Chat);
     let outcome = setup.run_in_chunks(&body, &[50]);
-    assert_eq!((outcome.output, outcome.passed.delivered, outcome.passed.reply), (body, true, None));
+    assert_eq!((outcome.output, outcome.passed.delivered, outcome.passed.reading.reply), (body, true, None));
 }
 
 #[test]
@@ -72,7 +78,10 @@ fn what_cannot_be_read_is_relayed() {
     {
         let outcome =
             setup(Api::Chat).with(|setup| (setup.hold, setup.limit) = (Hold::Whole, 1000)).run_in_chunks(body, &[7]);
-        assert_eq!((&*outcome.output, outcome.passed.reply, outcome.passed.untouched), (body, None, true));
+        assert_eq!(
+            (&*outcome.output, &outcome.passed.reading.reply, outcome.passed.is_untouched()),
+            (body, &None, true)
+        );
     }
 }
 
@@ -90,7 +99,10 @@ fn a_truncated_stream_is_not_complete() {
         let frames = Script::text(&"word ".repeat(30)).frames(api);
         let truncated = format!("{}{}", frames[..2].concat(), &frames[2][..50]);
         let Outcome { output, passed } = setup(api).run(&truncated);
-        assert_eq!((output, passed.complete, passed.ended, passed.vacuous), (truncated, false, false, false));
+        assert_eq!(
+            (output, passed.is_complete(), passed.reading.ended, passed.is_vacuous()),
+            (truncated, false, false, false)
+        );
     }
 }
 
@@ -105,7 +117,7 @@ fn observing_holds_and_changes_nothing_but_finds_the_same() {
                 assert_eq!(gate.push(chunk.clone()), chunk);
             }
             let passed = gate.finish();
-            assert!(passed.untouched && passed.rest.is_empty() && !passed.cut);
+            assert!(passed.is_untouched() && passed.rest.is_empty() && !passed.is_cut());
             assert_eq!((passed.findings.len(), passed.findings), (1, setup(api).run(&body).passed.findings));
         }
     }

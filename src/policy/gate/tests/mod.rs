@@ -11,6 +11,7 @@ mod script;
 use self::script::{Piece, Script};
 use super::*;
 use crate::policy::Settings;
+use crate::wire::{Framing, Keeps, ModelReply, ReplyForm};
 
 const NOTICE: &str = "[loopfuse] Possible loop.";
 
@@ -30,7 +31,7 @@ struct Setup {
 /// What the client got, and what the gate reported.
 struct Outcome {
     output: String,
-    passed: Passed,
+    passed: GateResult,
 }
 
 fn policy(change: impl FnOnce(&mut Settings)) -> Arc<Policy> {
@@ -43,7 +44,11 @@ fn setup(api: Api) -> Setup {
     static DEFAULT: std::sync::LazyLock<Arc<Policy>> = std::sync::LazyLock::new(|| policy(|_| {}));
     Setup {
         api,
-        envelope: Envelope { model: "m".into(), stream: true, ..Envelope::default() },
+        envelope: Envelope {
+            model: "m".into(),
+            form: ReplyForm { stream: Some(Framing::Events), ..ReplyForm::default() },
+            ..Envelope::default()
+        },
         policy: Arc::clone(&DEFAULT),
         request: "{}".into(),
         hold: Hold::UntilContent,
@@ -108,7 +113,7 @@ impl Setup {
 
 impl Outcome {
     fn reply(&self) -> &ModelReply {
-        self.passed.reply.as_ref().unwrap()
+        self.passed.reading.reply.as_ref().unwrap()
     }
 
     /// Each call as `name(arguments)`.

@@ -1,7 +1,6 @@
 //! The gate over recorded provider traffic and agent runs.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
@@ -17,7 +16,7 @@ const DEGENERATE: [&str; 2] = [
 ];
 
 fn each_record(folder: &str, mut visit: impl FnMut(Value)) {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(folder);
+    let folder = crate::wire::recordings().join(folder);
     let mut files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "xz"));
     files.sort();
@@ -118,7 +117,7 @@ impl Expected {
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs the recordings in LOOPFUSE_RECORDINGS"]
 fn every_recorded_reply_is_read_and_crosses_unchanged() {
     let (mut replies, mut with_calls, mut vacuous, mut misread) = (0, 0, Vec::new(), Vec::new());
     each_record("wire", |record| {
@@ -134,9 +133,10 @@ fn every_recorded_reply_is_read_and_crosses_unchanged() {
         for sizes in [&[usize::MAX][..], &[1], &[7, 300, 2, 4096]] {
             let chunked = setup.run_in_chunks(body, sizes);
             assert!(chunked.output == body && chunked.passed.findings.is_empty(), "{id}");
-            assert_eq!(chunked.passed.reply, outcome.passed.reply, "{id}");
+            assert_eq!(chunked.passed.reading.reply, outcome.passed.reading.reply, "{id}");
         }
-        let Some(reply) = outcome.passed.reply.as_ref().filter(|reply| Expected::of(api, body).matches(api, reply))
+        let Some(reply) =
+            outcome.passed.reading.reply.as_ref().filter(|reply| Expected::of(api, body).matches(api, reply))
         else {
             return misread.push(id.to_owned());
         };
@@ -149,14 +149,14 @@ fn every_recorded_reply_is_read_and_crosses_unchanged() {
             with_calls += 1;
         }
         replies += 1;
-        vacuous.extend(outcome.passed.vacuous.then(|| id.to_owned()));
+        vacuous.extend(outcome.passed.is_vacuous().then(|| id.to_owned()));
     });
     println!("{replies} replies read, {with_calls} with calls, {} vacuous", vacuous.len());
     assert_eq!((misread, vacuous), (Vec::new(), Vec::new()));
 }
 
 #[test]
-#[ignore = "needs ../shared"]
+#[ignore = "needs the recordings in LOOPFUSE_RECORDINGS"]
 fn no_healthy_reply_in_the_recorded_runs_is_cut() {
     let policy = setup(Api::Chat).policy;
     let guards = &policy.settings.guards;

@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Fail when detection with default settings scores worse on the recorded runs than it used to.
 
-    tests/score/check.py target/release/loopfuse [--shared ../shared]
+    LOOPFUSE_RECORDINGS=FOLDER bench/score.py target/release/loopfuse
 
 The runs and their scorer are not part of the repository; docs/comparison.md describes them.
 """
 
 import argparse
 import importlib.util
+import os
 import statistics
 import sys
 from pathlib import Path
@@ -21,16 +22,16 @@ AT_MOST = {"wrong": 1, "solved": 1, "noise": 31, "lag": 6.5}
 def load_scorer(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location("score", path)
     if not path.is_file() or spec is None or spec.loader is None:
-        sys.exit(f"no scorer at {path}; pass --shared")
+        sys.exit(f"no scorer at {path}; set LOOPFUSE_RECORDINGS")
     module = importlib.util.module_from_spec(spec)
     sys.dont_write_bytecode = True
     spec.loader.exec_module(module)
     return module
 
 
-def measure(binary: Path, shared: Path) -> dict[str, float]:
-    scorer = load_scorer(shared / "tools/score.py")
-    runs = shared / "data/runs"
+def measure(binary: Path, recordings: Path) -> dict[str, float]:
+    scorer = load_scorer(recordings / "tools/score.py")
+    runs = recordings / "data/runs"
     labels = scorer.table(runs / "labels.tsv")
     verdicts = scorer.replay(str(binary), sorted(runs.glob("*.jsonl.xz")))
     if absent := [run["id"] for run in labels if run["id"] not in verdicts]:
@@ -45,13 +46,11 @@ def measure(binary: Path, shared: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
-    beside_repository = Path(__file__).resolve().parents[3] / "shared"
-    parser.add_argument("--shared", type=Path, default=beside_repository)
     args = parser.parse_args()
     if not args.binary.is_file():
         sys.exit(f"no binary at {args.binary}")
 
-    now = measure(args.binary.resolve(), args.shared)
+    now = measure(args.binary.resolve(), Path(os.environ.get("LOOPFUSE_RECORDINGS", "")))
     worse = [f"{key} is {now[key]}, below {n}" for key, n in AT_LEAST.items() if now[key] < n]
     worse += [f"{key} is {now[key]}, above {n}" for key, n in AT_MOST.items() if now[key] > n]
     if worse:

@@ -37,7 +37,7 @@ SECTIONS: dict[str, Callable[[Path, int], None]] = {
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        prog="tests/bench/run",
+        prog="bench/run",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

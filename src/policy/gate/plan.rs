@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::prompt::Prompt;
-use super::{GatePlan, Hold, Passed};
+use super::result::{Conclusion, Reading};
+use super::{GatePlan, Hold};
 use crate::conversation::MARKER;
 use crate::detect::{Finding, GuardSettings};
 use crate::policy::Policy;
 use crate::wire::{self, Api, Envelope, Finish, Stamp, Transcript};
 
-pub struct Rules {
+/// A [`GatePlan`], reduced to what the request and the policy allow.
+pub struct Plan {
     pub api: Api,
     pub envelope: Envelope,
     pub policy: Arc<Policy>,
@@ -21,17 +23,17 @@ pub struct Rules {
     pub stamp: Stamp,
 }
 
-impl Rules {
+impl Plan {
     pub fn new(GatePlan { api, envelope, policy, request, hold, notice, alter, limit, stamp }: GatePlan) -> Self {
         let alter = alter && !envelope.observe_only;
         let hold = match hold {
-            Hold::UntilContent if !policy.settings.guards.vacuous.enabled || envelope.structured => Hold::No,
+            Hold::UntilContent if !policy.settings.guards.vacuous.enabled || envelope.demands.structured => Hold::No,
             _ if !alter => Hold::No,
             hold => hold,
         };
-        let mut rules = Self { api, envelope: envelope.clone(), policy, request, hold, notice, alter, limit, stamp };
-        rules.notice = rules.notice.take().filter(|_| rules.may_write()).map(|text| text.replace(['\r', '\n'], " "));
-        rules
+        let mut plan = Self { api, envelope: envelope.clone(), policy, request, hold, notice, alter, limit, stamp };
+        plan.notice = plan.notice.take().filter(|_| plan.may_write()).map(|text| text.replace(['\r', '\n'], " "));
+        plan
     }
 
     pub fn guards(&self) -> &GuardSettings {
@@ -45,25 +47,25 @@ impl Rules {
 
     /// Whether the proxy's own text may go into the reply.
     pub fn may_write(&self) -> bool {
-        self.may_shorten() && !self.envelope.structured
+        self.may_shorten() && !self.envelope.demands.structured
     }
 
-    /// The facts that follow from the transcript alone.
-    pub fn summarise(&self, transcript: Option<&Transcript>) -> Passed {
-        Passed {
-            reply: transcript.map(Transcript::to_reply),
-            complete: transcript.and_then(Transcript::finish).is_some_and(|finish| finish != Finish::Failed),
-            ended: transcript.is_some_and(Transcript::has_ended),
-            vacuous: transcript.is_some_and(|transcript| self.is_vacuous(transcript)),
-            ..Passed::default()
-        }
+    /// What follows from the transcript alone.
+    pub fn read(&self, transcript: Option<&Transcript>) -> Reading {
+        let Some(transcript) = transcript else { return Reading::default() };
+        let conclusion = match transcript.finish() {
+            None | Some(Finish::Failed) => Conclusion::Unfinished,
+            Some(_) if self.is_vacuous(transcript) => Conclusion::Vacuous,
+            Some(_) => Conclusion::Complete,
+        };
+        Reading { reply: Some(transcript.to_reply()), conclusion, ended: transcript.has_ended(), panicked: false }
     }
 
     pub fn is_vacuous(&self, transcript: &Transcript) -> bool {
         let Some(request) = self.request.body() else { return false };
         let guard = &self.guards().vacuous;
         guard.enabled
-            && !self.envelope.structured
+            && !self.envelope.demands.structured
             && !self.envelope.observe_only
             && transcript.finish() == Some(Finish::Natural)
             && !transcript.has_more_than_words()
