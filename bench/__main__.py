@@ -22,7 +22,7 @@ from pathlib import Path
 from . import cost, edge, load, memory, scaling
 from .report import BenchError, machine
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 SECTION_SECONDS = 300
 
 SECTIONS: dict[str, Callable[[Path, int], None]] = {

@@ -26,20 +26,13 @@ pub struct Prose {
 impl Prose {
     pub fn new(text: &str) -> Self {
         let (mut exact, mut length, mut after_space) = (0_u64, 0_u32, false);
-        for piece in text.trim_ascii().as_bytes().chunks(8) {
-            if let Some(eight) = piece.try_into().ok().map(u64::from_le_bytes).filter(|&it| is_normal(it, after_space))
-            {
-                (exact, length, after_space) =
-                    (roll_eight(exact, eight), length.wrapping_add(8), piece.ends_with(b" "));
-                continue;
+        for &byte in text.trim_ascii().as_bytes() {
+            let is_space = byte <= b' ';
+            if !(is_space && after_space) {
+                let begins_character = byte & 0xc0 != 0x80;
+                (exact, length) = (roll(exact, byte.max(b' ')), length.wrapping_add(begins_character.into()));
             }
-            for &byte in piece {
-                let space = byte <= b' ';
-                let counts = !(space && after_space);
-                exact = if counts { roll(exact, byte.max(b' ')) } else { exact };
-                length = length.wrapping_add((counts && byte & 0xc0 != 0x80).into());
-                after_space = space;
-            }
+            after_space = is_space;
         }
         Self { exact, simhash: if length == 0 { 0 } else { simhash(text.as_bytes()) }, length }
     }
@@ -59,25 +52,6 @@ impl Prose {
         let similar_length = self.length.abs_diff(other.length) <= self.length.max(other.length) / 4;
         self.exact == other.exact || (similarity < 1.0 && similar_length && same_bits >= similarity)
     }
-}
-
-/// Whether eight bytes are ASCII with no white space but single spaces.
-fn is_normal(eight: u64, after_space: bool) -> bool {
-    const HIGH_BITS: u64 = LOW_BITS << 7;
-    // Adding the distance to 0x80 sets the high bit of each ASCII byte that is at least `byte`.
-    let at_least = |byte: u64| eight.wrapping_add(LOW_BITS * (0x80 - byte)) & HIGH_BITS;
-    let spaces = HIGH_BITS & !at_least(0x21);
-    eight & HIGH_BITS == 0 && at_least(0x20) == HIGH_BITS && spaces & (spaces << 8 | u64::from(after_space) << 7) == 0
-}
-
-/// What [`roll`] makes of eight ASCII bytes, from the lowest. They are joined in pairs, then in fours, side by side.
-fn roll_eight(hash: u64, eight: u64) -> u64 {
-    const PAIRS: u64 = 0x00ff_00ff_00ff_00ff;
-    const FOURS: u64 = 0x0000_ffff_0000_ffff;
-    let pairs = (eight & PAIRS) * 257 + (eight >> 8 & PAIRS);
-    let fours = (pairs & FOURS) * 257_u64.pow(2) + (pairs >> 16 & FOURS);
-    let all = (fours & 0xffff_ffff) * 257_u64.pow(4) + (fours >> 32);
-    hash.wrapping_mul(257_u64.wrapping_pow(8)).wrapping_add(all)
 }
 
 fn simhash(text: &[u8]) -> u64 {
@@ -111,7 +85,7 @@ mod tests {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn eight_bytes_at_a_time_hash_like_the_normalised_text(text in "([a-z~!]{1,12}[ \n]{0,2}é?){0,12}") {
+        fn white_space_makes_no_difference(text in "([a-z~!]{1,12}[ \n]{0,2}é?){0,12}") {
             let normalised = text.split_ascii_whitespace().collect::<Vec<_>>().join(" ");
             let prose = Prose::new(&text);
             prop_assert_eq!(prose.exact, normalised.bytes().fold(0, roll));

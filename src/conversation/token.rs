@@ -66,7 +66,8 @@ static LETTERS: [u8; 256] = {
     table
 };
 
-/// Folds `value` into `hash`. The arithmetic is fixed, so the outcome may decide a verdict.
+/// Folds `value` into `hash`. Words are hashed as they are split, in the same pass. Stored state refers to these hashes,
+/// so the arithmetic must stay as it is.
 #[inline]
 pub fn mix(hash: u64, value: u64) -> u64 {
     let product = (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);

@@ -80,7 +80,8 @@ fn scalar_end(bytes: &[u8], at: usize) -> Option<usize> {
 pub const BLOCK: usize = 32;
 
 /// Where `byte` is in `block`, as a mask whose lowest bit stands for the first byte. Strings are mostly too short, and
-/// escapes too close together, to repay a call into `memchr`.
+/// escapes too close together, to repay a call into `memchr`: with that, a replay of recorded runs takes 10% more
+/// instructions, as counted by callgrind.
 #[inline]
 pub fn places(byte: u8, block: &[u8; BLOCK]) -> u32 {
     u8x32::from_array(*block).simd_eq(u8x32::splat(byte)).to_bitmask()

@@ -33,8 +33,19 @@ async fn state_folder_of_version_1_opens() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn redis_keys_of_version_1_open() {
+    assert_opens(include_str!("v1/redis-commands.jsonl")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn redis_keys_of_version_2_open() {
+    assert_opens(include_str!("v2/redis-commands.jsonl")).await;
+}
+
+/// The `commands` rebuild a Redis that holds a stop, a halted loop, a halted session and a chain of three replies.
+async fn assert_opens(commands: &str) {
     let (redis, upstream) = (Redis::plain().await, Upstream::stuck().await);
-    for line in include_str!("v1/redis-commands.jsonl").lines() {
+    for line in commands.lines() {
         let words: Vec<String> = serde_json::from_str(line).unwrap();
         redis.query::<()>(redis::cmd(&words[0]).arg(&words[1..]));
     }
