@@ -24,3 +24,9 @@ mod wire;
 mod conversation;
 
 pub use cli::main;
+
+/// The folder of recorded traffic and runs, which are other people's and no part of the project.
+#[cfg(test)]
+fn recordings() -> std::path::PathBuf {
+    std::path::Path::new(&std::env::var_os("LOOPFUSE_RECORDINGS").expect("LOOPFUSE_RECORDINGS is not set")).join("data")
+}

@@ -156,7 +156,7 @@ async fn halt_is_given_or_the_request_relayed_wherever_its_exchange_panics() {
 }
 
 #[tokio::test]
-async fn stored_reply_arrives_though_its_link_panics() {
+async fn stored_reply_arrives_though_its_chain_state_panics() {
     let call = json!({"type": "function_call", "call_id": "c", "name": "bash", "arguments": "{}"});
     let reply = json!({"id": "r", "status": "completed", "output": [call]}).to_string();
     for body in sweep("", RESPONSES, &json!({"model": "m", "input": "Fix it.", "store": true}), &reply).await {

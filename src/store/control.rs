@@ -43,8 +43,8 @@ impl Store {
                 StoredEvent { at: incident.history, kind: EventKind::SingledOut, round: 0 },
             );
         }
-        for id in hold_ids(name) {
-            self.set_hold(id, true);
+        for id in order_ids(name) {
+            self.set_order(id, true);
         }
         let unresolved = incidents.into_iter().filter(is_unresolved);
         unresolved.map(|incident| self.set_status(incident.id, IncidentStatus::Halted)).collect()
@@ -54,10 +54,11 @@ impl Store {
     /// if there was neither such an incident nor an operator's halt.
     pub fn release(&self, name: &str) -> Option<Vec<Fingerprint>> {
         let incidents = self.latest_incidents(name);
-        let mut held: Vec<Fingerprint> = hold_ids(name).chain(incidents.iter().map(|one| one.conversation.0)).collect();
-        held.retain(|id| lock(&self.state.conversations).is_held(*id));
-        for id in &held {
-            self.set_hold(*id, false);
+        let mut halted: Vec<Fingerprint> =
+            order_ids(name).chain(incidents.iter().map(|one| one.conversation.0)).collect();
+        halted.retain(|id| lock(&self.state.conversations).is_halted(*id));
+        for id in &halted {
+            self.set_order(*id, false);
         }
         let mut released = Vec::new();
         for incident in incidents.into_iter().filter(is_unresolved) {
@@ -68,17 +69,17 @@ impl Store {
             self.add_event(incident.conversation, release);
             released.push(self.set_status(incident.id, IncidentStatus::Released));
         }
-        (!held.is_empty() || !released.is_empty()).then_some(released)
+        (!halted.is_empty() || !released.is_empty()).then_some(released)
     }
 
     /// Whether an operator has halted a conversation that was seen with this credential and this session, or with none.
-    pub fn has_held_conversation(&self, credential: Scope, session: Option<&str>) -> bool {
+    pub fn has_halted_conversation(&self, credential: Scope, session: Option<&str>) -> bool {
         let ids: Vec<Fingerprint> = (lock(&self.state.incidents).list(&IncidentFilter::default()).into_iter())
             .filter(|one| one.credential == credential && one.session.as_deref() == session.map(clip_name))
             .map(|one| one.conversation.0)
             .collect();
         let mut conversations = lock(&self.state.conversations);
-        ids.into_iter().any(|id| conversations.is_held(id))
+        ids.into_iter().any(|id| conversations.is_halted(id))
     }
 
     /// The latest incident of each conversation that `name` stands for.
@@ -91,9 +92,9 @@ impl Store {
         newest_first.filter(named).filter(|incident| seen.insert(incident.conversation)).cloned().collect()
     }
 
-    fn set_hold(&self, id: Fingerprint, held: bool) {
-        let order = lock(&self.state.conversations).set_hold(id, held, Timestamp::now());
-        self.share(Change::Hold(id, order));
+    fn set_order(&self, id: Fingerprint, halted: bool) {
+        let order = lock(&self.state.conversations).set_order(id, halted, Timestamp::now());
+        self.share(Change::Order(id, order));
     }
 
     fn set_status(&self, id: Fingerprint, status: IncidentStatus) -> Fingerprint {
@@ -106,7 +107,7 @@ impl Store {
 }
 
 /// A name that is written like an id may still be a session's, so it stands for both.
-fn hold_ids(name: &str) -> impl Iterator<Item = Fingerprint> {
+fn order_ids(name: &str) -> impl Iterator<Item = Fingerprint> {
     parse_id(name).map(|id| id.0).into_iter().chain([session_id(name)])
 }
 

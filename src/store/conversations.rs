@@ -11,8 +11,8 @@ use crate::telemetry::{Timestamp, clip_name};
 const EVENT_BYTES: usize = 16 << 20;
 /// The events kept per conversation; beyond it the oldest goes.
 const MAX_EVENTS: usize = 256;
-/// The memory for holds: about 20,000 of them. They have their own, so that no amount of traffic can push one out.
-const HOLD_BYTES: usize = 2 << 20;
+/// The memory for operators' orders: about 20,000 of them. They have their own, so that no amount of traffic can push one out.
+const ORDER_BYTES: usize = 2 << 20;
 
 /// What is stored about one conversation.
 #[derive(Debug, PartialEq, Eq)]
@@ -24,24 +24,25 @@ pub struct Stored {
 
 /// An operator's last order on a conversation or a session. Orders compare by time, and at a tie the halt wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Hold {
+pub struct OperatorOrder {
     pub at: Timestamp,
-    pub held: bool,
+    #[serde(rename = "held")]
+    pub halted: bool,
 }
 
-/// The id under which a whole session is held.
+/// The id under which a whole session is halted.
 pub fn session_id(name: &str) -> Fingerprint {
     Fingerprint::of("session").and(clip_name(name))
 }
 
 pub struct Conversations {
     events: Cache<ConversationId, Vec<StoredEvent>>,
-    holds: Cache<Fingerprint, Hold>,
+    orders: Cache<Fingerprint, OperatorOrder>,
 }
 
 impl Conversations {
     pub fn new() -> Self {
-        Self { events: Cache::new(EVENT_BYTES), holds: Cache::new(HOLD_BYTES) }
+        Self { events: Cache::new(EVENT_BYTES), orders: Cache::new(ORDER_BYTES) }
     }
 
     pub fn events_of(&mut self, id: ConversationId) -> &[StoredEvent] {
@@ -64,21 +65,21 @@ impl Conversations {
         true
     }
 
-    pub fn is_held(&mut self, id: Fingerprint) -> bool {
-        self.holds.get(&id).is_some_and(|hold| hold.held)
+    pub fn is_halted(&mut self, id: Fingerprint) -> bool {
+        self.orders.get(&id).is_some_and(|order| order.halted)
     }
 
     /// Records an order given to this replica.
-    pub fn set_hold(&mut self, id: Fingerprint, held: bool, now: Timestamp) -> Hold {
-        let order = Hold { at: self.holds.get(&id).map_or(now, |last| now.after(last.at)), held };
-        self.holds.put(id, order, 0);
+    pub fn set_order(&mut self, id: Fingerprint, halted: bool, now: Timestamp) -> OperatorOrder {
+        let order = OperatorOrder { at: self.orders.get(&id).map_or(now, |last| now.after(last.at)), halted };
+        self.orders.put(id, order, 0);
         order
     }
 
     /// Takes in an order given to any replica.
-    pub fn merge_hold(&mut self, id: Fingerprint, hold: Hold) {
-        if self.holds.get(&id) < Some(&hold) {
-            self.holds.put(id, hold, 0);
+    pub fn merge_order(&mut self, id: Fingerprint, order: OperatorOrder) {
+        if self.orders.get(&id) < Some(&order) {
+            self.orders.put(id, order, 0);
         }
     }
 
@@ -86,8 +87,8 @@ impl Conversations {
         self.events.iter().flat_map(|(id, events)| events.iter().map(|event| (*id, event)))
     }
 
-    pub fn holds(&self) -> impl Iterator<Item = (Fingerprint, Hold)> {
-        self.holds.iter().map(|(id, hold)| (*id, *hold))
+    pub fn orders(&self) -> impl Iterator<Item = (Fingerprint, OperatorOrder)> {
+        self.orders.iter().map(|(id, order)| (*id, *order))
     }
 }
 
@@ -123,23 +124,23 @@ mod tests {
     }
 
     #[test]
-    fn a_hold_outlasts_a_flood_of_conversations() {
+    fn a_order_outlasts_a_flood_of_conversations() {
         let mut conversations = Conversations::new();
         conversations.add_event(ID, &note(0));
-        conversations.set_hold(ID.0, true, Timestamp(1));
+        conversations.set_order(ID.0, true, Timestamp(1));
         for id in 0..100_000 {
             conversations.add_event(ConversationId(Fingerprint(id)), &note(0));
         }
         assert!(conversations.events().map(|(_, event)| weight(event)).sum::<usize>() <= EVENT_BYTES);
-        assert!(conversations.events_of(ID).is_empty() && conversations.is_held(ID.0));
+        assert!(conversations.events_of(ID).is_empty() && conversations.is_halted(ID.0));
     }
 
     #[test]
-    fn an_old_hold_that_arrives_late_does_not_undo_its_release() {
+    fn an_old_order_that_arrives_late_does_not_undo_its_release() {
         let mut conversations = Conversations::new();
-        let hold = conversations.set_hold(ID.0, true, Timestamp(9));
-        conversations.set_hold(ID.0, false, Timestamp(2));
-        conversations.merge_hold(ID.0, hold);
-        assert!(!conversations.is_held(ID.0));
+        let order = conversations.set_order(ID.0, true, Timestamp(9));
+        conversations.set_order(ID.0, false, Timestamp(2));
+        conversations.merge_order(ID.0, order);
+        assert!(!conversations.is_halted(ID.0));
     }
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::cache::Cache;
+use super::chain::{CHAIN_BYTES, ChainKey, StoredChain};
 use super::conversations::session_id;
-use super::link::{LINK_BYTES, Link, LinkKey};
 use super::redis::Redis;
 use super::scope::ScopeKey;
 use super::state::{Change, State};
@@ -50,7 +50,7 @@ pub struct Health {
 /// Everything that outlives a request. Its methods may be called from any thread and runtime.
 pub struct Store {
     pub(super) state: Arc<State>,
-    links: Mutex<Cache<LinkKey, Link>>,
+    chains: Mutex<Cache<ChainKey, StoredChain>>,
     redis: Option<Arc<Redis>>,
     webhooks: Webhooks,
     checkpoints: Option<Checkpoints>,
@@ -73,7 +73,7 @@ impl Store {
         }
         let arbiter = redis.clone();
         let webhooks = Webhooks::start(config, &metrics, move |delivery| claim(arbiter.clone(), delivery))?;
-        Ok(Arc::new(Self { state, links: Mutex::new(Cache::new(LINK_BYTES)), redis, webhooks, checkpoints }))
+        Ok(Arc::new(Self { state, chains: Mutex::new(Cache::new(CHAIN_BYTES)), redis, webhooks, checkpoints }))
     }
 
     /// The keyed hash of a credential, which keeps callers' state apart and cannot be turned back into a key.
@@ -90,12 +90,12 @@ impl Store {
     pub fn stored(&self, id: ConversationId, id_v1: ConversationId, session: Option<&str>) -> Stored {
         let mut conversations = lock(&self.state.conversations);
         let mut events = conversations.events_of(id).to_vec();
-        let mut halts_all = session.is_some_and(|name| conversations.is_held(session_id(name)));
+        let mut halts_all = session.is_some_and(|name| conversations.is_halted(session_id(name)));
         if id_v1 != id {
             events.extend_from_slice(conversations.events_of(id_v1));
-            halts_all |= conversations.is_held(id_v1.0);
+            halts_all |= conversations.is_halted(id_v1.0);
         }
-        let order = match conversations.is_held(id.0) {
+        let order = match conversations.is_halted(id.0) {
             _ if halts_all => Order::Halt,
             false => Order::None,
             true if events.iter().any(|event| event.kind == EventKind::SingledOut) => Order::HaltOneRun,
@@ -105,8 +105,8 @@ impl Store {
     }
 
     /// Whether an operator halted every conversation of the session `name`.
-    pub fn is_session_held(&self, name: &str) -> bool {
-        lock(&self.state.conversations).is_held(session_id(name))
+    pub fn is_session_halted(&self, name: &str) -> bool {
+        lock(&self.state.conversations).is_halted(session_id(name))
     }
 
     /// Adds an event, unless the conversation has it already.
@@ -118,36 +118,36 @@ impl Store {
     }
 
     /// The state stored under a provider's id. Redis is asked only if it may know better, and within its deadline.
-    pub async fn link(&self, scope: Scope, id: &str) -> Option<ChainState> {
-        let key = LinkKey::new(scope, id);
-        let local = lock(&self.links).get(&key).cloned();
+    pub async fn chain(&self, scope: Scope, id: &str) -> Option<ChainState> {
+        let key = ChainKey::new(scope, id);
+        let local = lock(&self.chains).get(&key).cloned();
         if let Some(redis) = &self.redis
-            && local.as_ref().is_none_or(|link| link.mutable)
-            && let Some(shared) = redis.link(key).await
-            && local.as_ref().is_none_or(|link| link.at < shared.at)
+            && local.as_ref().is_none_or(|chain| chain.mutable)
+            && let Some(shared) = redis.chain(key).await
+            && local.as_ref().is_none_or(|chain| chain.at < shared.at)
         {
-            lock(&self.links).put(key, shared.clone(), shared.weight());
+            lock(&self.chains).put(key, shared.clone(), shared.weight());
             return Some(shared.state);
         }
-        local.map(|link| link.state)
+        local.map(|chain| chain.state)
     }
 
     /// Stores `state` under a provider's id, here at once. The future waits, up to the deadline, until other replicas
     /// can read it too; they come to it even if the future is dropped. `mutable` says that the id will be reused.
-    pub fn put_link(
+    pub fn put_chain(
         &self,
         scope: Scope,
         id: &str,
         state: ChainState,
         mutable: bool,
     ) -> impl Future<Output = ()> + Send + use<> {
-        let key = LinkKey::new(scope, id);
-        let mut links = lock(&self.links);
-        let at = Timestamp::now().after(links.get(&key).map(|last| last.at).unwrap_or_default());
-        let link = Link::new(state, mutable, at);
-        let written = self.redis.as_ref().map(|redis| redis.put_link(key, link.clone()));
-        let bytes = link.weight();
-        links.put(key, link, bytes);
+        let key = ChainKey::new(scope, id);
+        let mut chains = lock(&self.chains);
+        let at = Timestamp::now().after(chains.get(&key).map(|last| last.at).unwrap_or_default());
+        let chain = StoredChain::new(state, mutable, at);
+        let written = self.redis.as_ref().map(|redis| redis.put_chain(key, chain.clone()));
+        let bytes = chain.weight();
+        chains.put(key, chain, bytes);
         async move {
             if let Some(written) = written {
                 written.await;

@@ -2,13 +2,13 @@
 
 mod activities;
 mod cache;
+mod chain;
 mod checkpoint;
 mod control;
 mod conversations;
 mod folder;
 mod handle;
 mod incidents;
-mod link;
 mod memo;
 mod redis;
 mod scope;

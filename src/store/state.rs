@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use super::conversations::{Conversations, Hold};
+use super::conversations::{Conversations, OperatorOrder};
 use super::incidents::{IncidentFilter, Incidents};
 use super::lock;
 use super::scope::ScopeKey;
@@ -19,7 +19,8 @@ use crate::telemetry::Incident;
 pub enum Change {
     #[serde(rename = "mark")]
     Event(ConversationId, StoredEvent),
-    Hold(Fingerprint, Hold),
+    #[serde(rename = "hold")]
+    Order(Fingerprint, OperatorOrder),
     Incident(Box<Incident>),
 }
 
@@ -38,7 +39,7 @@ impl State {
     pub fn apply(&self, change: Change) {
         match change {
             Change::Event(id, event) => _ = lock(&self.conversations).add_event(id, &event),
-            Change::Hold(id, hold) => lock(&self.conversations).merge_hold(id, hold),
+            Change::Order(id, order) => lock(&self.conversations).merge_order(id, order),
             Change::Incident(incident) => _ = lock(&self.incidents).merge(*incident),
         }
     }
@@ -46,7 +47,7 @@ impl State {
     /// The changes that rebuild this state from nothing, oldest first within each kind.
     pub fn changes(&self) -> Vec<Change> {
         let mut changes = Vec::new();
-        changes.extend(lock(&self.conversations).holds().map(|(id, hold)| Change::Hold(id, hold)));
+        changes.extend(lock(&self.conversations).orders().map(|(id, order)| Change::Order(id, order)));
         changes.extend(lock(&self.conversations).events().map(|(id, event)| Change::Event(id, event.clone())));
         let incidents = lock(&self.incidents);
         let oldest_first = incidents.list(&IncidentFilter::default()).into_iter().rev();

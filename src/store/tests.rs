@@ -32,25 +32,25 @@ fn after(steps: StepNumber) -> ChainState {
 }
 
 async fn steps_at(store: &Store, scope: Scope, id: &str) -> Option<StepNumber> {
-    store.link(scope, id).await.map(|state| state.resume().outline.steps)
+    store.chain(scope, id).await.map(|state| state.resume().outline.steps)
 }
 
 #[tokio::test]
-async fn a_link_is_there_at_once_and_only_for_its_credential() {
+async fn a_chain_is_there_at_once_and_only_for_its_credential() {
     let store = open().await;
     let (mine, theirs) = (store.scope(Some(b"mine")), store.scope(Some(b"theirs")));
-    drop(store.put_link(mine, "resp_1", after(7), false));
+    drop(store.put_chain(mine, "resp_1", after(7), false));
 
     assert_eq!(steps_at(&store, mine, "resp_1").await, Some(7));
     assert_eq!(steps_at(&store, theirs, "resp_1").await, None);
 }
 
 #[tokio::test]
-async fn links_beyond_the_budget_push_out_the_oldest() {
+async fn chains_beyond_the_budget_push_out_the_oldest() {
     let store = open().await;
-    let too_many = link::LINK_BYTES / after(1).weight();
+    let too_many = chain::CHAIN_BYTES / after(1).weight();
     for id in 0..=too_many {
-        store.put_link(CALLER, &id.to_string(), after(1), false).await;
+        store.put_chain(CALLER, &id.to_string(), after(1), false).await;
     }
     assert_eq!(steps_at(&store, CALLER, "0").await, None);
     assert_eq!(steps_at(&store, CALLER, &(too_many / 2).to_string()).await, Some(1));
@@ -79,11 +79,11 @@ async fn a_session_name_stands_for_all_its_conversations() {
     store.report(Report::sample(2, Rung::Warn, 3));
 
     store.halt("nightly");
-    assert_eq!((store.is_session_held("nightly"), store.is_session_held("other")), (true, false));
+    assert_eq!((store.is_session_halted("nightly"), store.is_session_halted("other")), (true, false));
     assert_eq!(statuses(&store), [IncidentStatus::Halted; 2]);
 
     store.release("nightly").unwrap();
-    assert!(!store.is_session_held("nightly"));
+    assert!(!store.is_session_halted("nightly"));
     assert_eq!(statuses(&store), [IncidentStatus::Released; 2]);
 }
 

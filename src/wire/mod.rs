@@ -30,8 +30,6 @@ pub use glimpse::{Glimpse, Model};
 pub use recorded::{Recorded, RecordedHalt};
 pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
-#[cfg(test)]
-pub use samples::recordings;
 pub use splice::{Edit, splice};
 pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
 pub use synthetic::{Fault, Stamp};

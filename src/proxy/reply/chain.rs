@@ -24,7 +24,7 @@ pub async fn store(request: &JudgedRequest, reply: &ModelReply) {
         Sequel::Background => conversation.map(|_| Fold::default().into()),
     };
     let Some(state) = state else { return };
-    let shared = request.shared().store.put_link(request.caller.identity.scope, id, state, conversation.is_some());
+    let shared = request.shared().store.put_chain(request.caller.identity.scope, id, state, conversation.is_some());
     // A client that sent its own history will do so again, and need not wait for a state that it will not use.
     if envelope.chain.previous.is_some() || request.fold().outline.steps == 0 {
         shared.await;

@@ -62,7 +62,7 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judged {
                 return Judged::Yes(Box::new(JudgedRequest { exchange, api, body, envelope, caller, judgement }));
             }
             Ok(Pass::NeedsChain { scope, id, may_be_new }) => {
-                let state = shared.store.link(scope, &id).await;
+                let state = shared.store.chain(scope, &id).await;
                 if state.is_none() && !may_be_new {
                     shared.metrics.uninspected("chain");
                 }

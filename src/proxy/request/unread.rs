@@ -34,12 +34,12 @@ pub fn admit(exchange: &mut Exchange, session: Option<&str>, reason: Option<&'st
 fn check_halts(exchange: &Exchange, in_body: Option<&str>, reason: &'static str) -> Result<(), Failure> {
     let store = &exchange.shared().store;
     let Identity { scope, session, .. } = Identity::of(exchange, store.scope(exchange.credential()), in_body);
-    if session.as_ref().is_some_and(|session| store.is_session_held(session)) {
+    if session.as_ref().is_some_and(|session| store.is_session_halted(session)) {
         return Err(Failure::SessionHalted);
     }
     // Only a history shows which conversation a request belongs to. In these two cases there is none to hide.
     let hides_history = !matches!(reason, "api" | "shape");
-    if hides_history && store.has_held_conversation(scope, session.as_deref()) {
+    if hides_history && store.has_halted_conversation(scope, session.as_deref()) {
         return Err(Failure::MayBeHalted(reason));
     }
     Ok(())

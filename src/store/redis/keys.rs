@@ -1,13 +1,13 @@
 //! The names of the keys in Redis, how long they live, and how long the streams grow.
 
 use crate::conversation::Fingerprint;
-use crate::store::link::LinkKey;
+use crate::store::chain::ChainKey;
 use crate::store::state::Change;
 
 /// Part of every key, so that builds with different formats can share a server.
 const VERSION: &str = "v1";
 
-/// The seconds for which a link or a webhook claim is kept.
+/// The seconds for which a chain state or a webhook claim is kept.
 pub const SHORT_LIFE: i64 = 24 * 60 * 60;
 /// The seconds for which everything else outlives the last replica.
 pub const LONG_LIFE: i64 = 30 * SHORT_LIFE;
@@ -15,18 +15,18 @@ pub const LONG_LIFE: i64 = 30 * SHORT_LIFE;
 /// The log of one kind of change. Each has its own, so that a frequent kind cannot push out a rare one.
 #[derive(Clone, Copy)]
 pub enum Stream {
-    Holds,
-    Marks,
+    Orders,
+    Events,
     Incidents,
 }
 
 impl Stream {
-    pub const ALL: [Self; 3] = [Self::Holds, Self::Marks, Self::Incidents];
+    pub const ALL: [Self; 3] = [Self::Orders, Self::Events, Self::Incidents];
 
     pub fn of(change: &Change) -> Self {
         match change {
-            Change::Hold(..) => Self::Holds,
-            Change::Event(..) => Self::Marks,
+            Change::Order(..) => Self::Orders,
+            Change::Event(..) => Self::Events,
             Change::Incident(_) => Self::Incidents,
         }
     }
@@ -34,8 +34,8 @@ impl Stream {
     /// About how many entries Redis keeps.
     pub fn length(self) -> usize {
         match self {
-            Self::Holds => 20_000,
-            Self::Marks => 50_000,
+            Self::Orders => 20_000,
+            Self::Events => 50_000,
             Self::Incidents => 5_000,
         }
     }
@@ -63,14 +63,14 @@ impl Keys {
 
     pub fn stream(&self, stream: Stream) -> String {
         let name = match stream {
-            Stream::Holds => "holds",
-            Stream::Marks => "marks",
+            Stream::Orders => "holds",
+            Stream::Events => "marks",
             Stream::Incidents => "incidents",
         };
         format!("{}:{name}", self.0)
     }
 
-    pub fn link(&self, key: LinkKey) -> String {
+    pub fn chain(&self, key: ChainKey) -> String {
         format!("{}:link:{}:{}", self.0, key.scope, key.id)
     }
 

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use self::keys::{Keys, SHORT_LIFE};
 use self::outbox::Outbox;
-use super::link::{Link, LinkKey};
+use super::chain::{ChainKey, StoredChain};
 use super::state::{Change, State};
 use super::{OpenError, lock};
 use crate::config;
@@ -77,14 +77,14 @@ impl Redis {
         self.queued.notify_one();
     }
 
-    pub async fn link(&self, key: LinkKey) -> Option<Link> {
-        Link::decode(&self.ask::<Option<Vec<u8>>>(&Cmd::get(self.keys.link(key))).await??)
+    pub async fn chain(&self, key: ChainKey) -> Option<StoredChain> {
+        StoredChain::decode(&self.ask::<Option<Vec<u8>>>(&Cmd::get(self.keys.chain(key))).await??)
     }
 
-    /// Queues the link. The future waits for the write while Redis is responsive.
-    pub fn put_link(self: &Arc<Self>, key: LinkKey, link: Link) -> impl Future<Output = ()> + use<> {
+    /// Queues the chain state. The future waits for the write while Redis is responsive.
+    pub fn put_chain(self: &Arc<Self>, key: ChainKey, chain: StoredChain) -> impl Future<Output = ()> + use<> {
         let (receipt, written) = oneshot::channel();
-        lock(&self.outbox).push_link(key, link, receipt);
+        lock(&self.outbox).push_chain(key, chain, receipt);
         self.queued.notify_one();
         let redis = Arc::clone(self);
         async move {

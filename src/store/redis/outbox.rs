@@ -6,17 +6,17 @@ use std::sync::Mutex;
 use tokio::sync::oneshot;
 
 use crate::store::cache::Cache;
-use crate::store::link::{Link, LinkKey};
+use crate::store::chain::{ChainKey, StoredChain};
 use crate::store::lock;
 use crate::store::state::Change;
 
 /// The changes that may wait. Beyond it they are given up for one copy of the whole state.
 const MAX_CHANGES: usize = 2048;
-/// The memory for waiting links. Beyond it the oldest are never shared.
-const LINK_BYTES: usize = 16 << 20;
-/// The most changes and links in one round trip, so that a backlog does not delay the reads behind it.
+/// The memory for waiting chain states. Beyond it the oldest are never shared.
+const CHAIN_BYTES: usize = 16 << 20;
+/// The most changes and chain states in one round trip, so that a backlog does not delay the reads behind it.
 pub const BATCH_CHANGES: usize = 128;
-const BATCH_LINKS: usize = 32;
+const BATCH_CHAINS: usize = 32;
 
 /// Dropped when the write is done or given up, which wakes whoever waits for it.
 pub type Receipt = oneshot::Sender<()>;
@@ -26,14 +26,14 @@ pub struct Batch {
     /// The whole state is to be written.
     pub everything: bool,
     pub changes: Vec<Change>,
-    pub links: Vec<(LinkKey, (Link, Receipt))>,
+    pub chains: Vec<(ChainKey, (StoredChain, Receipt))>,
     /// Held by the batch that empties the outbox.
     flushes: Option<Receipt>,
 }
 
 impl Batch {
     pub fn is_empty(&self) -> bool {
-        !self.everything && self.changes.is_empty() && self.links.is_empty() && self.flushes.is_none()
+        !self.everything && self.changes.is_empty() && self.chains.is_empty() && self.flushes.is_none()
     }
 }
 
@@ -61,7 +61,7 @@ impl Drop for Taken<'_> {
 
 pub struct Outbox {
     changes: VecDeque<Change>,
-    links: Cache<LinkKey, (Link, Receipt)>,
+    chains: Cache<ChainKey, (StoredChain, Receipt)>,
     flush: Option<Receipt>,
     /// Redis lacks changes that are no longer queued.
     pub behind: bool,
@@ -69,7 +69,7 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn new() -> Self {
-        Self { changes: VecDeque::new(), links: Cache::new(LINK_BYTES), flush: None, behind: false }
+        Self { changes: VecDeque::new(), chains: Cache::new(CHAIN_BYTES), flush: None, behind: false }
     }
 
     pub fn push_change(&mut self, change: Change) {
@@ -80,9 +80,9 @@ impl Outbox {
         self.changes.push_back(change);
     }
 
-    pub fn push_link(&mut self, key: LinkKey, link: Link, receipt: Receipt) {
-        let bytes = link.weight();
-        self.links.put(key, (link, receipt), bytes);
+    pub fn push_chain(&mut self, key: ChainKey, chain: StoredChain, receipt: Receipt) {
+        let bytes = chain.weight();
+        self.chains.put(key, (chain, receipt), bytes);
     }
 
     pub fn push_flush(&mut self, receipt: Receipt) {
@@ -91,9 +91,14 @@ impl Outbox {
 
     fn take(&mut self) -> Batch {
         let changes: Vec<_> = self.changes.drain(..self.changes.len().min(BATCH_CHANGES)).collect();
-        let links: Vec<_> = std::iter::from_fn(|| self.links.take_oldest()).take(BATCH_LINKS).collect();
-        let emptied = self.changes.is_empty() && links.len() < BATCH_LINKS;
-        Batch { everything: std::mem::take(&mut self.behind), changes, links, flushes: self.flush.take_if(|_| emptied) }
+        let chains: Vec<_> = std::iter::from_fn(|| self.chains.take_oldest()).take(BATCH_CHAINS).collect();
+        let emptied = self.changes.is_empty() && chains.len() < BATCH_CHAINS;
+        Batch {
+            everything: std::mem::take(&mut self.behind),
+            changes,
+            chains,
+            flushes: self.flush.take_if(|_| emptied),
+        }
     }
 
     fn restore(&mut self, batch: Batch) {
@@ -101,9 +106,9 @@ impl Outbox {
         for change in batch.changes.into_iter().rev() {
             self.changes.push_front(change);
         }
-        for (key, (link, receipt)) in batch.links {
-            if self.links.get(&key).is_none() {
-                self.push_link(key, link, receipt);
+        for (key, (chain, receipt)) in batch.chains {
+            if self.chains.get(&key).is_none() {
+                self.push_chain(key, chain, receipt);
             }
         }
     }
@@ -127,16 +132,16 @@ mod tests {
     }
 
     #[test]
-    fn a_failed_write_does_not_replace_a_newer_link() {
+    fn a_failed_write_does_not_replace_a_newer_chain() {
         let mut outbox = Outbox::new();
-        let key = LinkKey::new(Scope::default(), "conv_1");
-        let link = |at| Link::new(Fold::default().into(), true, Timestamp(at));
-        outbox.push_link(key, link(1), oneshot::channel().0);
+        let key = ChainKey::new(Scope::default(), "conv_1");
+        let chain = |at| StoredChain::new(Fold::default().into(), true, Timestamp(at));
+        outbox.push_chain(key, chain(1), oneshot::channel().0);
         let failed = outbox.take();
-        outbox.push_link(key, link(2), oneshot::channel().0);
+        outbox.push_chain(key, chain(2), oneshot::channel().0);
         outbox.restore(failed);
 
-        let times: Vec<_> = outbox.take().links.into_iter().map(|(_, (link, _))| link.at).collect();
+        let times: Vec<_> = outbox.take().chains.into_iter().map(|(_, (chain, _))| chain.at).collect();
         assert_eq!(times, [Timestamp(2)]);
     }
 }

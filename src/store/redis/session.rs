@@ -135,7 +135,7 @@ impl Session<'_> {
 
     /// Offers a fresh epoch and this replica's scope key, and gives the epoch that holds. The first offer stands.
     ///
-    /// But after Redis `was_emptied`, a new replica may have come first. The fleet's halts and links all go by the key
+    /// But after Redis `was_emptied`, a new replica may have come first. The fleet's halts and chain states all go by the key
     /// from before, so that one is put back.
     async fn join(&self, was_emptied: bool) -> Result<String, Broken> {
         let keys = &self.redis.keys;
@@ -224,8 +224,8 @@ impl Session<'_> {
             }
         }
         let mut pipe = self.appends(&batch.changes)?;
-        for (key, (link, _)) in &batch.links {
-            pipe.set(self.redis.keys.link(*key), serde_json::to_vec(link)?).arg("EX").arg(SHORT_LIFE);
+        for (key, (chain, _)) in &batch.chains {
+            pipe.set(self.redis.keys.chain(*key), serde_json::to_vec(chain)?).arg("EX").arg(SHORT_LIFE);
         }
         self.execute(&pipe).await
     }

@@ -218,7 +218,7 @@ proptest! {
 #[ignore = "needs the recordings in LOOPFUSE_RECORDINGS"]
 fn every_recorded_request_that_succeeded_is_read() {
     for api in Api::ALL {
-        let path = crate::wire::recordings().join(format!("wire/{}.jsonl.xz", api.as_str()));
+        let path = crate::recordings().join(format!("wire/{}.jsonl.xz", api.as_str()));
         let lines = Command::new("xz").arg("-dc").arg(&path).output().unwrap().stdout;
         let exchanges: Vec<Value> =
             serde_json::Deserializer::from_slice(&lines).into_iter().map(Result::unwrap).collect();

@@ -31,8 +31,3 @@ pub fn damaged(text: &str, changes: &[(usize, usize, bool)]) -> Vec<u8> {
     }
     bytes
 }
-
-/// The folder of recorded traffic and runs, which are other people's and no part of the project.
-pub fn recordings() -> std::path::PathBuf {
-    std::path::Path::new(&std::env::var_os("LOOPFUSE_RECORDINGS").expect("LOOPFUSE_RECORDINGS is not set")).join("data")
-}

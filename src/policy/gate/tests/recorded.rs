@@ -16,7 +16,7 @@ const DEGENERATE: [&str; 2] = [
 ];
 
 fn each_record(folder: &str, mut visit: impl FnMut(Value)) {
-    let folder = crate::wire::recordings().join(folder);
+    let folder = crate::recordings().join(folder);
     let mut files: Vec<_> = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     files.retain(|file| file.extension().is_some_and(|extension| extension == "xz"));
     files.sort();

@@ -1,4 +1,4 @@
-//! Links: what the proxy knew at a reply whose history the provider holds, by the provider's id.
+//! Chain states: what the proxy knew at a reply whose history the provider holds, by the provider's id.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -10,17 +10,17 @@ use crate::telemetry::Timestamp;
 /// The version of the stored form.
 const VERSION: u32 = 2;
 
-/// The memory for links.
-pub const LINK_BYTES: usize = 64 << 20;
+/// The memory for chain states.
+pub const CHAIN_BYTES: usize = 64 << 20;
 
 /// A provider's id within one credential's scope. The id is hashed, since a client chooses its length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct LinkKey {
+pub struct ChainKey {
     pub scope: Scope,
     pub id: Fingerprint,
 }
 
-impl LinkKey {
+impl ChainKey {
     pub fn new(scope: Scope, id: &str) -> Self {
         Self { scope, id: Fingerprint::of(id) }
     }
@@ -28,7 +28,7 @@ impl LinkKey {
 
 /// A state, and what is needed to choose between two versions of it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Link {
+pub struct StoredChain {
     version: u32,
     pub state: ChainState,
     /// Later replies overwrite it, maybe on another replica.
@@ -36,7 +36,7 @@ pub struct Link {
     pub at: Timestamp,
 }
 
-impl Link {
+impl StoredChain {
     pub fn new(state: ChainState, mutable: bool, at: Timestamp) -> Self {
         Self { version: VERSION, state, mutable, at }
     }
@@ -53,7 +53,7 @@ impl Link {
             upgrade_v1(stored.get_mut("state")?)?;
             stored["version"] = VERSION.into();
         }
-        serde_json::from_value(stored).ok().filter(|link: &Self| link.version == VERSION)
+        serde_json::from_value(stored).ok().filter(|chain: &Self| chain.version == VERSION)
     }
 }
 
