@@ -12,6 +12,8 @@ pub struct Clients {
     session_headers: Vec<String>,
     /// Headers that tell the agents of one session apart.
     agent_headers: Vec<String>,
+    /// The header that names who pays. A matching policy's own `owner` comes before it, and the top level's after it.
+    pub(super) owner_header: Option<String>,
     /// Clients that retry a 403, and so are halted with a 400.
     halt_with_400: Vec<HeaderSign>,
     /// Requests for a summary or a title, which are never answered with halt text.
@@ -48,6 +50,7 @@ impl Default for Clients {
                 "helicone-session-id",
             ]),
             agent_headers: names(&["x-claude-code-agent-id", "thread-id"]),
+            owner_header: None,
             halt_with_400: vec![
                 sign("user-agent", "codex"),
                 sign("originator", "codex"),
@@ -68,6 +71,11 @@ impl Clients {
     /// The agents that `headers` name.
     pub fn agents<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
         names(&self.agent_headers, headers)
+    }
+
+    /// The owner that `headers` name.
+    pub(super) fn owner<'a>(&'a self, headers: &'a HeaderMap) -> Option<&'a str> {
+        names(self.owner_header.as_slice(), headers).next()
     }
 
     /// Whether the sender retries a 403.

@@ -101,6 +101,9 @@ impl Config {
         if self.admin.secret.as_ref().is_some_and(|secret| secret.expose().trim().is_empty()) {
             return Err(Problem::at("admin.secret", "is empty; leave it out to have one generated"));
         }
+        if self.clients.owner_header.as_ref().is_some_and(|name| name.parse::<http::HeaderName>().is_err()) {
+            return Err(Problem::at("clients.owner_header", "expected a header's name, such as x-team"));
+        }
         let is_redis = |url: &Secret| ["redis://", "rediss://"].iter().any(|scheme| url.expose().starts_with(scheme));
         if !self.store.url.as_ref().is_none_or(is_redis) {
             return Err(Problem::at("store.url", "expected a URL that begins with redis:// or rediss://"));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use http::HeaderMap;
 use serde_json::Value;
 
 use super::error::{Problem, unknown};
@@ -72,6 +73,12 @@ impl Snapshot {
     /// The policy of requests that match no other.
     pub fn default_policy(&self) -> &Arc<Policy> {
         self.policies.default()
+    }
+
+    /// Who pays for a request under `policy`. A client's header cannot overrule the policy that was written for it.
+    pub fn owner<'a>(&'a self, policy: &'a Policy, headers: &'a HeaderMap) -> Option<&'a str> {
+        let (of_policy, of_all) = (policy.settings.owner.as_deref(), self.default_policy().settings.owner.as_deref());
+        if of_policy == of_all { self.settings.clients.owner(headers).or(of_all) } else { of_policy }
     }
 
     /// Whether a request cannot be routed until its model is known.

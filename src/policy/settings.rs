@@ -12,6 +12,8 @@ use crate::detect;
 
 /// The most replies that one rule may withhold from one request.
 const MAX_ATTEMPTS: u32 = 10;
+/// The longest name that can be a metric's label.
+const MAX_OWNER_BYTES: usize = 96;
 
 /// Whether verdicts are acted on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -51,6 +53,8 @@ pub enum HaltForm {
 pub struct Settings {
     /// Whether verdicts are acted on.
     pub mode: Mode,
+    /// The team or person that pays, as metrics and incidents name it.
+    pub owner: Option<String>,
     /// The detectors that read a conversation's history.
     pub detectors: detect::Settings,
     /// Tool profiles, by name or glob.
@@ -77,7 +81,9 @@ impl Settings {
     /// Refuses values of the ladder, the budgets and the burst rule that cannot work.
     fn check(&self) -> Result<(), String> {
         let (ladder, budget, burst) = (&self.ladder, &self.budget, &self.burst);
+        let is_label = |name: &str| (1..=MAX_OWNER_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         let faults = [
+            (!self.owner.as_deref().is_none_or(is_label), "owner: expected a name of 1 to 96 bytes, on one line"),
             (ladder.blocked_attempts > MAX_ATTEMPTS, "ladder.blocked_attempts: must be 10 at most"),
             (!(0.0..=2.0).contains(&ladder.temperature_step), "ladder.temperature_step: must be between 0 and 2"),
             (ladder.fallback_model.as_deref() == Some(""), "ladder.fallback_model: is empty; leave it out for none"),

@@ -112,3 +112,19 @@ fn a_preset_lies_under_the_values_beside_it_and_over_those_above() {
     assert_eq!(thresholds(&snapshot, snapshot.default_policy()), (lenient.0, 99));
     assert_eq!(thresholds(&snapshot, &policy(&snapshot, "default", "m", &[])), (2, strict.1));
 }
+
+#[test]
+fn the_owner_is_the_policys_then_the_headers_then_the_top_levels() {
+    let snapshot = load(
+        "owner = 'platform'
+         clients.owner_header = 'X-Team'
+         policies = [{ name = 'batch', match.model = 'batch', owner = 'data' }, { name = 'all', budget.steps = 9 }]",
+    );
+    let owner = |model, team: &str| {
+        let headers = [(http::HeaderName::from_static("x-team"), team.parse().unwrap())].into_iter().collect();
+        snapshot.owner(&policy(&snapshot, "default", model, &[]), &headers).unwrap().to_owned()
+    };
+    assert_eq!([owner("batch", "web"), owner("big", "web"), owner("big", "")], ["data", "web", "platform"]);
+    assert!(refusal("owner = ''").contains("owner: expected a name"));
+    assert!(refusal("clients.owner_header = 'x team'").contains("expected a header's name"));
+}

@@ -161,6 +161,7 @@ fn describe(request: &JudgedRequest, finding: &Finding, since: StepNumber) -> Re
 fn announce(request: &JudgedRequest, finding: &Finding) {
     let (metrics, mode) = (&request.shared().metrics, request.policy().settings.mode);
     metrics.detection(&finding.detector, finding.rung, mode, finding.tool.as_deref());
+    metrics.owner_detection(request.owner(), finding.rung, mode);
     if finding.rung == Rung::Halt {
         metrics.loop_ended(LoopEnd::Halted, mode);
     }
@@ -169,6 +170,7 @@ fn announce(request: &JudgedRequest, finding: &Finding) {
         detector = finding.detector,
         mode = mode.as_str(),
         policy = request.policy().name,
+        owner = request.owner(),
         conversation = %request.caller.conversation,
         session = request.caller.identity.session,
         step = request.fold().outline.steps,
@@ -230,6 +232,7 @@ fn count_calls(request: &JudgedRequest, activity: ActivityKey, reply: &ModelRepl
 
 fn tokens(request: &JudgedRequest, activity: ActivityKey, usage: Usage, spent: Spent) {
     request.shared().metrics.tokens(request.api, &request.envelope.model, usage, spent);
+    request.shared().metrics.owner_tokens(request.owner(), request.policy().settings.mode, usage, spent);
     if request.policy().settings.budget.tokens.is_some() {
         request.shared().activities.with(activity, |activity| activity.spent(usage.input.saturating_add(usage.output)));
     }

@@ -37,6 +37,11 @@ impl JudgedRequest {
         &self.judgement.policy
     }
 
+    /// The team or person that pays.
+    pub fn owner(&self) -> Option<&str> {
+        self.exchange.snapshot.owner(self.policy(), &self.exchange.head.headers)
+    }
+
     pub fn fold(&self) -> &Fold {
         &self.judgement.fold
     }

@@ -4,6 +4,7 @@
 
 mod families;
 mod labels;
+mod owners;
 #[cfg(test)]
 mod tests;
 mod totals;
@@ -16,6 +17,7 @@ use prometheus::{IntGauge, Registry, TextEncoder};
 use self::families::{Health, Loops, MODES, Registrar, Traffic};
 pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, Spent, Write};
 use self::labels::{NONE, Names, OTHER};
+use self::owners::Owners;
 pub use self::totals::Totals;
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
@@ -33,6 +35,7 @@ pub struct Metrics {
     health: Health,
     models: Names,
     tools: Names,
+    owners: Owners,
 }
 
 /// Counts one thing as open until it is dropped.
@@ -66,6 +69,7 @@ impl Metrics {
             traffic: Traffic::register(&registrar)?,
             loops: Loops::register(&registrar)?,
             health: Health::register(&registrar)?,
+            owners: Owners::register(&registrar)?,
             registry: registrar.0,
             models: Names::new(MAX_MODELS),
             tools: Names::new(MAX_TOOLS),

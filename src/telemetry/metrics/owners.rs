@@ -1,0 +1,85 @@
+//! What each owner's agents use and run into. These are families of their own, so that owners multiply no other label.
+
+use prometheus::{IntCounterVec, Result};
+
+use super::Metrics;
+use super::families::Registrar;
+use super::labels::{Names, Spent};
+use crate::detect::Rung;
+use crate::policy::Mode;
+use crate::wire::Usage;
+
+/// The owners that get series of their own. Later ones are counted together.
+const MAX_OWNERS: usize = 256;
+
+pub(super) struct Owners {
+    names: Names,
+    detections: IntCounterVec,
+    tokens: IntCounterVec,
+}
+
+impl Owners {
+    pub(super) fn register(r: &Registrar) -> Result<Self> {
+        Ok(Self {
+            names: Names::new(MAX_OWNERS),
+            detections: r.counters(
+                "owner_detections_total",
+                "Detections by the team or person that pays.",
+                &["owner", "action", "mode"],
+            )?,
+            tokens: r.counters(
+                "owner_tokens_total",
+                "Tokens, input and output together, by the team or person that pays.",
+                &["owner", "mode", "spent"],
+            )?,
+        })
+    }
+
+    /// Makes an owner's series at zero, so that `increase()` sees its first loop.
+    fn declare(&self, owner: &str, mode: Mode) {
+        for rung in Rung::ALL {
+            self.detections.with_label_values(&[owner, rung.as_str(), mode.as_str()]);
+        }
+        for spent in Spent::LABELS {
+            self.tokens.with_label_values(&[owner, mode.as_str(), spent]);
+        }
+    }
+}
+
+impl Metrics {
+    /// The value of the label `owner`: the name, `none` without one, or `other` past the bound.
+    pub(super) fn owner_label<'a>(&self, owner: Option<&'a str>) -> &'a str {
+        self.owners.names.admit(owner.unwrap_or_default())
+    }
+
+    /// Counts to `owner` a loop that reached `rung`.
+    pub fn owner_detection(&self, owner: Option<&str>, rung: Rung, mode: Mode) {
+        self.owners.detections.with_label_values(&[self.owner_label(owner), rung.as_str(), mode.as_str()]).inc();
+    }
+
+    /// Counts to `owner` the tokens of one reply.
+    pub fn owner_tokens(&self, owner: Option<&str>, mode: Mode, usage: Usage, spent: Spent) {
+        let owner = self.owner_label(owner);
+        let counter = self.owners.tokens.with_label_values(&[owner, mode.as_str(), spent.as_str()]);
+        if counter.get() == 0 {
+            self.owners.declare(owner, mode);
+        }
+        counter.inc_by(usage.input.saturating_add(usage.output));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn owners_past_the_bound_are_counted_together() {
+        let metrics = Metrics::new();
+        for team in 0..MAX_OWNERS + 10 {
+            metrics.owner_detection(Some(&format!("team-{team}")), Rung::Halt, Mode::Enforce);
+        }
+        let text = metrics.render();
+        assert_eq!(text.matches("loopfuse_owner_detections_total{").count(), MAX_OWNERS + 1);
+        assert!(text.contains(r#"loopfuse_owner_detections_total{action="halt",mode="enforce",owner="other"} 10"#));
+    }
+}
