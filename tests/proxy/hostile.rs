@@ -123,6 +123,14 @@ async fn loop_is_still_seen_through_lone_surrogates_duplicate_keys_and_deep_argu
 }
 
 #[tokio::test]
+async fn loop_is_seen_in_a_command_of_endless_redirections() {
+    let proxy = Proxy::before(&indifferent().await);
+    let (mut agent, command) = (Agent::chat(&proxy), format!("echo {}", "<br>".repeat(100_000)));
+    (0..3).for_each(|step| agent.take(Say::run(&command).numbered(step)));
+    assert_eq!(agent.ask().await.action(), "warn");
+}
+
+#[tokio::test]
 async fn unreadable_reply_is_relayed_byte_for_byte() {
     let deep = format!(r#"{{"choices":{}}}"#, nested(20_000));
     let replies: [Bytes; 4] = [

@@ -153,7 +153,8 @@ async fn responses_websocket_is_tunnelled_in_observe_mode_unless_a_route_needs_i
     };
     let proxy = Launch::new(&url, "mode = 'observe'").start();
     let mut client = upgrade(&proxy).await;
-    let mut upstream = RawClient::from(listener.accept().await.unwrap().0);
+    let mut upstream =
+        RawClient::from(tokio::time::timeout(kit::PATIENCE, listener.accept()).await.unwrap().unwrap().0);
     upstream.read_until("\r\n\r\n").await;
     upstream.write(format!("HTTP/1.1 101 Switching Protocols\r\n{UPGRADE}hello")).await;
     assert!(client.read_until("hello").await.starts_with("HTTP/1.1 101"));
