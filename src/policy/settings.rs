@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::prices::{Price, Prices};
 use super::wording::Wording;
 use crate::conversation::{Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile};
 use crate::detect;
@@ -71,6 +72,8 @@ pub struct Settings {
     pub wording: Wording,
     /// Limits per conversation, as the backstop for loops that no detector sees.
     pub budget: Budget,
+    /// Prices by model name or glob, over the built-in ones.
+    pub prices: BTreeMap<String, Price>,
     /// Blocks one call made several times in quick succession, whatever its results.
     pub burst: Burst,
     /// The guards that watch each reply as it is written.
@@ -183,6 +186,7 @@ pub struct Policy {
     pub settings: Settings,
     /// Tool profiles, masks and message patterns: the built-in ones and the policy's own.
     pub knowledge: Knowledge,
+    pub prices: Prices,
 }
 
 impl Policy {
@@ -202,6 +206,7 @@ impl Policy {
         let others: Vec<_> = others.iter().map(|other| &other.knowledge).collect();
         let knowledge =
             Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages, &others)?;
-        Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge })
+        let prices = Prices::new(&settings.prices, false)?;
+        Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge, prices })
     }
 }

@@ -30,12 +30,3 @@ impl Api {
         }
     }
 }
-
-/// Token counts as the provider reported them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Input tokens, cached ones included.
-    pub input: u64,
-    /// Output tokens, reasoning included.
-    pub output: u64,
-}

@@ -2,9 +2,11 @@
 
 mod anthropic;
 mod api;
+mod bill;
 mod chat;
 mod content;
 mod dialect;
+mod dollars;
 mod edit;
 mod envelope;
 mod fields;
@@ -23,7 +25,9 @@ mod synthetic;
 mod target;
 mod transcript;
 
-pub use api::{Api, Usage};
+pub use api::Api;
+pub use bill::{Bill, Usage};
+pub use dollars::Dollars;
 pub use edit::refuses_thinking;
 pub use envelope::{Chain, Demands, Envelope, Keeps, ReplyForm, ToolChoice};
 pub use glimpse::{Glimpse, Model};

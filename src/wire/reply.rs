@@ -2,7 +2,7 @@
 
 use super::json::Json;
 use super::stream::Events;
-use super::{Api, Edit, Head, Item, Stamp, Transcript, splice};
+use super::{Api, Bill, Edit, Head, Item, Stamp, Transcript, splice};
 use crate::conversation::Part;
 
 /// What each API's folder provides for the replies that pass through.
@@ -11,6 +11,8 @@ pub struct Replies {
     pub read: fn(&mut Transcript, Json<'_>, &[u8]) -> Option<()>,
     /// Adds a notice before the first call of a reply that has been read.
     pub notice: fn(&Transcript, Json<'_>, &[u8], &str, Stamp) -> Option<Edit>,
+    /// Reads a usage object.
+    pub usage: fn(Json<'_>) -> Bill,
     /// Starts reading a stream.
     pub events: fn() -> Box<dyn Events>,
     /// Finds a request's stop sequences, where a reply does not tell that it met one.

@@ -6,10 +6,10 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
 use hyper::body::{Body as _, Incoming};
 
-use crate::policy::{Gate, GatePlan, GateResult, Hold, Prompt};
+use crate::policy::{Gate, GatePlan, GateResult, Hold, Prompt, contain};
 use crate::proxy::exchange::{Decoder, Failure, Level, Reservation, Watchdog, headers};
 use crate::proxy::request::JudgedRequest;
-use crate::wire::Fault;
+use crate::wire::{Fault, ModelReply};
 
 /// What a reply keeps is counted in whole units of this size, so that most events and small replies need no counting.
 const COUNTED_BYTES: usize = 4096;
@@ -28,6 +28,8 @@ pub struct Attempt {
     /// The client gets the upstream's own bytes, whatever the gate makes of them.
     verbatim: bool,
     has_content: bool,
+    /// The bytes that the upstream has sent.
+    pub received: usize,
 }
 
 /// The upstream's body.
@@ -91,6 +93,7 @@ impl Attempt {
             reserved: request.shared().reply_memory.reserve(),
             verbatim,
             has_content: false,
+            received: 0,
         };
         head.headers = headers::for_client(&head.headers);
         head.version = request.exchange.head.version;
@@ -165,6 +168,7 @@ impl Attempt {
     }
 
     fn take_in(&mut self, request: &JudgedRequest, piece: Bytes) -> Result<Bytes, Failure> {
+        self.received += piece.len();
         if let Some(kept) = &mut self.kept {
             kept.push(piece.clone());
             self.kept_bytes += piece.len();
@@ -241,6 +245,11 @@ impl Attempt {
         passed.rest =
             std::mem::replace(&mut self.reserved, request.shared().reply_memory.reserve()).attach(passed.rest);
         Ok(Piece::Last(Box::new(passed)))
+    }
+
+    /// What the reply has said, when it is given up before its end.
+    pub fn abandon(self) -> Option<ModelReply> {
+        contain(|| self.gate?.finish().reading.reply)?
     }
 
     /// Whether the body has been read to its end, or cut.

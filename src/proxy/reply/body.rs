@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::attempt::{Attempt, Piece};
 use super::steer::{Answer, Steering};
-use super::{own, record, relay};
+use super::{own, record, relay, spend};
 use crate::proxy::exchange::{Body, Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
 use crate::telemetry::Open;
@@ -50,6 +50,14 @@ struct Sending {
     attempt: Option<Attempt>,
     /// What was read while the reply could still be withheld.
     first: Option<Piece>,
+    /// The reply's size so far, until it has been charged.
+    uncharged: Option<usize>,
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        self.give_up();
+    }
 }
 
 /// A head that is ready to leave before the answer is known.
@@ -165,7 +173,7 @@ impl Sending {
             keep::once_flowing(&mut request).await;
             attempt.set_request(request.body.prompt());
         }
-        Self { request, watchdog, attempt: Some(attempt), first: Some(first) }
+        Self { request, watchdog, uncharged: Some(attempt.received), attempt: Some(attempt), first: Some(first) }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
@@ -174,6 +182,7 @@ impl Sending {
                 Some(first) => Ok(first),
                 None => attempt.read(&self.request, &mut self.watchdog).await,
             };
+            self.uncharged = self.uncharged.and(Some(attempt.received));
             if attempt.is_over() && piece.is_ok() {
                 self.attempt = None;
             }
@@ -181,6 +190,9 @@ impl Sending {
                 Ok(Piece::More(bytes)) => bytes,
                 // It is recorded before its last bytes leave: a client may hang up on them, and go on at once.
                 Ok(Piece::Last(passed)) => {
+                    if passed.reading.reply.is_some() {
+                        self.uncharged = None;
+                    }
                     Box::pin(record::reply(&mut self.request, &passed)).await;
                     passed.rest
                 }
@@ -197,15 +209,26 @@ impl Sending {
         Ok(None)
     }
 
+    /// Closes the upstream, and charges what came of a reply that has not been recorded.
+    fn give_up(&mut self) {
+        let attempt = self.attempt.take();
+        if let Some(bytes) = self.uncharged.take() {
+            let unsent = if let Some(Piece::Last(passed)) = self.first.take() { passed.reading.reply } else { None };
+            spend::unfinished(&mut self.request, unsent.or_else(|| attempt?.abandon()).as_ref(), bytes);
+        }
+    }
+
     /// The emergency stop ends a stream with an error event where it can; any other failure aborts the body.
     async fn break_off(&mut self, failure: Failure) -> Result<Bytes, Failure> {
-        if let (Some(attempt), Failure::Stopped) = (self.attempt.take(), &failure)
+        if let (Some(attempt), Failure::Stopped) = (&self.attempt, &failure)
             && self.request.envelope.is_stream()
             && let Some(event) = own::with_fault(&failure, |fault| attempt.error_event(fault))
         {
             self.request.exchange.fail(&failure);
+            self.give_up();
             return Ok(event);
         }
+        self.give_up();
         Err(relay::abort(&mut self.request.exchange, failure).await)
     }
 }

@@ -7,6 +7,7 @@ mod head;
 mod own;
 mod record;
 mod relay;
+mod spend;
 mod steer;
 mod tunnel;
 

@@ -1,13 +1,13 @@
 //! The record phase: what a verdict, a halt and a reply leave in metrics, incidents, tables and checkpoints.
 
-use super::chain;
+use super::{chain, spend};
 use crate::conversation::{Call, ConversationId, Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung, Style};
 use crate::policy::{Activity, Cause, EventKind, GateResult, Next, Opening, ReplyId, Retry, Verdict};
 use crate::proxy::request::JudgedRequest;
 use crate::store::{ActivityKey, Checkpoint, CheckpointStatus};
-use crate::telemetry::{LoopEnd, Outcome, Reask, Report, Spent, TimelineStep, Write};
-use crate::wire::{ModelReply, RecordedHalt, Sequel, Usage};
+use crate::telemetry::{LoopEnd, Outcome, Reask, Report, TimelineStep, Write};
+use crate::wire::{ModelReply, RecordedHalt, Sequel};
 
 /// Records the verdict of a request that goes to the model, or the recovery that it shows.
 pub fn verdict(request: &mut JudgedRequest) {
@@ -38,7 +38,7 @@ pub fn halt(request: &mut JudgedRequest, halt: &Verdict) {
 /// Records a reply that the client does not get, if that is `next`.
 pub fn withheld(request: &mut JudgedRequest, next: &Next, reply: &ModelReply) {
     let (Next::AskAgain(cause) | Next::Halt(cause, _)) = next else { return };
-    tokens(request, request.caller.activity, reply.usage, Spent::Discarded);
+    spend::withheld(request, reply);
     report_cause(request, cause);
     if let Next::AskAgain(cause) = next {
         request.shared().metrics.reask(if matches!(cause, Cause::Vacuous(_)) {
@@ -66,6 +66,7 @@ pub async fn reply(request: &mut JudgedRequest, passed: &GateResult) {
         request.shared().metrics.uninspected("reply");
     }
     if let Some(reply) = &passed.reading.reply {
+        spend::delivered(request, passed);
         request.shared().unless_panic(|| {
             observe(request, reply, passed.is_vacuous());
             count(request, reply);
@@ -189,7 +190,7 @@ fn recovery(request: &JudgedRequest) {
     }
 }
 
-/// Takes a delivered reply into the tables, the token counts and the checkpoints.
+/// Takes a delivered reply into the tables and the checkpoints.
 fn count(request: &JudgedRequest, reply: &ModelReply) {
     let (outline, verdict) = (&request.fold().outline, request.judgement.verdict.as_ref());
     let (mut conversation, mut activity) = (request.caller.conversation, request.caller.activity);
@@ -211,7 +212,6 @@ fn count(request: &JudgedRequest, reply: &ModelReply) {
             checkpoint(request, conversation, reply.raw.calls.clone(), verdict);
         }
     }
-    tokens(request, activity, reply.usage, if verdict.is_some() { Spent::InLoop } else { Spent::Healthy });
 }
 
 fn count_calls(request: &JudgedRequest, activity: ActivityKey, reply: &ModelReply) {
@@ -227,14 +227,6 @@ fn count_calls(request: &JudgedRequest, activity: ActivityKey, reply: &ModelRepl
     if outline.steps > 0 && policy.settings.detectors.recurrence.enabled {
         let agent = request.caller.identity.agent_of_session(&outline.opening);
         shared.recurrences.with(agent, |recurrence| recurrence.replied(request.caller.conversation, &calls));
-    }
-}
-
-fn tokens(request: &JudgedRequest, activity: ActivityKey, usage: Usage, spent: Spent) {
-    request.shared().metrics.tokens(request.api, &request.envelope.model, usage, spent);
-    request.shared().metrics.owner_tokens(request.owner(), request.policy().settings.mode, usage, spent);
-    if request.policy().settings.budget.tokens.is_some() {
-        request.shared().activities.with(activity, |activity| activity.spent(usage.input.saturating_add(usage.output)));
     }
 }
 

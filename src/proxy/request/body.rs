@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::detect::Passages;
-use crate::policy::{Prompt, contain};
+use crate::policy::{Prompt, contain, text_size};
 use crate::proxy::exchange::{Level, MemoryBudget, Reservation};
 
 /// A body larger than this is read on a thread of its own, so that other clients' streams go on.
@@ -17,6 +17,8 @@ pub struct RequestBody {
     pub sent: Bytes,
     /// Without their content encoding.
     pub plain: Bytes,
+    /// The length of `plain`, which outlasts it.
+    size: usize,
     is_kept: bool,
     /// What the runaway guard needs in their place.
     passages: Option<(Arc<Passages>, Reservation)>,
@@ -24,12 +26,17 @@ pub struct RequestBody {
 
 impl RequestBody {
     pub fn new(sent: Bytes, plain: Bytes) -> Self {
-        Self { sent, plain, is_kept: true, passages: None }
+        Self { size: plain.len(), sent, plain, is_kept: true, passages: None }
     }
 
     /// Whether reading it would hold up the worker's other streams.
     pub fn is_large(&self) -> bool {
         self.plain.len() > INLINE_BYTES
+    }
+
+    /// The size from which its tokens are estimated.
+    pub fn text_size(&self) -> usize {
+        if self.plain.is_empty() { self.size } else { text_size(&self.plain) }
     }
 
     /// Whether the bytes are still there after the first attempt has been sent.

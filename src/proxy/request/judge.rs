@@ -59,7 +59,15 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judged {
             Ok(Pass::Judged(judged)) => {
                 shared.metrics.overhead(shared.now().saturating_sub(read_at));
                 let (Unjudged { exchange, body, .. }, (envelope, caller, judgement)) = (*request, *judged);
-                return Judged::Yes(Box::new(JudgedRequest { exchange, api, body, envelope, caller, judgement }));
+                return Judged::Yes(Box::new(JudgedRequest {
+                    exchange,
+                    api,
+                    body,
+                    envelope,
+                    caller,
+                    judgement,
+                    other_model: None,
+                }));
             }
             Ok(Pass::NeedsChain { scope, id, may_be_new }) => {
                 let state = shared.store.chain(scope, &id).await;

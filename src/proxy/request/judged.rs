@@ -18,6 +18,8 @@ pub struct JudgedRequest {
     pub envelope: Envelope,
     pub caller: Caller,
     pub judgement: Judgement,
+    /// The model that the latest attempt went to, if that is not the client's.
+    pub other_model: Option<String>,
 }
 
 /// Whose request it is. The first reply is part of a conversation's id, so these are settled only from the first step.
@@ -44,6 +46,11 @@ impl JudgedRequest {
 
     pub fn fold(&self) -> &Fold {
         &self.judgement.fold
+    }
+
+    /// The model that the latest attempt went to.
+    pub fn model_asked(&self) -> &str {
+        self.other_model.as_deref().unwrap_or(&self.envelope.model)
     }
 
     /// Whether the reply may be changed.

@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 use super::forward::{self, Outgoing};
 use super::unwatched::Unwatched;
 use crate::policy::rewrite::Rewritten;
-use crate::policy::{Refusal, Retry};
+use crate::policy::{Refusal, Retry, Sent};
 use crate::proxy::exchange::{Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
 use crate::telemetry::Reask;
@@ -82,6 +82,8 @@ impl Asker {
     async fn send(&mut self, request: &mut JudgedRequest) -> Result<Response<Incoming>, Failure> {
         let Rewritten { body, target, sent } = self.rewrite(request).unwrap_or_default();
         self.retry.on_sent(sent);
+        request.other_model =
+            if sent == Sent::OtherModel { request.policy().settings.ladder.fallback_model.clone() } else { None };
         let mut outgoing = Outgoing::new(&request.exchange, body::full(request.body.sent.clone()));
         if let Some(body) = body {
             headers::forget_bytes(&mut outgoing.headers);

@@ -2,11 +2,11 @@
 
 use prometheus::core::Collector;
 use prometheus::{
-    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
-    Result,
+    CounterVec, Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry, Result,
 };
 
-use super::labels::{Delivery, LoopEnd, Reask, Write};
+use super::labels::{Delivery, LoopEnd, OTHER, Reask, Write};
 use crate::policy::Mode;
 use crate::telemetry::log::DROPPED_LINES;
 use crate::wire::Api;
@@ -47,7 +47,7 @@ impl Traffic {
             )?,
             tokens: r.counters(
                 "tokens_total",
-                "Tokens as providers reported them, by what they were spent on.",
+                "Tokens, by what they were spent on.",
                 &["api", "model", "direction", "spent"],
             )?,
             uninspected: r.counters_of(
@@ -70,6 +70,32 @@ impl Traffic {
             )?,
             memo_hits: memo.with_label_values(&["hit"]),
             memo_misses: memo.with_label_values(&["miss"]),
+        })
+    }
+}
+
+/// What replies cost, and how well that is known.
+pub(super) struct Money {
+    pub cost: CounterVec,
+    pub estimated: IntCounterVec,
+    pub unpriced: IntCounterVec,
+}
+
+impl Money {
+    pub(super) fn register(r: &Registrar) -> Result<Self> {
+        let cost = Opts::new("cost_dollars_total", "US dollars, by who pays and what they were spent on.");
+        Ok(Self {
+            cost: r.add(CounterVec::new(cost, &["owner", "model", "spent"])?)?,
+            estimated: r.counters_of(
+                "estimated_replies_total",
+                "Replies whose tokens were estimated from their size.",
+                ("model", &[OTHER]),
+            )?,
+            unpriced: r.counters_of(
+                "unpriced_replies_total",
+                "Replies from a model with no price.",
+                ("model", &[OTHER]),
+            )?,
         })
     }
 }

@@ -4,6 +4,7 @@
 
 mod families;
 mod labels;
+mod money;
 mod owners;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 use prometheus::{IntGauge, Registry, TextEncoder};
 
-use self::families::{Health, Loops, MODES, Registrar, Traffic};
+use self::families::{Health, Loops, MODES, Money, Registrar, Traffic};
 pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, Spent, Write};
 use self::labels::{NONE, Names, OTHER};
 use self::owners::Owners;
@@ -31,6 +32,7 @@ const MAX_TOOLS: usize = 64;
 pub struct Metrics {
     registry: Registry,
     traffic: Traffic,
+    money: Money,
     loops: Loops,
     health: Health,
     models: Names,
@@ -67,6 +69,7 @@ impl Metrics {
         let registrar = Registrar::new()?;
         Ok(Self {
             traffic: Traffic::register(&registrar)?,
+            money: Money::register(&registrar)?,
             loops: Loops::register(&registrar)?,
             health: Health::register(&registrar)?,
             owners: Owners::register(&registrar)?,

@@ -105,8 +105,8 @@ fn totals_keep_observed_loops_apart_from_enforced_ones() {
     metrics.detection("repeat", Rung::Warn, Mode::Enforce, None);
     metrics.detection("repeat", Rung::Halt, Mode::Observe, Some("bash"));
     metrics.loop_ended(LoopEnd::Recovered, Mode::Enforce);
-    metrics.tokens(Api::Chat, "small", Usage { input: 100, output: 10 }, Spent::Healthy);
-    metrics.tokens(Api::Chat, "small", Usage { input: 20, output: 2 }, Spent::Discarded);
+    metrics.tokens(Api::Chat, "small", Usage::new(100, 10), Spent::Healthy);
+    metrics.tokens(Api::Chat, "small", Usage::new(20, 2), Spent::Discarded);
     let _open = metrics.open_stream();
     drop(metrics.open_stream());
     let expected = Totals {

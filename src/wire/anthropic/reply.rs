@@ -1,19 +1,25 @@
 //! Reads an Anthropic Messages reply.
 
 use super::{request, stream};
+use crate::wire::bill::count;
 use crate::wire::json::Json;
 use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Edit, Finish, Sequel, Stamp, Transcript, content};
+use crate::wire::{Bill, Edit, Finish, Sequel, Stamp, Transcript, Usage, content};
 
-pub const REPLIES: Replies =
-    Replies { read: read_message, notice, events: || Box::new(stream::Blocks::default()), stop_sequences: |_| None };
+pub const REPLIES: Replies = Replies {
+    read: read_message,
+    notice,
+    usage: read_usage,
+    events: || Box::new(stream::Blocks::default()),
+    stop_sequences: |_| None,
+};
 
 /// Reads a whole reply, or the message with which a stream starts.
 pub fn read_message(said: &mut Transcript, message: Json<'_>, data: &[u8]) -> Option<()> {
     let [id, model, blocks, usage, reason] = message.pick(["id", "model", "content", "usage", "stop_reason"]);
     said.identify(id, model);
-    read_usage(said, usage);
+    said.count(usage);
     read_finish(said, reason);
     for block in blocks?.elements() {
         said.progress.blocks += 1;
@@ -39,10 +45,24 @@ pub fn begin_block(said: &mut Transcript, block: Json<'_>) -> Open {
     kind
 }
 
-pub fn read_usage(said: &mut Transcript, usage: Option<Json<'_>>) {
-    let keys = ["output_tokens", "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    if let Some([output, input @ ..]) = usage.map(|usage| usage.pick(keys)) {
-        said.count(&input, &[output]);
+fn read_usage(usage: Json<'_>) -> Bill {
+    let pass = |pass: Json<'_>| (pass.get("model").and_then(Json::as_str).map(String::from), read_counts(pass));
+    let passes = usage.get("iterations").into_iter().flat_map(Json::elements).map(pass).collect();
+    Bill { usage: read_counts(usage), passes, ..Bill::default() }
+}
+
+/// The count of input leaves out what was read from the cache or written to it.
+fn read_counts(usage: Json<'_>) -> Usage {
+    let keys = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+    let [uncached, output, cache_read, cache_write] = usage.pick(keys).map(count);
+    let inner = |outer, key| count(usage.get(outer).and_then(|outer| outer.get(key)));
+    Usage {
+        input: uncached.saturating_add(cache_read).saturating_add(cache_write),
+        output,
+        cache_read,
+        cache_write,
+        cache_write_1h: inner("cache_creation", "ephemeral_1h_input_tokens"),
+        searches: inner("server_tool_use", "web_search_requests"),
     }
 }
 

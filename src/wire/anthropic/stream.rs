@@ -35,7 +35,7 @@ impl Events for Blocks {
             "content_block_delta" => read_delta(said, delta.unwrap_or(event), index),
             "content_block_stop" => self.stop_block(said, index),
             "message_delta" => {
-                reply::read_usage(said, event.get("usage"));
+                said.count(event.get("usage"));
                 reply::read_finish(said, delta.and_then(|delta| delta.get("stop_reason")));
             }
             "message_stop" => said.end(),
@@ -75,7 +75,7 @@ impl Events for Blocks {
             _ => return None,
         };
         let reason = if said.call_count() > 0 { "tool_use" } else { "end_turn" };
-        Some(event_stream(block.into_iter().chain(synthetic::message_end(reason, said.usage.output))))
+        Some(event_stream(block.into_iter().chain(synthetic::message_end(reason, said.bill.usage.output))))
     }
 
     fn beat(&self, _: u64, _: &Context) -> String {

@@ -4,16 +4,21 @@ use super::{request, stream};
 use crate::wire::json::{Json, quote};
 use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Edit, Finish, Stamp, Transcript, content};
+use crate::wire::{Bill, Edit, Finish, Stamp, Transcript, bill, content};
 
-pub const REPLIES: Replies =
-    Replies { read, notice, events: || Box::new(stream::Chunks), stop_sequences: |request| request.get("stop") };
+pub const REPLIES: Replies = Replies {
+    read,
+    notice,
+    usage: read_usage,
+    events: || Box::new(stream::Chunks),
+    stop_sequences: |request| request.get("stop"),
+};
 
 fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
     let [id, model, choices, usage] = reply.pick(["id", "model", "choices", "usage"]);
     let [message, finish] = choices?.elements().next()?.pick(["message", "finish_reason"]);
     said.identify(id, model);
-    read_usage(said, usage);
+    said.count(usage);
     let [calls, legacy_call] = read_message(said, message?);
     for entry in content::blocks(calls) {
         if let Some(call) = request::tool_call(entry) {
@@ -65,10 +70,8 @@ fn read_thoughts(said: &mut Transcript, thoughts: Option<Json<'_>>) {
     }
 }
 
-pub fn read_usage(said: &mut Transcript, usage: Option<Json<'_>>) {
-    if let Some([input, output]) = usage.map(|usage| usage.pick(["prompt_tokens", "completion_tokens"])) {
-        said.count(&[input], &[output]);
-    }
+fn read_usage(usage: Json<'_>) -> Bill {
+    bill::read_openai(usage, ["prompt_tokens", "completion_tokens", "prompt_tokens_details"])
 }
 
 pub fn read_finish(reason: Json<'_>) -> Option<Finish> {

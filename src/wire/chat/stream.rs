@@ -22,7 +22,7 @@ impl Events for Chunks {
             said.identify(id, model);
             said.created = created.and_then(Json::as_u64).unwrap_or_default();
         }
-        reply::read_usage(said, usage.or_else(|| groq?.get("usage")));
+        said.count(usage.or_else(|| groq?.get("usage")));
         for choice in content::blocks(choices) {
             let [index, delta, message, finish] = choice.pick(["index", "delta", "message", "finish_reason"]);
             if index.and_then(Json::as_u64).unwrap_or(0) == 0 {
@@ -58,7 +58,9 @@ impl Events for Chunks {
             let reason = if said.call_count() > 0 { "tool_calls" } else { "stop" };
             chunks.push(chunk(said, &[json!({"index": 0, "delta": {}, "finish_reason": reason})]));
         }
-        chunks.extend(context.envelope.form.stream_usage.then(|| synthetic::with_usage(chunk(said, &[]), said.usage)));
+        chunks.extend(
+            context.envelope.form.stream_usage.then(|| synthetic::with_usage(chunk(said, &[]), said.bill.usage)),
+        );
         Some(event_stream(chunks) + synthetic::DONE)
     }
 }

@@ -52,7 +52,7 @@ fn completion(object: &str, envelope: &Envelope, stamp: Stamp, choices: &[Value]
     })
 }
 
-pub fn with_usage(mut completion: Value, Usage { input, output }: Usage) -> Value {
+pub fn with_usage(mut completion: Value, Usage { input, output, .. }: Usage) -> Value {
     let total = input.saturating_add(output);
     completion["usage"] = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": total});
     completion

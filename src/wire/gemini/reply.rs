@@ -3,12 +3,14 @@
 use super::partial::PartialArguments;
 use super::{request, stream};
 use crate::conversation::Part;
+use crate::wire::bill::count;
 use crate::wire::json::{Json, quote};
 use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Edit, Finish, Stamp, Transcript, content};
+use crate::wire::{Bill, Edit, Finish, Stamp, Transcript, Usage, content};
 
-pub const REPLIES: Replies = Replies { read, notice, events: || Box::new(stream::Chunks::default()), stop_sequences };
+pub const REPLIES: Replies =
+    Replies { read, notice, usage: read_usage, events: || Box::new(stream::Chunks::default()), stop_sequences };
 
 fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
     let has_candidate = read_chunk(said, reply, body, &mut PartialArguments::default());
@@ -24,10 +26,7 @@ pub fn read_chunk(said: &mut Transcript, chunk: Json<'_>, data: &[u8], partial: 
     }
     let [_, candidates, usage, id, model, feedback, error] = fields;
     said.identify(id, model);
-    if let Some(usage) = usage {
-        let [input, output @ ..] = usage.pick(["promptTokenCount", "candidatesTokenCount", "thoughtsTokenCount"]);
-        said.count(&[input], &output);
-    }
+    said.count(usage);
     if error.is_some() {
         said.stop(Finish::Failed);
     } else if feedback.is_some_and(|feedback| feedback.get("blockReason").is_some()) {
@@ -48,6 +47,20 @@ pub fn read_chunk(said: &mut Transcript, chunk: Json<'_>, data: &[u8], partial: 
         said.end();
     }
     true
+}
+
+/// The prompt's count includes its cached part, but not what the provider's own tools added.
+fn read_usage(usage: Json<'_>) -> Bill {
+    let keys = [
+        "promptTokenCount",
+        "toolUsePromptTokenCount",
+        "cachedContentTokenCount",
+        "candidatesTokenCount",
+        "thoughtsTokenCount",
+    ];
+    let [prompt, from_tools, cache_read, said, thought] = usage.pick(keys).map(count);
+    let usage = Usage { cache_read, ..Usage::new(prompt.saturating_add(from_tools), said.saturating_add(thought)) };
+    Bill { usage, ..Bill::default() }
 }
 
 fn read_part(said: &mut Transcript, part: Json<'_>, site: Site, partial: &mut PartialArguments) {

@@ -29,7 +29,7 @@ impl Events for Chunks {
             return None;
         }
         let text = notice.map(|notice| said.on_own_line(notice)).unwrap_or_default();
-        Some(event_stream([synthetic::last_chunk(&context.envelope, &said.id, &text, said.usage)]))
+        Some(event_stream([synthetic::last_chunk(&context.envelope, &said.id, &text, said.bill.usage)]))
     }
 
     /// Gemini's clients fail on a comment or an event without data.

@@ -25,7 +25,7 @@ pub fn text_reply(envelope: &Envelope, text: &str, stamp: Stamp) -> Value {
 }
 
 /// A whole reply, or the chunk that finishes a stream.
-pub fn last_chunk(envelope: &Envelope, id: &str, text: &str, Usage { input, output }: Usage) -> Value {
+pub fn last_chunk(envelope: &Envelope, id: &str, text: &str, Usage { input, output, .. }: Usage) -> Value {
     let total = input.saturating_add(output);
     let reply = json!({
         "candidates": [{"index": 0, "content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}],

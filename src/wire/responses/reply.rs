@@ -7,10 +7,15 @@ use crate::conversation::Part;
 use crate::wire::json::Json;
 use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Edit, Finish, Item, Sequel, Stamp, Transcript, content};
+use crate::wire::{Bill, Edit, Finish, Item, Sequel, Stamp, Transcript, bill, content};
 
-pub const REPLIES: Replies =
-    Replies { read, notice, events: || Box::new(stream::Items::default()), stop_sequences: |_| None };
+pub const REPLIES: Replies = Replies {
+    read,
+    notice,
+    usage: read_usage,
+    events: || Box::new(stream::Items::default()),
+    stop_sequences: |_| None,
+};
 
 fn read(said: &mut Transcript, response: Json<'_>, body: &[u8]) -> Option<()> {
     read_output(said, response.get("output")?, body);
@@ -39,9 +44,11 @@ pub fn read_summary(said: &mut Transcript, response: Json<'_>) {
     let [id, model, created, usage] = response.pick(["id", "model", "created_at", "usage"]);
     said.identify(id, model);
     said.created = created.and_then(Json::as_u64).unwrap_or(said.created);
-    if let Some([input, output]) = usage.map(|usage| usage.pick(["input_tokens", "output_tokens"])) {
-        said.count(&[input], &[output]);
-    }
+    said.count(usage);
+}
+
+fn read_usage(usage: Json<'_>) -> Bill {
+    bill::read_openai(usage, ["input_tokens", "output_tokens", "input_tokens_details"])
 }
 
 /// An item's kind and parts. Content that is none of text, reasoning and calls is only noted.

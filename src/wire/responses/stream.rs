@@ -101,7 +101,7 @@ impl Events for Items {
             _ => return None,
         };
         output.extend(events.last().map(|done| done["item"].clone()));
-        let response = synthetic::with_usage(response(said, context, "completed", &output), said.usage);
+        let response = synthetic::with_usage(response(said, context, "completed", &output), said.bill.usage);
         events.push(json!({"type": "response.completed", "response": response}));
         Some(numbered(events, said.progress.sequence))
     }

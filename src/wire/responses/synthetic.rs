@@ -24,7 +24,7 @@ pub fn numbered(events: impl IntoIterator<Item = Value>, first: u64) -> String {
     }))
 }
 
-pub fn with_usage(mut response: Value, Usage { input, output }: Usage) -> Value {
+pub fn with_usage(mut response: Value, Usage { input, output, .. }: Usage) -> Value {
     response["usage"] = json!({
         "input_tokens": input,
         "output_tokens": output,

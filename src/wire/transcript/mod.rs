@@ -5,7 +5,7 @@ mod calls;
 use self::calls::SeenCall;
 pub(super) use self::calls::Site;
 use super::json::Json;
-use super::{Api, Usage};
+use super::{Api, Bill};
 use crate::conversation::{Part, RawReply};
 
 /// What a reply or a stream said.
@@ -15,8 +15,8 @@ pub struct ModelReply {
     pub id: String,
     /// Text, reasoning and the calls that the client is to run.
     pub raw: RawReply<'static>,
-    /// Token counts, where the provider gave them.
-    pub usage: Usage,
+    /// Token counts and cost, where the provider gave them.
+    pub bill: Bill,
     /// What the provider still has to do for it.
     pub sequel: Sequel,
 }
@@ -94,7 +94,7 @@ pub struct Transcript {
     pub(super) text: String,
     pub(super) reasoning: String,
     pub(super) calls: Vec<SeenCall>,
-    pub(super) usage: Usage,
+    pub(super) bill: Bill,
     pub(super) progress: StreamState,
     /// Finished output items as they were sent, where the API's last event repeats them.
     pub(super) items: Vec<String>,
@@ -118,7 +118,7 @@ impl Transcript {
             text: String::new(),
             reasoning: String::new(),
             calls: Vec::new(),
-            usage: Usage::default(),
+            bill: Bill::default(),
             progress: StreamState::default(),
             items: Vec::new(),
             kept: 0,
@@ -168,7 +168,8 @@ impl Transcript {
             .as_ref()
             .map_or_else(|| self.text.clone(), |line| self.text.replace(&format!("{line}\n"), ""));
         let raw = RawReply { text: text.into(), reasoning: self.reasoning.clone().into(), calls };
-        ModelReply { id: self.id.clone(), raw, usage: self.usage, sequel: self.sequel }
+        let bill = Bill { model: self.model.clone(), ..self.bill.clone() };
+        ModelReply { id: self.id.clone(), raw, bill, sequel: self.sequel }
     }
 
     pub(super) fn position(&self) -> StreamPosition {
@@ -203,12 +204,11 @@ impl Transcript {
         }
     }
 
-    /// Streamed counts are running totals, and an event may leave one out.
-    pub(super) fn count(&mut self, input: &[Option<Json>], output: &[Option<Json>]) {
-        let sum = |counts: &[Option<Json>]| {
-            counts.iter().flatten().filter_map(|count| count.as_u64()).fold(0, u64::saturating_add)
-        };
-        self.usage = Usage { input: self.usage.input.max(sum(input)), output: self.usage.output.max(sum(output)) };
+    /// Takes in a usage object, if there is one.
+    pub(super) fn count(&mut self, usage: Option<Json>) {
+        if let Some(usage) = usage.filter(|usage| usage.is_object()) {
+            self.bill.read(self.api, usage);
+        }
     }
 
     /// Returns whether there was any text.

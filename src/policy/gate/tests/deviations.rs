@@ -87,11 +87,8 @@ fn chat_survives_odd_first_and_last_chunks_and_a_second_choice() {
         usage,
     ];
     let outcome = read(Api::Chat, chunks);
-    let ModelReply { id, raw, usage, .. } = outcome.reply();
-    assert_eq!(
-        (&**id, &*raw.text, *usage, outcome.passed.is_complete()),
-        ("r1", "ab", Usage { input: 5, output: 3 }, true)
-    );
+    let ModelReply { id, raw, bill, .. } = outcome.reply();
+    assert_eq!((&**id, &*raw.text, bill.usage, outcome.passed.is_complete()), ("r1", "ab", Usage::new(5, 3), true));
 }
 
 #[test]

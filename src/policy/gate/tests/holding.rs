@@ -1,7 +1,6 @@
 //! When bytes leave, and what happens to those that cannot be read.
 
 use super::*;
-use crate::wire::Usage;
 
 #[test]
 fn a_healthy_reply_is_read_and_passes_unchanged() {
@@ -9,10 +8,13 @@ fn a_healthy_reply_is_read_and_passes_unchanged() {
     let bodies = Api::ALL.into_iter().flat_map(|api| [(api, script.stream(api)), (api, script.plain(api))]);
     for (api, body) in bodies.chain([(Api::Gemini, script.gemini_array())]) {
         let outcome = setup(api).run(&body);
-        let (ModelReply { id, raw, usage, .. }, passed) = (outcome.reply(), &outcome.passed);
+        let (ModelReply { id, raw, bill, .. }, passed) = (outcome.reply(), &outcome.passed);
         assert_eq!(outcome.output, body);
         assert_eq!((&**id, &*raw.reasoning, &*raw.text), ("r1", "Hm.", "Où?\n"), "{body}");
-        assert_eq!((outcome.calls(), *usage), (vec![r#"read({"path":"a"})"#.into()], Usage { input: 5, output: 3 }));
+        assert_eq!(
+            (outcome.calls(), (bill.usage.input, bill.usage.output)),
+            (vec![r#"read({"path":"a"})"#.into()], (5, 3))
+        );
         assert!(
             passed.is_untouched()
                 && passed.is_complete()

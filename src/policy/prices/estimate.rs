@@ -1,0 +1,52 @@
+//! Token counts from sizes, for a reply whose provider gave none.
+
+use super::{Charge, Prices};
+use crate::wire::{Bill, ModelReply};
+
+const BYTES_PER_TOKEN: usize = 4;
+/// A longer run of base64 is an image or a file, which costs about as much as this much text.
+const ATTACHMENT_BYTES: usize = 6000;
+
+/// How large an exchange was, in bytes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sizes {
+    pub request: usize,
+    /// All that came of the reply. It counts only if the reply could not be read.
+    pub reply: usize,
+}
+
+/// The size of a request's `body`, with each attachment at the size of text that costs as much.
+pub fn text_size(body: &[u8]) -> usize {
+    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
+    body.len()
+        - body.split(|byte| !is_base64(byte)).map(|run| run.len().saturating_sub(ATTACHMENT_BYTES)).sum::<usize>()
+}
+
+impl Prices {
+    /// The charge for a `reply` from the model `asked`, as far as it was read. Counts that it lacks are estimated, and so
+    /// is the output of one that is not `is_whole`, since the final count comes last.
+    pub fn charge_reply(
+        &self,
+        reply: Option<&ModelReply>,
+        is_whole: bool,
+        asked: &str,
+        sizes: impl FnOnce() -> Sizes,
+    ) -> Charge {
+        let is_counted = |bill: &Bill| bill.cost.is_some() || (is_whole && bill.usage.input > 0);
+        if let Some(reply) = reply.filter(|reply| is_counted(&reply.bill)) {
+            return self.charge(&reply.bill, asked);
+        }
+        let (sizes, mut bill) = (sizes(), reply.map(|reply| reply.bill.clone()).unwrap_or_default());
+        let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        if bill.usage.input == 0 {
+            bill.usage.input = tokens(sizes.request);
+        }
+        bill.usage.output = bill.usage.output.max(tokens(reply.map_or(sizes.reply, said_size)));
+        Charge { is_estimate: true, ..self.charge(&bill, asked) }
+    }
+}
+
+fn said_size(ModelReply { raw, .. }: &ModelReply) -> usize {
+    let calls: usize = raw.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum();
+    raw.text.len() + raw.reasoning.len() + calls
+}

@@ -1,0 +1,144 @@
+//! What a reply costs: the operator's prices, over a built-in table.
+
+mod estimate;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+pub use self::estimate::{Sizes, text_size};
+use crate::wire::{Bill, Dollars, Usage};
+
+/// What a model with no price is charged under a dollar cap: more than nearly every model costs.
+const HIGH_RATE: Price = Price {
+    input: 15.0,
+    output: 75.0,
+    cache_read: Some(1.5),
+    cache_write: Some(18.75),
+    cache_write_1h: Some(30.0),
+    searches: Some(10.0),
+    long_above: None,
+    long: None,
+};
+
+/// A model's rates, in US dollars per million tokens.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// Input that no cache has a part in.
+    input: f64,
+    /// Output, reasoning included.
+    output: f64,
+    /// Input read from a cache. The default is `input`.
+    cache_read: Option<f64>,
+    /// Input written to a cache. The default is `input`.
+    cache_write: Option<f64>,
+    /// Input written to a cache for an hour. The default is `cache_write`.
+    cache_write_1h: Option<f64>,
+    /// Dollars per thousand web searches that the provider runs.
+    searches: Option<f64>,
+    /// A call with more input tokens than this is charged wholly at the `long` rates.
+    long_above: Option<u64>,
+    /// The rates for such a call.
+    long: Option<Box<Price>>,
+}
+
+impl Price {
+    fn of(&self, usage: Usage) -> Dollars {
+        if let (Some(above), Some(long)) = (self.long_above, &self.long)
+            && usage.input > above
+        {
+            return long.of(usage);
+        }
+        let cache_write = self.cache_write.unwrap_or(self.input);
+        let items = [
+            (usage.input.saturating_sub(usage.cache_read).saturating_sub(usage.cache_write), self.input),
+            (usage.cache_read, self.cache_read.unwrap_or(self.input)),
+            (usage.cache_write.saturating_sub(usage.cache_write_1h), cache_write),
+            (usage.cache_write_1h, self.cache_write_1h.unwrap_or(cache_write)),
+            (usage.output, self.output),
+        ];
+        let for_tokens = items.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6;
+        (for_tokens + usage.searches as f64 * self.searches.unwrap_or(0.0) / 1e3).into()
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let optional = [self.cache_read, self.cache_write, self.cache_write_1h, self.searches];
+        let mut rates = [self.input, self.output].into_iter().chain(optional.into_iter().flatten());
+        if rates.any(|rate| !rate.is_finite() || rate < 0.0) {
+            return Err("a rate must be zero or more");
+        }
+        if self.long.is_some() != self.long_above.is_some() {
+            return Err("`long` and `long_above` go together");
+        }
+        self.long.as_ref().map_or(Ok(()), |long| long.check())
+    }
+}
+
+/// What one reply is counted as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Charge {
+    pub usage: Usage,
+    pub cost: Dollars,
+    /// Some of the counts come from sizes, because the provider gave none.
+    pub is_estimate: bool,
+    /// A model has no price.
+    pub is_unpriced: bool,
+}
+
+/// The prices of one policy.
+#[derive(Debug, Default)]
+pub struct Prices {
+    /// The operator's, the most specific first.
+    own: Vec<(WildMatch, Price)>,
+    /// Whether a model with no price is charged the high rate, or nothing.
+    charges_unpriced: bool,
+}
+
+impl Prices {
+    /// Compiles the operator's prices, for a policy that `has_dollar_cap` or not. An error begins with the key at fault.
+    pub fn new(own: &BTreeMap<String, Price>, has_dollar_cap: bool) -> Result<Self, String> {
+        let mut own: Vec<_> = own.iter().collect();
+        for (glob, price) in &own {
+            price.check().map_err(|why| format!("prices: for `{glob}`, {why}"))?;
+        }
+        own.sort_by_key(|(glob, _)| std::cmp::Reverse(glob.chars().filter(|c| !"*?".contains(*c)).count()));
+        let own = own.into_iter().map(|(glob, price)| (WildMatch::new_case_insensitive(glob), price.clone())).collect();
+        Ok(Self { own, charges_unpriced: has_dollar_cap })
+    }
+
+    /// The charge for a reply with this `bill`, to a request that was sent to the model `asked`.
+    pub fn charge(&self, bill: &Bill, asked: &str) -> Charge {
+        let mut charge = Charge { usage: bill.total(), ..Charge::default() };
+        if let Some(cost) = bill.cost {
+            return Charge { cost, ..charge };
+        }
+        let mut add = |price: Option<&Price>, usage| {
+            charge.is_unpriced |= price.is_none();
+            let high_rate = self.charges_unpriced.then_some(&HIGH_RATE);
+            charge.cost += price.or(high_rate).map_or(Dollars::ZERO, |price| price.of(usage));
+        };
+        let price = self.find(&[&bill.model, asked]);
+        if bill.passes.is_empty() {
+            add(price, bill.usage);
+        } else {
+            add(price, Usage { searches: bill.usage.searches, ..Usage::default() });
+        }
+        for (model, usage) in &bill.passes {
+            add(model.as_deref().map_or(price, |model| self.find(&[model])), *usage);
+        }
+        charge
+    }
+
+    /// The operator's price for any of a model's `names`, else the built-in one.
+    fn find(&self, names: &[&str]) -> Option<&Price> {
+        let names = || names.iter().filter(|name| !name.is_empty());
+        let own = self.own.iter().find(|(glob, _)| names().any(|name| glob.matches(name)));
+        own.map(|(_, price)| price).or_else(|| names().find_map(|name| table::find(name)))
+    }
+}

@@ -1,0 +1,130 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::conversation::RawReply;
+use crate::wire::json::Json;
+use crate::wire::{Api, ModelReply};
+
+fn prices(has_dollar_cap: bool) -> Prices {
+    let own = json!({
+        "m*": {"input": 1, "output": 10, "cache_read": 0.1, "cache_write": 2, "cache_write_1h": 4, "searches": 10},
+        "m-advisor": {"input": 100, "output": 100},
+        "tiered": {"input": 1, "output": 1, "long_above": 1000, "long": {"input": 2, "output": 3}},
+    });
+    Prices::new(&serde_json::from_value(own).unwrap(), has_dollar_cap).unwrap()
+}
+
+fn bill(api: Api, events: &[Value]) -> Bill {
+    let mut bill = Bill::default();
+    for usage in events {
+        bill.read(api, Json::parse(usage.to_string().as_bytes()).unwrap());
+    }
+    bill
+}
+
+/// Tokens, and millionths of a dollar.
+fn charged(api: Api, events: &[Value]) -> (u64, f64) {
+    let charge = prices(false).charge(&bill(api, events), "m");
+    (charge.usage.tokens(), (f64::from(charge.cost) * 1e6).round())
+}
+
+#[test]
+fn one_use_costs_the_same_in_each_apis_way_of_counting() {
+    let cached = json!({"cached_tokens": 1000});
+    let cases = [
+        (Api::Chat, json!({"prompt_tokens": 1200, "completion_tokens": 30, "prompt_tokens_details": cached})),
+        (
+            Api::Chat,
+            json!({"prompt_tokens": 1200, "completion_tokens": 5, "total_tokens": 1230, "prompt_cache_hit_tokens": 1000}),
+        ),
+        (Api::Responses, json!({"input_tokens": 1200, "output_tokens": 30, "input_tokens_details": cached})),
+        (Api::Anthropic, json!({"input_tokens": 200, "output_tokens": 30, "cache_read_input_tokens": 1000})),
+        (
+            Api::Gemini,
+            json!({"promptTokenCount": 1150, "toolUsePromptTokenCount": 50, "cachedContentTokenCount": 1000,
+                   "candidatesTokenCount": 10, "thoughtsTokenCount": 20}),
+        ),
+    ];
+    for (api, usage) in cases {
+        assert_eq!(charged(api, std::slice::from_ref(&usage)), (1230, 600.0), "{usage}");
+    }
+}
+
+#[test]
+fn cache_writes_and_searches_are_priced_apart_over_a_stream() {
+    let start = json!({"input_tokens": 1, "output_tokens": 1, "cache_creation_input_tokens": 30,
+                       "cache_creation": {"ephemeral_1h_input_tokens": 10}});
+    let end = json!({"output_tokens": 7, "server_tool_use": {"web_search_requests": 2}});
+    assert_eq!(charged(Api::Anthropic, &[start, end]), (38, 1.0 + 40.0 + 40.0 + 70.0 + 20_000.0));
+}
+
+#[test]
+fn each_iteration_is_priced_by_its_own_model() {
+    let usage = json!({"input_tokens": 10, "output_tokens": 1, "iterations": [
+        {"type": "compaction", "input_tokens": 500, "output_tokens": 20},
+        {"type": "advisor_message", "model": "m-advisor", "input_tokens": 3, "output_tokens": 2},
+        {"type": "message", "input_tokens": 10, "output_tokens": 1},
+    ]});
+    assert_eq!(charged(Api::Anthropic, &[usage]), (536, 700.0 + 500.0 + 20.0));
+}
+
+#[test]
+fn a_reported_cost_wins() {
+    let upstream = json!({"upstream_inference_cost": 0.2});
+    for mut usage in [
+        json!({"cost": 0.25, "cost_details": upstream}),
+        json!({"cost": 0.05, "is_byok": true, "cost_details": upstream}),
+        json!({"cost": {"total_cost": 0.25}}),
+        json!({"cost_in_usd_ticks": 2_500_000_000_u64}),
+    ] {
+        usage["prompt_tokens"] = 9.into();
+        assert_eq!(charged(Api::Chat, &[usage]), (9, 250_000.0));
+    }
+}
+
+#[test]
+fn a_long_prompt_moves_the_whole_call_to_the_long_rates() {
+    let cost = |input| prices(false).charge(&Bill { usage: Usage::new(input, 10), ..Bill::default() }, "tiered").cost;
+    assert_eq!((cost(1000), cost(1001)), (0.001_010.into(), 0.002_032.into()));
+}
+
+#[test]
+fn a_built_in_price_is_found_under_each_spelling_but_not_for_another_version() {
+    let known = table::find("claude-sonnet-4-5").unwrap();
+    for name in [
+        "claude-sonnet-4-5-20250929",
+        "anthropic/claude-sonnet-4.5",
+        "claude-sonnet-4-5@20250929",
+        "us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+    ] {
+        assert!(std::ptr::eq(table::find(name).unwrap(), known), "{name}");
+    }
+    assert!(table::find("gpt-5-2025-08-07").is_some() && table::find("models/gemini-2.5-pro").is_some());
+    assert!(table::find("gpt-5.9").is_none() && table::find("gpt-5-huge").is_none() && table::find("").is_none());
+}
+
+#[test]
+fn a_model_with_no_price_is_marked_and_is_charged_only_under_a_cap() {
+    let bill = Bill { usage: Usage::new(1_000_000, 1_000_000), ..Bill::default() };
+    let [free, capped] = [false, true].map(|has_cap| prices(has_cap).charge(&bill, "unheard-of"));
+    assert_eq!((free.is_unpriced, free.cost), (true, Dollars::ZERO));
+    assert_eq!((capped.is_unpriced, capped.cost), (true, 90.0.into()));
+}
+
+#[test]
+fn counts_that_a_reply_lacks_are_estimated() {
+    let estimate = |usage, is_whole| {
+        let raw = RawReply { text: "x".repeat(80).into(), ..RawReply::default() };
+        let reply = ModelReply { raw, bill: Bill { usage, ..Bill::default() }, ..ModelReply::default() };
+        let charge = prices(false).charge_reply(Some(&reply), is_whole, "m", || Sizes { request: 400, reply: 9000 });
+        (charge.usage, charge.is_estimate)
+    };
+    assert_eq!(estimate(Usage::default(), true), (Usage::new(100, 20), true));
+    assert_eq!(estimate(Usage::new(7, 1), false), (Usage::new(7, 20), true));
+    assert_eq!(estimate(Usage::new(7, 1), true), (Usage::new(7, 1), false));
+}
+
+#[test]
+fn an_image_is_not_estimated_as_a_million_bytes_of_text() {
+    assert_eq!(text_size(format!(r#"{{"a":"{}"}}"#, "QUJD".repeat(250_000)).as_bytes()), 6008);
+}

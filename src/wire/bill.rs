@@ -1,0 +1,106 @@
+//! What a provider says that a reply has used, in terms that are the same for every API.
+
+use super::json::Json;
+use super::{Api, Dollars};
+
+/// xAI gives its cost in these.
+const TICKS_PER_DOLLAR: f64 = 1e10;
+
+/// What one model has read and written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Input tokens, those read from a cache or written to it included.
+    pub input: u64,
+    /// Output tokens, reasoning included.
+    pub output: u64,
+    /// The part of `input` that was read from a cache.
+    pub cache_read: u64,
+    /// The part of `input` that was written to a cache.
+    pub cache_write: u64,
+    /// The part of `cache_write` that is kept for an hour.
+    pub cache_write_1h: u64,
+    /// Web searches that the provider ran.
+    pub searches: u64,
+}
+
+impl Usage {
+    /// With no cache and no search.
+    pub fn new(input: u64, output: u64) -> Self {
+        Self { input, output, ..Self::default() }
+    }
+
+    /// Input and output together.
+    pub fn tokens(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+
+    fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: with(self.input, other.input),
+            output: with(self.output, other.output),
+            cache_read: with(self.cache_read, other.cache_read),
+            cache_write: with(self.cache_write, other.cache_write),
+            cache_write_1h: with(self.cache_write_1h, other.cache_write_1h),
+            searches: with(self.searches, other.searches),
+        }
+    }
+}
+
+/// All that a reply says about its cost.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Bill {
+    /// The model that says it answered. May be empty.
+    pub model: String,
+    /// The reply's own counts.
+    pub usage: Usage,
+    /// Where the provider ran several passes for the reply, such as a compaction or an advisor: all of them, each with
+    /// its model if that is another. `usage` then covers only some.
+    pub passes: Vec<(Option<String>, Usage)>,
+    /// What the provider says that it charged.
+    pub cost: Option<Dollars>,
+}
+
+impl Bill {
+    /// Takes in the usage object of `api`. Streamed counts are running totals, and an event may leave one out.
+    pub fn read(&mut self, api: Api, usage: Json<'_>) {
+        let latest = (api.dialect().replies.usage)(usage);
+        self.usage = self.usage.combine(latest.usage, u64::max);
+        self.passes = latest.passes;
+        self.cost = latest.cost.or(self.cost);
+    }
+
+    /// The counts of all passes together.
+    pub fn total(&self) -> Usage {
+        let passes = self.passes.iter().fold(Usage::default(), |sum, pass| sum.combine(pass.1, u64::saturating_add));
+        self.usage.combine(passes, u64::max)
+    }
+}
+
+/// A count that may be absent.
+pub(super) fn count(number: Option<Json<'_>>) -> u64 {
+    number.and_then(Json::as_u64).unwrap_or(0)
+}
+
+/// Reads the usage of Chat Completions or Responses, which differ only in these three `names`.
+pub(super) fn read_openai(usage: Json<'_>, [input, output, details]: [&str; 3]) -> Bill {
+    let [input, output, details, total, cache_hits, cost, ticks] =
+        usage.pick([input, output, details, "total_tokens", "prompt_cache_hit_tokens", "cost", "cost_in_usd_ticks"]);
+    let [cached, written] = details.map(|it| it.pick(["cached_tokens", "cache_write_tokens"])).unwrap_or_default();
+    // xAI and Gemini count reasoning only in the total.
+    let beyond_input = input.map_or(0, |input| count(total).saturating_sub(count(Some(input))));
+    let counts = Usage {
+        cache_read: count(cached).max(count(cache_hits)),
+        cache_write: count(written),
+        ..Usage::new(count(input), count(output).max(beyond_input))
+    };
+    let in_ticks = || Some(ticks?.as_f64()? / TICKS_PER_DOLLAR);
+    let cost = cost.and_then(|cost| read_cost(cost, usage)).or_else(in_ticks);
+    Bill { usage: counts, cost: cost.filter(|cost| *cost >= 0.0).map(Dollars::from), ..Bill::default() }
+}
+
+/// OpenRouter gives a number, which is only its fee where the caller brought a key. Perplexity gives an object.
+fn read_cost(cost: Json<'_>, usage: Json<'_>) -> Option<f64> {
+    let own = cost.get("total_cost").unwrap_or(cost).as_f64()?;
+    let upstream = || usage.get("cost_details")?.get("upstream_inference_cost")?.as_f64();
+    if usage.get("is_byok").is_some_and(Json::is_true) { Some(own + upstream()?) } else { Some(own) }
+}
