@@ -6,6 +6,7 @@ mod options;
 mod reload;
 mod replay;
 mod run;
+mod scan;
 mod serve;
 mod service;
 
@@ -18,6 +19,9 @@ use self::failure::Failure;
 
 const GETTING_STARTED: &str = "\
 Getting started:
+  See the loops and the spend in your past sessions:
+    loopfuse scan
+
   Protect one run of an agent:
     loopfuse run -- python agent.py
 
@@ -44,6 +48,8 @@ enum Command {
     Serve(serve::Args),
     /// Run one command behind a private proxy
     Run(run::Args),
+    /// Find loops and spend in the logs that agents have kept
+    Scan(scan::Args),
     /// Show what would have happened to recorded conversations
     Replay(replay::Args),
     /// Check, show or describe the configuration
@@ -57,6 +63,7 @@ pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Serve(args) => serve::serve(args),
         Command::Run(args) => run::run(args),
+        Command::Scan(args) => scan::scan(args),
         Command::Replay(args) => replay::replay(args),
         Command::Config(command) => config::config(command),
     };

@@ -10,17 +10,21 @@ pub struct Options {
     /// Send requests to this base URL [default: each API's public host]
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG]
+    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Act on loops, or only count and log them [default: enforce]
     #[arg(long, value_parser = ["enforce", "observe"])]
     mode: Option<String>,
+    /// Halt with a final message where the client takes one, or always with an HTTP error [default: auto]
+    #[arg(long, value_name = "FORM", value_parser = ["auto", "error"])]
+    halt_form: Option<String>,
 }
 
 impl Options {
     /// These flags over the environment and the file.
     pub fn into_source(self) -> Source {
-        Source::new(self.config, Flags { upstream: self.upstream, mode: self.mode, ..Flags::default() })
+        let Self { config, upstream, mode, halt_form } = self;
+        Source::new(config, Flags { upstream, mode, halt_form, ..Flags::default() })
     }
 }

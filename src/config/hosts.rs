@@ -42,6 +42,8 @@ impl PublicHosts {
         let (is_for_azure, has_google_key) = (has_parameter("api-version="), has_parameter("key="));
         match request.api {
             _ if is_for_azure => None,
+            // It has no public host, and a server's own loopback is not for its clients to reach.
+            Some(Api::Ollama) => None,
             _ if path.starts_with("/v1beta/openai/") => Some(&self.gemini),
             Some(Api::Gemini) => is_geminis(path).then_some(&self.gemini),
             _ if has_google_key => None,

@@ -11,6 +11,9 @@ use super::{environment, file, secrets};
 /// Names the config file where no flag does.
 const FILE_VARIABLE: &str = "LOOPFUSE_CONFIG";
 
+/// Where the file is looked for if nothing names one, under the folder of the user's settings.
+const USUAL_FILES: [&str; 3] = ["loopfuse/config.toml", "loopfuse/config.yaml", "loopfuse/config.yml"];
+
 /// Settings given on the command line, as they were typed.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
@@ -18,6 +21,7 @@ pub struct Flags {
     pub admin_listen: Option<String>,
     pub upstream: Option<String>,
     pub mode: Option<String>,
+    pub halt_form: Option<String>,
 }
 
 /// Everything that a snapshot is loaded from. The default is no file, no variable and no flag.
@@ -39,7 +43,7 @@ impl Source {
             .collect();
         // A whole section comes before its keys, whatever order the shell kept them in.
         variables.sort();
-        Self { file: file.or_else(named), variables, flags, inherited: Vec::new() }
+        Self { file: file.or_else(named).or_else(usual_file), variables, flags, inherited: Vec::new() }
     }
 
     /// Reads and checks everything.
@@ -82,13 +86,22 @@ impl Source {
     }
 }
 
+/// The user's own config file, if there is one.
+fn usual_file() -> Option<PathBuf> {
+    let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    let config_home = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
+    // A link that leads nowhere counts, so that it is reported and traffic does not go to the public hosts.
+    USUAL_FILES.iter().map(|name| config_home.join(name)).find(|path| path.symlink_metadata().is_ok())
+}
+
 impl Flags {
     fn layers(&self) -> impl Iterator<Item = Layer> {
-        let flags: [(&str, &[&str], _); 4] = [
+        let flags: [(&str, &[&str], _); 5] = [
             ("--listen", &["listen"], &self.listen),
             ("--admin-listen", &["admin", "listen"], &self.admin_listen),
             ("--upstream", &["upstream"], &self.upstream),
             ("--mode", &["mode"], &self.mode),
+            ("--halt-form", &["ladder", "halt_form"], &self.halt_form),
         ];
         flags.into_iter().filter_map(|(flag, path, text)| Some(Layer::single(flag, path, text.as_deref()?.into())))
     }

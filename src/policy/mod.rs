@@ -31,7 +31,7 @@ pub use fold::{ChainState, Fold, FoldInputs, Opening, ReplyId};
 pub use gate::{Gate, GatePlan, GateResult, Hold, Prompt};
 pub use judgement::Judgement;
 pub use prices::{Charge, Sizes, text_size};
-pub use replay::{Detail, Intervention, Replayed, TracedStep, replay};
+pub use replay::{Clock, Detail, Intervention, Replayed, TracedStep, replay};
 pub use resume::{Boundary, Folded};
 pub use retry::{Cause, Next, Refusal, Retry, Sent};
 pub use settings::{HaltForm, Mode, Policy, Settings};

@@ -14,11 +14,13 @@ pub enum Api {
     Anthropic,
     /// Gemini generateContent.
     Gemini,
+    /// Ollama's own chat API.
+    Ollama,
 }
 
 impl Api {
     /// Every API.
-    pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini];
+    pub const ALL: [Self; 5] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini, Self::Ollama];
 
     /// The name used in config, metrics and logs.
     pub fn as_str(self) -> &'static str {
@@ -27,6 +29,7 @@ impl Api {
             Self::Responses => "responses",
             Self::Anthropic => "anthropic",
             Self::Gemini => "gemini",
+            Self::Ollama => "ollama",
         }
     }
 }

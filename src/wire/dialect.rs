@@ -3,7 +3,7 @@
 use super::fields::Fields;
 use super::json::Json;
 use super::reply::Replies;
-use super::{Api, Edit, Envelope, Fault, Item, Request, Stamp, anthropic, chat, gemini, responses};
+use super::{Api, Edit, Envelope, Fault, Item, Request, Stamp, anthropic, chat, gemini, ollama, responses};
 use crate::conversation::Part;
 
 /// One API's names and shapes.
@@ -37,7 +37,7 @@ pub struct Dialect {
     pub error: fn(&Fault<'_>) -> serde_json::Value,
     /// A final message as one document.
     pub text_reply: fn(&Envelope, &str, Stamp) -> serde_json::Value,
-    /// A final message as server-sent events.
+    /// A final message as a stream.
     pub text_stream: fn(&Envelope, &str, Stamp) -> String,
 
     /// The replies that pass through.
@@ -51,6 +51,7 @@ impl Api {
             Self::Responses => &responses::DIALECT,
             Self::Anthropic => &anthropic::DIALECT,
             Self::Gemini => &gemini::DIALECT,
+            Self::Ollama => &ollama::DIALECT,
         }
     }
 }

@@ -11,7 +11,7 @@ const HISTORIES: [(&str, Api); 3] = [("messages", Api::Chat), ("contents", Api::
 /// Why a value is no conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotRecorded {
-    #[error("expected a request body, an object with `messages`, or a list of messages")]
+    #[error("expected an agent's log, a request body, an object with `messages`, or a list of messages")]
     NoHistory,
     #[error("this is a single message; put a conversation's messages in one list")]
     LoneMessage,
@@ -78,8 +78,8 @@ fn find_history(object: Json<'_>) -> Option<(&'static str, Api, Json<'_>)> {
 fn guess(history: Json<'_>, usual: Api) -> Result<Api, NotRecorded> {
     let mut found = None;
     for (index, item) in history.elements().enumerate() {
-        let [role, kind, parts, calls, legacy_call, content] =
-            item.pick(["role", "type", "parts", "tool_calls", "function_call", "content"]);
+        let [role, kind, parts, calls, legacy_call, content, tool_name] =
+            item.pick(["role", "type", "parts", "tool_calls", "function_call", "content", "tool_name"]);
         let (role, kind) = (role.and_then(Json::as_str), kind.and_then(Json::as_str));
         let api = match (role.as_deref(), kind.as_deref()) {
             _ if parts.is_some() && content.is_none() => Some(Api::Gemini),
@@ -95,7 +95,8 @@ fn guess(history: Json<'_>, usual: Api) -> Result<Api, NotRecorded> {
             (None, None) if usual == Api::Responses && item.get("id").is_some() => None,
             _ => return Err(NotRecorded::UnknownItem(index + 1)),
         };
-        found = found.or(api);
+        // Ollama's messages are Chat's with a few more fields.
+        found = if found == Some(Api::Chat) && tool_name.is_some() { Some(Api::Ollama) } else { found.or(api) };
     }
     Ok(found.unwrap_or(usual))
 }

@@ -55,12 +55,10 @@ impl Api {
     /// A finished reply that says `text` and calls nothing, streamed if the request asked for a stream.
     pub fn text_reply(self, envelope: &Envelope, text: &str, stamp: Stamp) -> Synthetic {
         let dialect = self.dialect();
-        let (content_type, body) = if envelope.form.stream == Some(Framing::Array) {
-            ("application/json", format!("[{}]", (dialect.text_reply)(envelope, text, stamp)))
-        } else if envelope.is_stream() {
-            ("text/event-stream", (dialect.text_stream)(envelope, text, stamp))
-        } else {
-            ("application/json", (dialect.text_reply)(envelope, text, stamp).to_string())
+        let (content_type, body) = match envelope.form.stream {
+            Some(Framing::Array) => ("application/json", format!("[{}]", (dialect.text_reply)(envelope, text, stamp))),
+            Some(framing) => (framing.content_type(), (dialect.text_stream)(envelope, text, stamp)),
+            None => ("application/json", (dialect.text_reply)(envelope, text, stamp).to_string()),
         };
         Synthetic { content_type, body: body.into_bytes() }
     }
@@ -91,11 +89,9 @@ mod tests {
     #[test]
     fn errors_and_replies_have_each_apis_shape() {
         let plain = Envelope { model: "m".into(), ..Envelope::default() };
-        let streamed = Envelope {
-            form: ReplyForm { stream: Some(Framing::Events), stream_usage: true, ..plain.form },
-            ..plain.clone()
-        };
         for api in Api::ALL {
+            let stream = Some(if api == Api::Ollama { Framing::Lines } else { Framing::Events });
+            let streamed = Envelope { form: ReplyForm { stream, stream_usage: true, ..plain.form }, ..plain.clone() };
             let error = api.error_body(&Fault { status: 403, code: "loop_detected", message: "It looped." });
             let all = [String::from_utf8(error).unwrap() + "\n", shown(api, &plain), shown(api, &streamed)];
             insta::assert_snapshot!(api.as_str(), all.join("\n"));

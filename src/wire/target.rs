@@ -7,6 +7,10 @@ use percent_encoding::percent_decode_str;
 use super::Api;
 use super::fields::bounded_name;
 
+/// What Ollama's clients ask for beside a chat. They send no header of their own.
+const OLLAMA_PATHS: [&str; 7] =
+    ["/api/tags", "/api/show", "/api/ps", "/api/version", "/api/generate", "/api/embed", "/api/embeddings"];
+
 impl Api {
     /// The API of a model call. Counting tokens, compacting and the like are not model calls.
     ///
@@ -23,6 +27,8 @@ impl Api {
             Some(Self::Anthropic)
         } else if ends(&[":generateContent", ":streamGenerateContent"]) {
             Some(Self::Gemini)
+        } else if ends(&["/api/chat"]) {
+            Some(Self::Ollama)
         } else {
             (ends(&[":rawPredict", ":streamRawPredict"]) && claude_on_vertex()).then_some(Self::Anthropic)
         }
@@ -44,6 +50,8 @@ impl Api {
             || under(&["/v1beta", "/v1alpha", "/v1internal", "/upload/v1beta"])
         {
             Some(Self::Gemini)
+        } else if OLLAMA_PATHS.contains(&path) {
+            Some(Self::Ollama)
         } else if path.contains("/responses/") {
             Some(Self::Responses)
         } else {
@@ -52,13 +60,12 @@ impl Api {
     }
 }
 
-/// Whether a path that is none of the four APIs' calls asks a model for a reply all the same.
+/// Whether a path that is none of the known APIs' calls asks a model for a reply all the same.
 pub fn is_foreign_call(path: &str) -> bool {
-    const ENDINGS: [&str; 9] = [
+    const ENDINGS: [&str; 8] = [
         "/completions",
         "/v1/complete",
         "/interactions",
-        "/api/chat",
         "/api/generate",
         "/v1/chat",
         "/v2/chat",
@@ -108,6 +115,7 @@ fn model_span(api: Api, target: &str) -> Option<Range<usize>> {
     let (before, after) = match api {
         Api::Chat | Api::Responses => ("/deployments/", '/'),
         Api::Anthropic | Api::Gemini => ("/models/", ':'),
+        Api::Ollama => return None,
     };
     let path = path_of(target);
     let start = path.rfind(before)? + before.len();
@@ -127,6 +135,9 @@ mod tests {
             ("/v1/publishers/anthropic/models/claude@1:streamRawPredict", Some(Api::Anthropic)),
             ("/v1beta/models/m:generateContent", Some(Api::Gemini)),
             ("/v1internal:streamGenerateContent", Some(Api::Gemini)),
+            ("/via/host/api/chat", Some(Api::Ollama)),
+            ("/api/chat/completions", Some(Api::Chat)),
+            ("/api/generate", None),
             ("/v1/messages/count_tokens", None),
             ("/v1/publishers/anthropic/models/count-tokens:rawPredict", None),
             ("/v1/publishers/mistralai/models/m:rawPredict", None),

@@ -29,6 +29,7 @@ async fn stop_refuses_everything_in_its_apis_shape_until_it_is_lifted() {
             let answer = Agent::new(&proxy, api, stream).ask().await.answer;
             let (pointer, expected) = match api {
                 Api::Chat | Api::Responses => ("/error/code", json!("EMERGENCY_STOP")),
+                Api::Ollama => ("/code", json!("EMERGENCY_STOP")),
                 Api::Anthropic => ("/type", json!("error")),
                 Api::Gemini => ("/error/code", json!(503)),
             };

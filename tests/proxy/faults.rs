@@ -56,7 +56,7 @@ async fn dead_upstream_gives_a_502_in_each_apis_shape() {
     for api in Api::ALL {
         let answer = Agent::new(&proxy, api, false).ask().await.answer;
         let (body, status) = (answer.json(), answer.status);
-        let message = body["error"]["message"].as_str().unwrap();
+        let message = body["error"].as_str().or(body["error"]["message"].as_str()).unwrap();
         assert!(status == 502 && message.contains(&address.to_string()) && message.contains("refused"), "{body}");
         assert_eq!(
             (body["type"] == "error", body["error"]["code"] == 502),

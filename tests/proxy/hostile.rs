@@ -148,7 +148,8 @@ async fn unreadable_reply_is_relayed_byte_for_byte() {
             assert!(answer.complete && answer.body == expected, "{api:?}: {}", answer.text());
         }
     }
-    assert_eq!(rig.uninspected("reply").await, 32);
+    // In a stream of Ollama's, two of them pass for a first line that was cut short.
+    assert_eq!(rig.uninspected("reply").await, 38);
     rig.assert_unharmed().await;
 }
 

@@ -117,7 +117,8 @@ async fn halted_conversation_that_keeps_knocking_gets_errors_and_costs_nothing()
         for answer in [with_halt_message, agent.ask().await.answer] {
             assert_eq!((answer.status, answer.header("x-should-retry")), (403, Some("false")), "{api:?} {stream}");
             assert!(answer.text().contains("loop_detected"), "{}", answer.text());
-            assert!(answer.json()["error"]["message"].as_str().unwrap().starts_with("[loopfuse] Halted: The same"));
+            let error = &answer.json()["error"];
+            assert!(error.as_str().or(error["message"].as_str()).unwrap().starts_with("[loopfuse] Halted: The same"));
         }
         assert_eq!((upstream.calls(), proxy.metric(DETECTIONS, &[("action", "halt")]).await), (8, 1));
     }
@@ -134,6 +135,8 @@ async fn halt_is_an_error_where_text_would_not_stop_the_client() {
         (agent(&proxy, "a"), 403),
         (agent(&proxy, "b").field("tool_choice", json!("required")), 403),
         (agent(&proxy, "c").field("response_format", json!({"type": "json_object"})), 403),
+        (agent(&proxy, "f").header("x-loopfuse-halt", "error"), 403),
+        (agent(&proxy, "g").header("x-loopfuse-halt", "auto"), 200),
         (agent(&strict, "d"), 403),
         (agent(&strict, "e").header("user-agent", "codex_exec/1.0"), 400),
     ];

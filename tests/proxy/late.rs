@@ -49,7 +49,9 @@ async fn late_refusal_of_a_held_stream_keeps_its_type_and_message() {
     let error = json!({"error": {"type": "overloaded_error", "message": "Try again in 20s."}}).to_string();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let proxy = Launch::new(&format!("http://{}", listener.local_addr().unwrap()), NO_HOLD).start();
-    let cases = Api::ALL.map(|api| (api, 529, error.as_str(), "\"overloaded_error\"")).into_iter().chain([
+    let typed = Api::ALL.into_iter().filter(|api| *api != Api::Ollama);
+    let cases = typed.map(|api| (api, 529, error.as_str(), "\"overloaded_error\"")).chain([
+        (Api::Ollama, 503, r#"{"error":"Try again in 20s."}"#, r#""error":"Try"#),
         (Api::Anthropic, 429, "Try again in 20s.", "\"rate_limit_error\""),
         (Api::Responses, 429, error.as_str(), "\"rate_limit_exceeded\""),
     ]);

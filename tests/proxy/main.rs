@@ -20,6 +20,7 @@ mod providers;
 mod replay;
 mod replicas;
 mod run;
+mod scan;
 mod secrecy;
 mod sessions;
 mod side_by_side;

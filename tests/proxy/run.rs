@@ -78,7 +78,10 @@ impl Running {
     async fn finish(self) -> (i32, String) {
         let output = timeout(PATIENCE, self.child.wait_with_output()).await.unwrap().unwrap();
         let names = fs::read_dir(self.home.path()).unwrap().map(|entry| entry.unwrap().file_name());
-        assert_eq!(names.filter(|name| !["bin", ".codex", ".env"].iter().any(|own| name == own)).count(), 0);
+        assert_eq!(
+            names.filter(|name| !["bin", ".claude", ".codex", ".gemini", ".env"].iter().any(|own| name == own)).count(),
+            0
+        );
         (output.status.code().unwrap(), String::from_utf8(output.stderr).unwrap())
     }
 
@@ -236,5 +239,51 @@ async fn azure_endpoint_is_followed_and_openais_variables_stay_unset() {
         assert_eq!(post(&format!("{endpoint}{target}"), "{}").await.text(), format!("azure {target}"));
         let said = run.finish().await.1;
         assert!(said.contains("OPENAI_BASE_URL is left unset") && said.contains("1 model call;"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn ollamas_host_and_litellms_azure_variable_are_followed_or_go_to_the_upstream_flag() {
+    let (own, flag) = (echoing("own").await, echoing("flag").await);
+    for (run, upstream) in [(Run::new(), "own"), (Run::before(&flag), "flag")] {
+        let run = run.env("OLLAMA_HOST", own.url().trim_start_matches("http://")).env("AZURE_API_BASE", &own.url());
+        let run = run.shell("echo $OLLAMA_HOST $AZURE_API_BASE; read _").await;
+        assert_eq!(run.words.len(), 2);
+        for base in &run.words {
+            assert_eq!(post(&format!("{base}/api/chat"), "{}").await.text(), format!("{upstream} /api/chat"));
+        }
+        assert!(run.finish().await.1.contains("2 model calls"));
+    }
+}
+
+#[tokio::test]
+async fn base_url_in_claude_codes_settings_is_followed_and_overridden_however_it_is_started() {
+    let settings = format!(r#"{{"env": {{"ANTHROPIC_BASE_URL": "{}"}}}}"#, echoing("own").await.url());
+    for command in [&["claude", "--settings", r#"{"model":"m"}"#][..], &["sh", "-c", "claude"]] {
+        let run = Run::new().file(".claude/settings.json", &settings);
+        let run =
+            run.file("bin/claude", "#!/bin/sh\nfor last; do :; done; cat $last; echo; read _").start(command).await;
+        let given: serde_json::Value = run.words[0].parse().unwrap();
+        let url = given["env"]["ANTHROPIC_BASE_URL"].as_str().unwrap();
+        assert_eq!(post(&format!("{url}/v1/messages"), "{}").await.text(), "own /v1/messages");
+        assert_eq!(given["model"] == "m", command[0] == "claude");
+        assert!(run.finish().await.1.contains("1 model call"));
+    }
+}
+
+#[tokio::test]
+async fn agent_that_cannot_be_protected_is_named_before_it_starts() {
+    let cases = [
+        (Run::new().env("CLAUDE_CODE_USE_BEDROCK", "1"), "claude"),
+        (Run::new().file(".codex/config.toml", "model_provider = 'ollama'"), "codex"),
+        (
+            Run::new().file(".gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}}"#),
+            "gemini",
+        ),
+    ];
+    for (run, agent) in cases {
+        let run = run.file(&format!("bin/{agent}"), "#!/bin/sh\necho started >&2").start(&[agent]).await;
+        let said = run.finish().await.1;
+        assert!(said.split_once("started").unwrap().0.contains(&format!("{agent} is not protected: ")), "{said}");
     }
 }

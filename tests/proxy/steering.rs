@@ -8,7 +8,8 @@ const REASKS: &str = "loopfuse_reasks_total";
 
 fn temperature(seen: &Seen) -> Value {
     let body = seen.json();
-    if seen.api() == Api::Gemini { &body["generationConfig"]["temperature"] } else { &body["temperature"] }.clone()
+    let settings = body.get("generationConfig").or_else(|| body.get("options")).unwrap_or(&body);
+    settings["temperature"].clone()
 }
 
 #[tokio::test]
@@ -261,13 +262,15 @@ async fn prevention_hint_is_in_the_system_prompt_from_the_first_request_on() {
         agent.step().await;
         agent.step().await;
         let system = |seen: &Seen| {
-            let pointer =
-                ["/messages/0/content", "/instructions", "/system", "/systemInstruction/parts/0/text"][api as usize];
+            let first = "/messages/0/content";
+            let pointer = [first, "/instructions", "/system", "/systemInstruction/parts/0/text", first][api as usize];
             seen.json().pointer(pointer).cloned()
         };
+        // A system message would replace the one in an Ollama model's Modelfile.
+        let task = if api == Api::Ollama { "Fix the build.\n\n" } else { "" };
         assert_eq!(
             upstream.seen().iter().map(system).collect::<Vec<_>>(),
-            vec![Some(json!("[loopfuse] Do not loop.")); 2]
+            vec![Some(json!(format!("{task}[loopfuse] Do not loop."))); 2]
         );
     }
 }

@@ -1,8 +1,9 @@
 //! `loopfuse replay`: judges recorded conversations with the proxy's own code.
 
 mod explain;
+pub mod input;
 mod records;
-mod report;
+pub mod report;
 
 #[cfg(test)]
 mod tests;
@@ -12,16 +13,16 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use http::HeaderMap;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::records::{Record, Records};
+use self::input::{Conversation, Found};
 use self::report::{Format, Name, Report, printable};
 use super::failure::Failure;
 use crate::config::{Flags, PolicyQuery, RouteQuery, Snapshot, Source};
-use crate::policy::{self, Detail, Replayed};
+use crate::policy::{self, Clock, Detail, Policy, Replayed};
 use crate::wire::Recorded;
 
 const STANDARD_INPUT: &str = "-";
@@ -38,7 +39,7 @@ pub struct Args {
     /// Show why each step did or did not count, and at a halt the setting that would have let the run go on
     #[arg(long)]
     explain: bool,
-    /// JSON or JSON Lines of request bodies, checkpoints or lists of messages; `-` is standard input
+    /// JSON or JSON Lines of request bodies, checkpoints, lists of messages or agents' logs; `-` is standard input
     #[arg(value_name = "FILE", default_value = STANDARD_INPUT)]
     files: Vec<PathBuf>,
 }
@@ -91,43 +92,21 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
     }
 
     fn input(&mut self, name: &str, input: impl Read) -> io::Result<()> {
-        // A byte order mark selects UTF-16, which Windows PowerShell writes. Anything else passes as it is.
-        let mut records =
-            Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(self.progress.wrap_read(input)));
-        let (mut last_line, mut on_line) = (0, 0);
-        loop {
-            match records.next() {
-                Ok(Some(record)) => {
-                    on_line = if record.line == last_line { on_line + 1 } else { 1 };
-                    last_line = record.line;
-                    let ordinal = if on_line > 1 { format!("#{on_line}") } else { String::new() };
-                    self.record(&format!("{name}:{last_line}{ordinal}"), record)?;
-                }
-                Ok(None) => {
-                    // No fault, since all of it was read, but often the trace of a failed export.
-                    if last_line == 0 {
-                        self.remark(name, &"this is empty");
-                    }
-                    return Ok(());
-                }
-                Err(error) => {
-                    self.complain(name, &error);
-                    return Ok(());
-                }
+        input::read(name, self.progress.wrap_read(input), &mut |found| {
+            match found {
+                Found::Conversation(conversation) => return self.conversation(*conversation),
+                Found::Fault(place, problem) => self.complain(&place, &problem),
+                // No fault, since all of it was read, but often the trace of a failed export.
+                Found::Empty => self.remark(name, &"this is empty"),
             }
-        }
+            Ok(())
+        })
     }
 
-    fn record(&mut self, place: &str, record: Record<'_>) -> io::Result<()> {
-        match record.value.and_then(|value| Recorded::read(value).map_err(|error| error.to_string())) {
-            Ok(recorded) => {
-                let name = recorded.id.map_or(Name::Place(place), Name::Id);
-                let replayed = judge(self.snapshot, &recorded, self.report.detail);
-                return self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed));
-            }
-            Err(problem) => self.complain(place, &problem),
-        }
-        Ok(())
+    fn conversation(&mut self, Conversation { place, recorded, clock, .. }: Conversation<'_>) -> io::Result<()> {
+        let name = recorded.id.map_or(Name::Place(&place), Name::Id);
+        let (replayed, _) = judge(self.snapshot, &recorded, self.report.detail, clock);
+        self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed, None))
     }
 
     fn complain(&mut self, place: &str, problem: &dyn Display) {
@@ -142,17 +121,22 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
 }
 
 /// A recording has no path, headers or key, so only the API and the model can choose its route and policy.
-fn judge(snapshot: &Snapshot, recorded: &Recorded<'_>, detail: Detail) -> Replayed {
+pub fn judge(
+    snapshot: &Snapshot,
+    recorded: &Recorded<'_>,
+    detail: Detail,
+    clock: &mut Clock,
+) -> (Replayed, Arc<Policy>) {
     let request = &recorded.request;
     let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
     let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
     let route = routed.as_ref().map_or("", |routed| routed.name);
     let policy = snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
-    policy::replay(recorded, &policy, detail)
+    (policy::replay(recorded, &policy, detail, clock), policy)
 }
 
 /// Drawn on standard error, and only if that is a terminal.
-fn progress_bar(files: &[PathBuf]) -> ProgressBar {
+pub fn progress_bar(files: &[PathBuf]) -> ProgressBar {
     if files.iter().any(|path| path == STANDARD_INPUT) && io::stdin().is_terminal() {
         return ProgressBar::hidden();
     }

@@ -10,6 +10,7 @@ use super::explain;
 use crate::conversation::StepNumber;
 use crate::detect::{Finding, Rung};
 use crate::policy::{Detail, Intervention, Replayed};
+use crate::wire::Dollars;
 use crate::wire::json::{Json, quote};
 
 /// A common rule of thumb for English and code.
@@ -30,8 +31,15 @@ pub enum Format {
 pub enum Name<'a> {
     /// The input's own id.
     Id(Json<'a>),
-    /// Its file and line.
+    /// Its name in an agent's log, or its file and line.
     Place(&'a str),
+}
+
+/// What `scan` adds to a conversation's line.
+#[derive(Clone, Copy, Serialize)]
+pub struct Spend {
+    pub agent: Option<&'static str>,
+    pub cost: Option<Dollars>,
 }
 
 /// Writes each conversation's result as it comes, and keeps the totals.
@@ -52,7 +60,13 @@ impl Report {
         Self { format, detail, ..Self::default() }
     }
 
-    pub fn add(&mut self, out: &mut impl Write, name: Name<'_>, replayed: &Replayed) -> io::Result<()> {
+    pub fn add(
+        &mut self,
+        out: &mut impl Write,
+        name: Name<'_>,
+        replayed: &Replayed,
+        spend: Option<Spend>,
+    ) -> io::Result<()> {
         let (steps_saved, bytes_saved) = savings(replayed);
         self.conversations += 1;
         self.warned += usize::from(replayed.first_warning.is_some() && replayed.halt.is_none());
@@ -61,7 +75,7 @@ impl Report {
         self.steps_saved += steps_saved;
         self.bytes_saved += bytes_saved;
         match self.format {
-            Format::Json => write_json(out, name, replayed, self.detail),
+            Format::Json => write_json(out, name, replayed, self.detail, spend),
             Format::Text if replayed.interventions.is_empty() && self.detail == Detail::Verdicts => Ok(()),
             Format::Text => write_text(out, name, replayed, self.detail),
         }
@@ -91,7 +105,13 @@ fn savings(replayed: &Replayed) -> (usize, usize) {
     (after_halt.len(), after_halt.iter().sum())
 }
 
-fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail: Detail) -> io::Result<()> {
+fn write_json(
+    out: &mut impl Write,
+    name: Name<'_>,
+    replayed: &Replayed,
+    detail: Detail,
+    spend: Option<Spend>,
+) -> io::Result<()> {
     #[derive(Serialize)]
     struct Line<'a> {
         id: Box<RawValue>,
@@ -99,6 +119,8 @@ fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail:
         first_warning: Option<StepNumber>,
         halt: Option<StepNumber>,
         events: Vec<LineEvent<'a>>,
+        #[serde(flatten)]
+        spend: Option<Spend>,
         #[serde(flatten)]
         explanation: Option<Explanation<'a>>,
     }
@@ -138,7 +160,7 @@ fn write_json(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail:
     });
     let explanation = Explanation { trace: trace.collect(), suggestion: replayed.suggestion.as_deref() };
     let explanation = (detail == Detail::Explained).then_some(explanation);
-    let line = Line { id, steps, first_warning, halt, events: events.collect(), explanation };
+    let line = Line { id, steps, first_warning, halt, events: events.collect(), spend, explanation };
     writeln!(out, "{}", serde_json::to_string(&line)?)
 }
 
@@ -191,7 +213,7 @@ fn saved(steps: usize, bytes: usize) -> String {
     format!("{} and about {}", count(steps, "step"), count(bytes / BYTES_PER_TOKEN, "input token"))
 }
 
-fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number as u64), if number == 1 { "" } else { "s" })
 }
 

@@ -107,7 +107,7 @@ fn each_bad_line_is_reported_with_its_cause() {
         errors,
         "f:1: not valid JSON: expected value at line 1, column 1\n\
          f:2: not valid JSON: expected value at line 2, column 17\n\
-         f:3: expected a request body, an object with `messages`, or a list of messages\n\
+         f:3: expected an agent's log, a request body, an object with `messages`, or a list of messages\n\
          f:5: not valid UTF-8 after 27 bytes; save the file as UTF-8\n"
     );
 }
@@ -133,7 +133,7 @@ fn an_empty_file_is_pointed_out() {
 
 #[test]
 fn a_file_that_is_no_text_gets_one_line_of_advice() {
-    for input in [&b"\xfd7zXZ\0\n\x01\n\x02"[..], b"{\0}\0\n\0{\0}\0"] {
+    for input in [&b"PK\x03\x04\0\n\x01\n\x02"[..], b"{\0}\0\n\0{\0}\0"] {
         assert_eq!(
             ids(input).1,
             "f: this is not UTF-8 text; if it is compressed, decompress it, or else save it as UTF-8\n"

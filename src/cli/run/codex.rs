@@ -1,125 +1,142 @@
-//! Points Codex at the proxy. It reads no base URL variable, so it needs a `-c` flag however it is started.
+//! Points Codex at the proxy. It reads no base URL variable, so each of its providers needs a `-c` flag.
 
-use std::fs::{self, DirBuilder, OpenOptions};
-use std::io::{self, Write as _};
-use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use figment::Figment;
 use figment::providers::{Format as _, Toml};
 use serde_json::Value;
 
 use super::environment::{BaseUrl, Former};
-use crate::cli::tell;
+use super::wrapper::{self, Wrapping};
 
-const PROGRAM: &str = "codex";
+pub const PROGRAM: &str = "codex";
 
 /// Where Codex sends its calls when it is signed in with ChatGPT and not with a key.
 const CHATGPT_BACKEND: &str = "https://chatgpt.com/backend-api/codex";
+const OPENAI_KEY: &str = "openai_base_url";
+const PROFILE_ENDING: &str = ".config.toml";
 
-/// Stands in for `codex` on the PATH. It takes itself off first, so that a version manager's own wrapper, which looks
-/// the name up again, does not come back to it.
-const WRAPPER: &str = r#"#!/bin/sh
-own=":${0%/*}:" rest=":$PATH:"
-case $rest in *"$own"*) rest="${rest%%"$own"*}:${rest#*"$own"}" ;; esac
-rest=${rest#:}
-PATH=${rest%:}
-exec codex -c 'SETTING' "$@"
-"#;
-
-/// The setting that holds Codex's base URL, and the URL that replaces it.
+/// The settings that hold Codex's base URLs, and the URLs that replace them.
 pub struct Codex {
-    key: String,
-    base_url: BaseUrl,
+    /// Each is named by its setting. That of the chosen provider comes first.
+    pub base_urls: Vec<BaseUrl>,
+    /// Why it cannot be protected.
+    pub obstacle: Option<String>,
+    /// The profiles that have base URLs of their own.
+    profiles: Vec<String>,
 }
 
 impl Codex {
-    /// Reads Codex's own settings. With `inherit`, the URL that it would have used becomes its upstream.
-    pub fn find(variable: impl Fn(&str) -> Option<String>, openai: BaseUrl, inherit: bool) -> Self {
-        let home = variable("CODEX_HOME").or_else(|| Some(variable("HOME")? + "/.codex"));
-        let read = |name| fs::read_to_string(Path::new(home.as_ref()?).join(name)).ok();
-        let settings: Value = read("config.toml").and_then(|text| Toml::from_str(&text).ok()).unwrap_or_default();
+    /// Reads Codex's settings, under its `arguments` if it is the command. With `inherit`, each URL that it would have
+    /// used becomes an upstream.
+    pub fn find(
+        variable: impl Fn(&str) -> Option<String>,
+        arguments: &[String],
+        openai: &BaseUrl,
+        inherit: bool,
+    ) -> Self {
+        let home = variable("CODEX_HOME").or_else(|| Some(variable("HOME")? + "/.codex")).map(PathBuf::from);
+        let read = |name: &str| fs::read_to_string(home.as_ref()?.join(name)).ok();
         let login: Value = read("auth.json").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
         let uses_chatgpt = login["auth_mode"] == "chatgpt" && variable("CODEX_API_KEY").is_none();
+        let settings = settings(read, arguments);
 
-        let (key, former) = base_url_setting(&settings, uses_chatgpt);
-        let url = former.filter(|_| inherit).and_then(|url| url.parse().ok());
-        let own = url.map(|url| Former { url, source: "Codex's settings".to_owned() });
-        let base_url = BaseUrl { name: PROGRAM, former: own.or(openai.former), ..openai };
-        Self { key, base_url }
-    }
-
-    pub fn base_url(&self) -> &BaseUrl {
-        &self.base_url
-    }
-
-    /// Gives `command` the flag if it is Codex, and otherwise a wrapper on its PATH in case it starts Codex.
-    pub fn redirect(&self, command: &mut Command, origin: &str) -> Option<Wrapper> {
-        let setting = format!("{}=\"{}\"", self.key, self.base_url.at(origin));
-        if Path::new(command.get_program()).file_name().is_some_and(|name| name == PROGRAM) {
-            command.args(["-c", &setting]);
-            return None;
+        let provider = settings["model_provider"].as_str().unwrap_or("openai");
+        let chosen = if provider == "openai" { OPENAI_KEY.to_owned() } else { provider_key(provider) };
+        let mut base_urls = Vec::new();
+        for (key, url) in base_url_settings(&settings, uses_chatgpt) {
+            let former = match url.filter(|_| inherit).map(str::parse) {
+                Some(Ok(url)) => Some(Former { url, source: "Codex's settings".to_owned() }),
+                // Left as it is, since any other upstream would get a key that is not meant for it.
+                Some(Err(_)) => continue,
+                None => openai.former.clone(),
+            };
+            base_urls.push(BaseUrl { name: key.into(), former, ..BaseUrl::OPENAI });
         }
-        // Without Codex there is no wrapper either, so that `command -v codex` stays true.
-        let path = std::env::var_os("PATH")?;
-        std::env::split_paths(&path).find(|folder| folder.join(PROGRAM).is_file())?;
-        let wrapper = Wrapper::create(&setting)
-            .inspect_err(|error| tell(&format!("Codex will bypass the proxy: cannot write a temporary file: {error}")))
-            .ok()?;
-        let folders = std::iter::once(wrapper.0.clone()).chain(std::env::split_paths(&path));
-        command.env("PATH", std::env::join_paths(folders).ok()?);
-        Some(wrapper)
+        base_urls.sort_by_key(|base| base.name != chosen);
+        let is_covered = base_urls.first().is_some_and(|base| base.name == chosen);
+        let obstacle = (!is_covered || arguments.iter().any(|argument| argument == "--oss")).then(|| {
+            "Codex's model provider has no base URL that loopfuse can follow. Define a provider with a `base_url` in \
+             Codex's config.toml"
+                .to_owned()
+        });
+        Self { base_urls, obstacle, profiles: home.as_deref().map(profiles_with_urls).unwrap_or_default() }
+    }
+
+    /// The flags for a proxy at `origin`.
+    pub fn wrapping(&self, origin: &str) -> Wrapping {
+        let setting = |base: &BaseUrl| ["-c".to_owned(), format!("{}=\"{}\"", base.name, base.at(origin))];
+        let profiles = self
+            .profiles
+            .iter()
+            .flat_map(|name| ["-p ", "--profile ", "--profile="].map(|flag| format!(" {flag}{name} ")));
+        let own = ["base_url=", "base_url =", " --oss ", " --ignore-user-config "].map(str::to_owned);
+        let signs: Vec<_> = own.into_iter().chain(profiles).collect();
+        let flags = self.base_urls.iter().flat_map(setting).collect();
+        Wrapping { program: PROGRAM, flags, has_own_url: wrapper::arguments_hold(&signs) }
     }
 }
 
-/// The key of the base URL that Codex uses under `settings`, and its value where that is not OpenAI's public API.
-fn base_url_setting(settings: &Value, uses_chatgpt: bool) -> (String, Option<&str>) {
-    // The name goes into a dotted key and a shell script.
-    let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-    if let Some(provider) = settings["model_provider"].as_str().filter(is_plain)
-        && let Some(url) = settings["model_providers"][provider]["base_url"].as_str()
-    {
-        return (format!("model_providers.{provider}.base_url"), Some(url));
-    }
-    ("openai_base_url".into(), settings["openai_base_url"].as_str().or(uses_chatgpt.then_some(CHATGPT_BACKEND)))
+/// The user's file, then the profile's, then each `-c` flag.
+fn settings(read: impl Fn(&str) -> Option<String>, arguments: &[String]) -> Value {
+    let is_toml = |text: &String| Toml::from_str::<Value>(text).is_ok();
+    let reads_file = !arguments.iter().any(|argument| argument == "--ignore-user-config");
+    let profile = wrapper::values(arguments, &["-p", "--profile"]).pop();
+    let files =
+        [read("config.toml").filter(|_| reads_file), profile.and_then(|name| read(&format!("{name}{PROFILE_ENDING}")))];
+    // A value that is not TOML counts as a string.
+    let flags = wrapper::values(arguments, &["-c", "--config"]).into_iter().map(|flag| {
+        let as_string = flag.split_once('=').map(|(key, value)| format!("{key}={}", Value::from(value.trim())));
+        Some(flag.to_owned()).filter(is_toml).or(as_string)
+    });
+    let layers = files.into_iter().chain(flags).flatten().filter(is_toml);
+    layers.fold(Figment::new(), |all, layer| all.merge(Toml::string(&layer))).extract().unwrap_or_default()
 }
 
-/// A private folder that holds the wrapper, and is removed when dropped.
-pub struct Wrapper(PathBuf);
-
-impl Wrapper {
-    fn create(setting: &str) -> io::Result<Self> {
-        let name = format!("loopfuse-{:016x}", getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?);
-        let folder = std::path::absolute(std::env::temp_dir().join(name))?;
-        DirBuilder::new().mode(0o700).create(&folder)?;
-        let wrapper = Self(folder);
-        let mut script = OpenOptions::new().write(true).create_new(true).mode(0o700).open(wrapper.0.join(PROGRAM))?;
-        script.write_all(WRAPPER.replace("SETTING", setting).as_bytes())?;
-        Ok(wrapper)
-    }
+/// The key of each base URL in `settings`, and its value where that is not OpenAI's public API.
+fn base_url_settings(settings: &Value, uses_chatgpt: bool) -> Vec<(String, Option<&str>)> {
+    let openai = (OPENAI_KEY.to_owned(), settings[OPENAI_KEY].as_str().or(uses_chatgpt.then_some(CHATGPT_BACKEND)));
+    // The name goes into a dotted key and a path.
+    let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let providers = settings["model_providers"].as_object().into_iter().flatten().filter(|(name, _)| is_plain(name));
+    let own = providers.filter_map(|(name, provider)| Some((provider_key(name), Some(provider["base_url"].as_str()?))));
+    std::iter::once(openai).chain(own).collect()
 }
 
-impl Drop for Wrapper {
-    fn drop(&mut self) {
-        fs::remove_dir_all(&self.0).ok();
-    }
+fn provider_key(name: &str) -> String {
+    format!("model_providers.{name}.base_url")
+}
+
+fn profiles_with_urls(home: &Path) -> Vec<String> {
+    let name_if_it_has_one = |file: fs::DirEntry| {
+        let name = file.file_name().to_str()?.strip_suffix(PROFILE_ENDING)?.to_owned();
+        fs::read_to_string(file.path()).ok()?.contains("base_url").then_some(name)
+    };
+    fs::read_dir(home).into_iter().flatten().flatten().filter_map(name_if_it_has_one).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn the_url_that_codex_would_have_used_is_found() {
-        let own = json!({"openai_base_url": "http://own.test"});
-        let provider = json!({"model_provider": "lab", "model_providers": {"lab": {"base_url": "http://lab.test"}}});
-        let key = || "openai_base_url".to_owned();
-
-        assert_eq!(base_url_setting(&Value::Null, false), (key(), None));
-        assert_eq!(base_url_setting(&Value::Null, true), (key(), Some(CHATGPT_BACKEND)));
-        assert_eq!(base_url_setting(&own, true), (key(), Some("http://own.test")));
-        assert_eq!(base_url_setting(&provider, true), ("model_providers.lab.base_url".into(), Some("http://lab.test")));
+    fn a_profile_and_then_flags_win_over_the_file() {
+        let read = |name: &str| match name {
+            "config.toml" => {
+                Some("model_providers.a.base_url = 'http://file'\nmodel_providers.b.base_url = 'http://file'".into())
+            }
+            _ => Some("model_providers.a.base_url = 'http://profile'".into()),
+        };
+        let arguments = [
+            "-p",
+            "x",
+            "-c",
+            "model_providers.b.base_url=http://flag",
+            "--config=model_providers.c={base_url='http://new'}",
+        ];
+        let settings = settings(read, &arguments.map(str::to_owned));
+        let urls: Vec<_> = base_url_settings(&settings, true).into_iter().filter_map(|(_, url)| url).collect();
+        assert_eq!(urls, [CHATGPT_BACKEND, "http://profile", "http://flag", "http://new"]);
     }
 }

@@ -1,5 +1,6 @@
 //! The variables that point each SDK at the private proxy.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::dotenv;
@@ -10,13 +11,17 @@ use crate::config::{HttpUrl, Inherited};
 const OPENAI: [&str; 2] = ["OPENAI_BASE_URL", "OPENAI_API_BASE"];
 const OTHERS: [&str; 2] = ["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"];
 const AZURE: &str = "AZURE_OPENAI_ENDPOINT";
+/// Variables with no usual value, which are replaced only where they are set.
+const IF_SET: [&str; 6] =
+    [AZURE, "AZURE_API_BASE", "AZURE_AI_API_BASE", "ANTHROPIC_API_BASE", "GOOGLE_VERTEX_BASE_URL", "OLLAMA_API_BASE"];
+const OLLAMA: &str = "OLLAMA_HOST";
 /// Any of these shows that the command uses Azure OpenAI.
 const AZURE_SIGNS: [&str; 3] = [AZURE, "AZURE_OPENAI_API_KEY", "OPENAI_API_VERSION"];
 
 /// One base URL that the command is given.
 #[derive(Clone)]
 pub struct BaseUrl {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     /// What its SDKs expect after the origin.
     pub suffix: &'static str,
     /// What it was before, which becomes its upstream.
@@ -27,7 +32,7 @@ pub struct BaseUrl {
 #[derive(Clone)]
 pub struct Former {
     pub url: HttpUrl,
-    /// Where it was found, in words.
+    /// Where it was found, in words. Empty for a client's default.
     pub source: String,
 }
 
@@ -35,11 +40,13 @@ pub struct Former {
 pub struct Found<F> {
     pub variable: F,
     pub in_dotenv: BTreeMap<String, String>,
+    /// Whether they become upstreams.
+    pub inherit: bool,
 }
 
 impl BaseUrl {
     /// OpenAI's, with no upstream of its own.
-    pub const OPENAI: Self = Self { name: OPENAI[0], suffix: "/v1", former: None };
+    pub const OPENAI: Self = Self { name: Cow::Borrowed(OPENAI[0]), suffix: "/v1", former: None };
 
     /// The new value, for a proxy at `origin`.
     pub fn at(&self, origin: &str) -> String {
@@ -62,7 +69,7 @@ impl BaseUrl {
 
 /// The variables that decide where the command's traffic goes.
 pub fn names() -> Vec<&'static str> {
-    [&OPENAI[..], &OTHERS, &AZURE_SIGNS].concat()
+    [&OPENAI[..], &OTHERS, &AZURE_SIGNS, &IF_SET, &[OLLAMA]].concat()
 }
 
 impl<F: Fn(&str) -> Option<String>> Found<F> {
@@ -70,27 +77,35 @@ impl<F: Fn(&str) -> Option<String>> Found<F> {
     pub fn base_urls(&self) -> Result<Vec<BaseUrl>, Failure> {
         let mut urls = Vec::new();
         for (name, twin) in [(OPENAI[0], OPENAI[1]), (OPENAI[1], OPENAI[0])] {
-            urls.push(BaseUrl { name, former: self.former(&[name, twin])?, ..BaseUrl::OPENAI });
+            urls.push(BaseUrl { name: name.into(), former: self.former(&[name, twin])?, ..BaseUrl::OPENAI });
         }
         // Node's `AzureOpenAI` and LangChain's take OpenAI's variables in place of their endpoint, or refuse to start.
-        if urls[0].former.is_none() && AZURE_SIGNS.iter().any(|name| self.value(&[name]).is_some()) {
+        if self.inherit && urls[0].former.is_none() && AZURE_SIGNS.iter().any(|name| self.value(&[name]).is_some()) {
             urls.clear();
         }
-        for name in OTHERS {
-            urls.push(BaseUrl { name, suffix: "", former: self.former(&[name])? });
+        for name in OTHERS.into_iter().chain(IF_SET.into_iter().filter(|name| self.value(&[name]).is_some())) {
+            urls.push(BaseUrl { name: name.into(), suffix: "", former: self.former(&[name])? });
         }
-        urls.extend(self.former(&[AZURE])?.map(|former| BaseUrl { name: AZURE, suffix: "", former: Some(former) }));
+        urls.extend(self.ollama());
         Ok(urls)
     }
 
     /// OpenAI's base URL for a program that does not read `.env`.
     pub fn openai_without_dotenv(&self) -> Result<BaseUrl, Failure> {
-        let former = Found { variable: &self.variable, in_dotenv: BTreeMap::new() }.former(&OPENAI)?;
+        let former =
+            Found { variable: &self.variable, in_dotenv: BTreeMap::new(), inherit: self.inherit }.former(&OPENAI)?;
         Ok(BaseUrl { former, ..BaseUrl::OPENAI })
     }
 
+    /// Ollama's own clients make do with any value, so one that is no URL is left as it is and stops no other command.
+    fn ollama(&self) -> Option<BaseUrl> {
+        let (source, host) = self.value(&[OLLAMA]).unwrap_or_default();
+        let former = if self.inherit { Some(Former { url: ollama_url(&host).parse().ok()?, source }) } else { None };
+        Some(BaseUrl { name: OLLAMA.into(), suffix: "", former })
+    }
+
     fn former(&self, names: &[&str]) -> Result<Option<Former>, Failure> {
-        let Some((source, value)) = self.value(names) else { return Ok(None) };
+        let Some((source, value)) = self.value(names).filter(|_| self.inherit) else { return Ok(None) };
         let unusable = |why| Failure::Usage(format!("{source}: {why}; mend it, unset it or pass --upstream"));
         Ok(Some(Former { url: value.parse().map_err(unusable)?, source }))
     }
@@ -102,6 +117,17 @@ impl<F: Fn(&str) -> Option<String>> Found<F> {
             (self.variable)(name).map(|value| (name.to_owned(), value)).or_else(in_dotenv)
         })
     }
+}
+
+/// `OLLAMA_HOST` may leave out the scheme, the host and the port.
+fn ollama_url(value: &str) -> String {
+    let value = value.trim();
+    if value.contains("://") {
+        return value.to_owned();
+    }
+    let (address, path) = value.split_at(value.find('/').unwrap_or(value.len()));
+    let (host, port) = address.rsplit_once(':').filter(|_| !address.ends_with(']')).unwrap_or((address, "11434"));
+    format!("http://{}:{port}{path}", if host.is_empty() { "127.0.0.1" } else { host })
 }
 
 /// Both spellings of `NO_PROXY` with loopback added, since an egress proxy cannot reach the private one.
@@ -126,7 +152,7 @@ mod tests {
     }
 
     fn base_urls(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<BaseUrl>, Failure> {
-        Found { variable, in_dotenv: BTreeMap::new() }.base_urls()
+        Found { variable, in_dotenv: BTreeMap::new(), inherit: true }.base_urls()
     }
 
     #[test]
@@ -134,7 +160,16 @@ mod tests {
         let urls = base_urls(only("OPENAI_API_BASE", "http://models.test/api")).unwrap();
         let upstreams: Vec<_> = urls.iter().map(|url| url.route().map(|route| route.url.to_string())).collect();
         let former = Some("http://models.test/api".to_owned());
-        assert_eq!(upstreams, [former.clone(), former, None, None]);
+        assert_eq!(upstreams[..4], [former.clone(), former, None, None]);
+    }
+
+    #[test]
+    fn ollamas_host_gets_the_parts_that_it_leaves_out() {
+        let urls = ["", "gpu", ":8", "[::1]/x", "https://gpu"].map(ollama_url);
+        assert_eq!(
+            urls,
+            ["http://127.0.0.1:11434", "http://gpu:11434", "http://127.0.0.1:8", "http://[::1]:11434/x", "https://gpu"]
+        );
     }
 
     #[test]

@@ -1,21 +1,23 @@
 //! `loopfuse run`: one command behind a private proxy.
 
 mod child;
+mod claude;
 mod codex;
 mod dotenv;
 mod environment;
+mod gemini;
+mod launch;
 mod summary;
+mod wrapper;
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal as _};
 use std::net::Ipv4Addr;
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::codex::Codex;
-use self::environment::{BaseUrl, Found};
+use self::launch::Launch;
 use super::options::Options;
 use super::service::{self, Service};
 use super::{Failure, tell};
@@ -30,8 +32,8 @@ const HALTED: u8 = 3;
 const DRAIN: Duration = Duration::from_secs(1);
 
 const MORE: &str = "\
-The command is pointed at the proxy through OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL and \
-GOOGLE_GEMINI_BASE_URL, and Codex through its own settings. Without --upstream, a base URL that is already set, \
+The command is pointed at the proxy through OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL, \
+GOOGLE_GEMINI_BASE_URL and OLLAMA_HOST, and Claude Code and Codex also through their own settings. Without --upstream, a base URL that is already set, \
 in the environment or in ./.env, becomes that API's upstream, and so does AZURE_OPENAI_ENDPOINT.
 
 Exit status: 3 if a loop was halted, else the command's own.
@@ -53,18 +55,11 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut source = args.options.into_source();
-    let inherit = source.flags.upstream.is_none();
-    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let found = Found {
-        variable: |name: &str| variable(name).filter(|_| inherit),
-        in_dotenv: if inherit { dotenv::read(&environment::names())? } else { BTreeMap::new() },
-    };
-    let base_urls = found.base_urls()?;
-    let codex = Codex::find(variable, found.openai_without_dotenv()?, inherit);
-    source.inherited = base_urls.iter().chain([codex.base_url()]).filter_map(BaseUrl::route).collect();
+    let launch = Launch::new(args.command, source.flags.upstream.is_none())?;
+    source.inherited = launch.routes();
     let mut snapshot = source.load()?;
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
-    for line in summary::destinations(&base_urls, codex.base_url(), &snapshot.settings) {
+    for line in launch.opening_lines(&snapshot.settings) {
         tell(&line);
     }
     let log =
@@ -75,11 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         let service = Service::start(snapshot, listener).await?;
         let origin = format!("http://{address}");
 
-        let (program, arguments) = args.command.split_first().ok_or(Failure::Usage("no command was given".into()))?;
-        let mut command = Command::new(program);
-        command.envs(base_urls.iter().map(|base| (base.name, base.at(&origin)))).envs(environment::no_proxy(variable));
-        let _wrapper = codex.redirect(&mut command, &origin);
-        command.args(arguments);
+        let (command, _files) = launch.command(&origin)?;
         let status = child::supervise(command).await?;
 
         let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));

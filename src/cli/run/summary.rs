@@ -1,8 +1,5 @@
-//! The opening and closing lines of a run.
+//! The closing lines of a run.
 
-use super::environment::BaseUrl;
-use crate::cli::service;
-use crate::config::Config;
 use crate::policy::Mode;
 use crate::telemetry::{Incident, Totals};
 
@@ -12,27 +9,6 @@ pub const DESCRIBED: usize = 5;
 const NO_TRAFFIC: &str = "no model calls came through, so nothing was protected. The command must take its base URL \
                           from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL: remove any that its code \
                           or settings fix, or set that to the variable's value.";
-
-const AZURE_ONLY: &str = "OPENAI_BASE_URL is left unset, since Azure OpenAI's clients would follow it. They are \
-                          protected through AZURE_OPENAI_ENDPOINT alone, and other OpenAI clients only if you set \
-                          OPENAI_BASE_URL yourself.";
-
-/// Where the command's traffic will go.
-pub fn destinations(base_urls: &[BaseUrl], codex: &BaseUrl, settings: &Config) -> Vec<String> {
-    let mut lines = Vec::new();
-    for former in base_urls.iter().chain([codex]).filter_map(|base| base.former.as_ref()) {
-        let line = format!("following {} to {}", former.source, former.url);
-        if !lines.contains(&line) {
-            lines.push(line);
-        }
-    }
-    let rest = if lines.is_empty() { "traffic" } else { "other traffic" };
-    lines.push(format!("{rest} goes to {}", service::destination(settings)));
-    if base_urls.iter().all(|base| base.name != BaseUrl::OPENAI.name) {
-        lines.push(AZURE_ONLY.to_owned());
-    }
-    lines
-}
 
 /// The totals, then a line on each of `incidents`, which come newest first.
 pub fn lines(totals: &Totals, incidents: &[Incident]) -> Vec<String> {

@@ -73,7 +73,7 @@ impl Gate {
     pub fn push(&mut self, chunk: Bytes) -> Bytes {
         let output = match &mut self.body {
             Body::Stream(stream) => stream.push(chunk, &self.plan),
-            Body::Plain(plain) => match plain.sniff(&chunk) {
+            Body::Plain(plain) => match plain.sniff(&chunk).map(|shape| shape.given(self.plan.envelope.form.stream)) {
                 Some(Shape::Stream(framing)) => {
                     let chunk = plain.with_held(chunk);
                     let mut stream = Box::new(StreamGate::new(framing, &self.plan));

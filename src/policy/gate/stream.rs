@@ -266,7 +266,7 @@ impl StreamGate {
             self.outbox.write(&kept);
         }
         if self.unterminated {
-            self.outbox.write(b"\n\n");
+            self.outbox.write(self.reader.framing().terminator());
         }
         self.outbox.write(&ending);
         self.change = Change::Cut;

@@ -1,7 +1,9 @@
 //! Judges a recorded conversation after each of its steps, as the proxy would have.
 
+mod clock;
 mod suggestion;
 
+pub use self::clock::Clock;
 use super::fold::{Fold, FoldInputs};
 use super::steps::Steps;
 use super::verdict::Verdict;
@@ -60,8 +62,8 @@ pub struct TracedStep {
     pub counts: Vec<Count>,
 }
 
-/// Replays a recording. Rules that need a clock or a live reply take no part, unless a checkpoint says that one halted.
-pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail) -> Replayed {
+/// Replays a recording. Rules that need a live reply take no part, unless a checkpoint says that one halted.
+pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail, clock: &mut Clock) -> Replayed {
     let (mut replayed, mut fold, mut sent) = (Replayed::default(), Fold::default(), 0);
     let mut steps = Steps::new(&recorded.request, 0);
     let mut latest = None;
@@ -74,6 +76,7 @@ pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail) -> Repla
         }
         sent = step.end;
         let is_unanswered = steps.is_done() && step.anchor.is_none();
+        clock.advance(&step, &mut fold, policy);
         let observed = fold.push(step, steps.is_done(), FoldInputs { policy, events: &[] });
         let Some(reply) = latest.as_ref() else { continue };
         if is_reply && detail == Detail::Explained {
@@ -81,7 +84,7 @@ pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail) -> Repla
             let (rule, counts) = observed.unwrap_or((unjudged, Vec::new()));
             replayed.trace.push(TracedStep { step: replayed.steps, action: wording::quote_reply(reply), rule, counts });
         }
-        if !is_unanswered && let Some(verdict) = verdict(&fold, policy) {
+        if !is_unanswered && let Some(verdict) = clock.verdict(&fold, policy) {
             replayed.add(verdict, || wording::quote_calls(&reply.calls));
         }
     }

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::rewrite::{Changes, Notes};
 use super::{
-    Activity, Detail, EventKind, Fold, FoldInputs, Folded, Policy, Situation, StoredEvent, Verdict, decide, replay,
+    Activity, Clock, Detail, EventKind, Fold, FoldInputs, Folded, Policy, Situation, StoredEvent, Verdict, decide,
+    replay,
 };
 use crate::detect::Rung;
 use crate::wire::{Api, Head, Recorded, Request};
@@ -114,7 +115,7 @@ proptest! {
         let policy = policy(json!({}));
         let pieces: Vec<_> = [user("Go.")].into_iter().chain(steps.iter().map(|n| ran(["make", "ls"][n / 4], "error"))).collect();
         let first = |wanted: Rung| (1..).zip(2..=pieces.len()).find(|(_, n)| rung(&fold(&pieces[..*n], &policy, &[]), &policy) >= Some(wanted));
-        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts);
+        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts, &mut Clock::default());
         prop_assert_eq!(replayed.first_warning, first(Rung::Warn).map(|(step, _)| step));
         prop_assert_eq!(replayed.halt, first(Rung::Halt).map(|(step, _)| step));
     }

@@ -11,6 +11,8 @@ pub const ACTION: HeaderName = HeaderName::from_static("x-loopfuse-action");
 pub const DETECTOR: HeaderName = HeaderName::from_static("x-loopfuse-detector");
 /// The code of an error that is the proxy's own.
 pub const ERROR: HeaderName = HeaderName::from_static("x-loopfuse-error");
+/// Asks for halts as errors, with the value `error`.
+pub const HALT: HeaderName = HeaderName::from_static("x-loopfuse-halt");
 /// Marks a request that might come straight back to its sender.
 pub const HOP: HeaderName = HeaderName::from_static("x-loopfuse-hop");
 /// Tells SDKs not to retry.

@@ -79,7 +79,7 @@ async fn held_stream(mut steering: Steering) -> Response<Body> {
 /// get some too, so then the head waits no longer than that of a held stream.
 async fn whole_reply(mut steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
     let request = &steering.request;
-    let expects_events = request.envelope.form.stream == Some(Framing::Events);
+    let expects_events = matches!(request.envelope.form.stream, Some(Framing::Events | Framing::Lines));
     let is_all_there = head.headers.contains_key(CONTENT_LENGTH) && steering.hold() != Hold::Whole;
     if expects_events || is_all_there {
         let answer = steering.settle((head, attempt), HeadFrom::Reply).await;

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 
 use crate::conversation::MARKER;
 use crate::detect::{Finding, Rung};
-use crate::policy::{OPERATOR, Verdict, excerpt};
+use crate::policy::{HaltForm, OPERATOR, Verdict, excerpt};
 use crate::proxy::exchange::{Body, Exchange, Failure, LOOP_DETECTED, body, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::telemetry::Outcome;
@@ -70,7 +70,8 @@ pub fn with_fault<T>(failure: &Failure, write: impl FnOnce(&Fault<'_>) -> T) -> 
 pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
     let (text, head) = (request.judgement.halt_text(verdict), &request.exchange.head);
     let clients = &request.exchange.snapshot.settings.clients;
-    let mut response = if request.judgement.needs_error(verdict, &request.envelope, clients.is_retry(&head.headers)) {
+    let needs_error = request.judgement.needs_error(verdict, &request.envelope, clients.is_retry(&head.headers));
+    let mut response = if needs_error || wants_error(request) {
         halt_error(&request.exchange, &text)
     } else {
         let reply = request.api.text_reply(&request.envelope, &text, request.shared().stamp());
@@ -78,6 +79,13 @@ pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
     };
     headers::announce(response.headers_mut(), Some(&verdict.finding));
     response
+}
+
+/// Whether the request's header or the policy asks for halts as errors.
+fn wants_error(request: &JudgedRequest) -> bool {
+    let asked = request.exchange.head.headers.get(headers::HALT);
+    request.judgement.policy.settings.ladder.halt_form == HaltForm::Error
+        || asked.is_some_and(|form| form.as_bytes().eq_ignore_ascii_case(b"error"))
 }
 
 /// A halt as an error, with the status that its client does not retry.
@@ -92,7 +100,7 @@ fn halt_error(exchange: &Exchange, text: &str) -> Response<Body> {
 /// A halt for a reply whose head has left. A history that the provider holds cannot take a made-up reply.
 pub fn halt_events(request: &JudgedRequest, verdict: &Verdict, keep_alive: &mut KeepAlive) -> Bytes {
     let text = request.judgement.halt_text(verdict);
-    if request.envelope.is_chained() {
+    if request.envelope.is_chained() || wants_error(request) {
         return keep_alive.fail(&Fault { status: StatusCode::FORBIDDEN.as_u16(), code: LOOP_DETECTED, message: &text });
     }
     keep_alive.resume(request.api.text_reply(&request.envelope, &text, request.shared().stamp()).body.into())
@@ -100,8 +108,7 @@ pub fn halt_events(request: &JudgedRequest, verdict: &Verdict, keep_alive: &mut 
 
 /// The head of a held stream that cannot wait for the upstream's any longer.
 pub fn stream_head(request: &JudgedRequest) -> Parts {
-    let content_type =
-        if request.envelope.form.stream == Some(Framing::Array) { "application/json" } else { "text/event-stream" };
+    let content_type = request.envelope.form.stream.unwrap_or(Framing::Events).content_type();
     with_type(Body::default(), content_type).into_parts().0
 }
 

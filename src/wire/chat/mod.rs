@@ -8,7 +8,8 @@ mod synthetic;
 
 use super::dialect::Dialect;
 
-pub use request::forces_tool;
+pub use reply::add_line;
+pub use request::{forces_tool, tool_call};
 pub use synthetic::error;
 
 pub const DIALECT: Dialect = Dialect {

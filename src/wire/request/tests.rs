@@ -217,7 +217,7 @@ proptest! {
 #[test]
 #[ignore = "needs the recordings in LOOPFUSE_RECORDINGS"]
 fn every_recorded_request_that_succeeded_is_read() {
-    for api in Api::ALL {
+    for api in Api::ALL.into_iter().filter(|api| *api != Api::Ollama) {
         let path = crate::recordings().join(format!("wire/{}.jsonl.xz", api.as_str()));
         let lines = Command::new("xz").arg("-dc").arg(&path).output().unwrap().stdout;
         let exchanges: Vec<Value> =

@@ -10,6 +10,7 @@ pub fn sample(api: Api) -> &'static str {
         Api::Responses => include_str!("responses.json"),
         Api::Anthropic => include_str!("anthropic.json"),
         Api::Gemini => include_str!("gemini.json"),
+        Api::Ollama => include_str!("ollama.json"),
     }
 }
 

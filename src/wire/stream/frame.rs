@@ -1,4 +1,4 @@
-//! Splits a stream into frames: server-sent events, or the elements of one JSON array.
+//! Splits a stream into frames: server-sent events, JSON Lines, or the elements of one JSON array.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -14,6 +14,24 @@ pub enum Framing {
     Events,
     /// A JSON array. A frame is an element with the bracket or comma before it, or the closing bracket.
     Array,
+    /// JSON Lines. A frame ends with a line break.
+    Lines,
+}
+
+impl Framing {
+    /// The `content-type` of such a stream.
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::Events => "text/event-stream",
+            Self::Array => "application/json",
+            Self::Lines => "application/x-ndjson",
+        }
+    }
+
+    /// What ends a frame whose data is whole.
+    pub fn terminator(self) -> &'static [u8] {
+        if self == Self::Lines { b"\n" } else { b"\n\n" }
+    }
 }
 
 /// What a reply's body is, by its first byte other than white space. Content types cannot be relied on.
@@ -34,6 +52,11 @@ impl Shape {
             _ => Self::Unknown,
         })
     }
+
+    /// JSON Lines begin like a plain body, so only the framing that was asked for tells them apart.
+    pub fn given(self, asked_for: Option<Framing>) -> Self {
+        if self == Self::Plain && asked_for == Some(Framing::Lines) { Self::Stream(Framing::Lines) } else { self }
+    }
 }
 
 /// Finds the ends of frames in bytes that arrive in any pieces. It keeps no bytes and reads each once.
@@ -41,6 +64,7 @@ impl Shape {
 pub enum Framer {
     Events { line_has_text: bool },
     Array { depth: usize, in_string: bool, escaped: bool },
+    Lines,
 }
 
 impl Framer {
@@ -48,6 +72,7 @@ impl Framer {
         match framing {
             Framing::Events => Self::Events { line_has_text: false },
             Framing::Array => Self::Array { depth: 0, in_string: false, escaped: false },
+            Framing::Lines => Self::Lines,
         }
     }
 
@@ -92,6 +117,7 @@ impl Framer {
                 });
                 last.map(|last| last + 1)
             }
+            Self::Lines => memchr(b'\n', bytes).map(|end| end + 1),
         }
     }
 }
@@ -114,6 +140,7 @@ impl<'a> Frame<'a> {
                 let start = memchr(b'{', bytes).unwrap_or(bytes.len());
                 (start..bytes.len(), Cow::Borrowed(&bytes[start..]))
             }
+            Framing::Lines => (0..bytes.trim_ascii_end().len(), Cow::Borrowed(bytes.trim_ascii_end())),
         };
         Self { bytes, framing, span, data }
     }
@@ -183,6 +210,11 @@ mod tests {
         let frame = Frame::new(b"event: x\ndata: [1,\ndata: 2]\n\n", Framing::Events);
         assert_eq!(*frame.data, *b"[1,\n2]");
         assert_eq!(frame.with_data(b"[3,\n4]"), b"event: x\ndata: [3,\ndata: 4]\n\n");
+    }
+
+    #[test]
+    fn lines_may_have_crlf_and_be_blank() {
+        assert_eq!(data("{}\r\n\n[1]\n{", Framing::Lines), ["{}", "", "[1]"]);
     }
 
     #[test]

@@ -23,7 +23,7 @@ impl KeepAlive {
 
     /// Bytes that reset the client's timer and say nothing. Before JSON, that is white space.
     pub fn beat(&mut self) -> Bytes {
-        if !self.sends_events() {
+        if matches!(self.context.envelope.form.stream, None | Some(Framing::Array)) {
             return Bytes::from_static(b"\n");
         }
         self.beats += 1;
@@ -60,8 +60,9 @@ impl KeepAlive {
     /// The same with the provider's own error, whose type and message tell a client whether to try again. `None` if
     /// `body` holds no error object.
     pub fn refuse(&mut self, status: u16, body: &[u8]) -> Option<Bytes> {
+        let has_shape = |error: &Json<'_>| if self.api == Api::Ollama { error.is_string() } else { error.is_object() };
         // Gemini's error for a stream is a list of one.
-        let error = Json::parse(body).ok()?.one_or_many().next()?.get("error").filter(|error| error.is_object())?;
+        let error = Json::parse(body).ok()?.one_or_many().next()?.get("error").filter(has_shape)?;
         if !self.context.envelope.is_stream() {
             return Some(Bytes::copy_from_slice(body));
         }
@@ -70,13 +71,9 @@ impl KeepAlive {
     }
 
     fn last_frames(&self, error: String) -> Bytes {
-        if self.sends_events() {
-            return self.resume(error.into());
+        match self.context.envelope.form.stream {
+            Some(framing @ (Framing::Array | Framing::Lines)) => framing.last_frames(error, false).into(),
+            _ => self.resume(error.into()),
         }
-        Framing::Array.last_frames(error, false).into()
-    }
-
-    fn sends_events(&self) -> bool {
-        self.context.envelope.form.stream == Some(Framing::Events)
     }
 }

@@ -36,7 +36,11 @@ impl StreamReader {
             framing,
             events: (api.dialect().replies.events)(),
             said,
-            readable: framing == Framing::Events || api == Api::Gemini,
+            readable: match framing {
+                Framing::Events => api != Api::Ollama,
+                Framing::Array => api == Api::Gemini,
+                Framing::Lines => api == Api::Ollama,
+            },
             notice,
             context: Context { envelope: envelope.clone(), stamp },
         }
@@ -45,6 +49,10 @@ impl StreamReader {
     /// What the stream has said; `None` once a frame could not be read.
     pub fn transcript(&self) -> Option<&Transcript> {
         self.readable.then_some(&self.said)
+    }
+
+    pub fn framing(&self) -> Framing {
+        self.framing
     }
 
     /// Stops reading, and frees the transcript.
@@ -142,10 +150,14 @@ impl Framing {
         if self == Self::Events {
             return events.into_bytes();
         }
+        let all_data = Framer::split(events.as_bytes()).map(|frame| Frame::new(frame, Self::Events).data);
+        if self == Self::Lines {
+            return all_data.flat_map(|data| [&data, self.terminator()].concat()).collect();
+        }
         let mut array = Vec::new();
-        for frame in Framer::split(events.as_bytes()) {
+        for data in all_data {
             array.push(if continues || !array.is_empty() { b',' } else { b'[' });
-            array.extend_from_slice(&Frame::new(frame, Self::Events).data);
+            array.extend_from_slice(&data);
         }
         array.push(b']');
         array

@@ -31,6 +31,7 @@ fn requests(api: Api) -> impl Iterator<Item = Vec<u8>> {
         Api::Chat => (include_str!("../../../src/wire/samples/chat.json"), "messages"),
         Api::Responses => (include_str!("../../../src/wire/samples/responses.json"), "input"),
         Api::Anthropic => (include_str!("../../../src/wire/samples/anthropic.json"), "messages"),
+        Api::Ollama => (include_str!("../../../src/wire/samples/ollama.json"), "messages"),
         Api::Gemini => (include_str!("../../../src/wire/samples/gemini.json"), "contents"),
     };
     let request: Value = serde_json::from_str(sample).expect("the sample is JSON");

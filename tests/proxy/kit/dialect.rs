@@ -11,6 +11,7 @@ pub enum Api {
     Responses,
     Anthropic,
     Gemini,
+    Ollama,
 }
 
 /// One entry of a history.
@@ -23,10 +24,10 @@ pub enum Item {
 }
 
 impl Api {
-    pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini];
+    pub const ALL: [Self; 5] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini, Self::Ollama];
 
     pub fn of(target: &str) -> Self {
-        let marks = ["/chat/completions", "/responses", "/messages", "enerateContent"];
+        let marks = ["/chat/completions", "/responses", "/messages", "enerateContent", "/api/chat"];
         Self::ALL[marks.iter().position(|mark| target.contains(mark)).expect("not a model call")]
     }
 
@@ -37,12 +38,13 @@ impl Api {
             Self::Anthropic => "/v1/messages",
             Self::Gemini if stream => "/v1beta/models/m:streamGenerateContent?alt=sse",
             Self::Gemini => "/v1beta/models/m:generateContent",
+            Self::Ollama => "/api/chat",
         }
     }
 
     pub fn history_key(self) -> &'static str {
         match self {
-            Self::Chat | Self::Anthropic => "messages",
+            Self::Chat | Self::Anthropic | Self::Ollama => "messages",
             Self::Responses => "input",
             Self::Gemini => "contents",
         }
@@ -55,6 +57,7 @@ impl Api {
             Self::Gemini => {
                 json!({"generationConfig": {"temperature": 0.2}, "tools": [{"functionDeclarations": [tool]}]})
             }
+            Self::Ollama => json!({"model": "m", "stream": stream, "options": {"temperature": 0.2}, "tools": [tool]}),
             _ => json!({"model": "m", "stream": stream, "temperature": 0.2, "tools": [tool]}),
         };
         body[self.history_key()] = history.iter().flat_map(|item| self.entries(item)).collect();
@@ -68,12 +71,15 @@ impl Api {
         match (self, item) {
             (Self::Gemini, Item::User(text)) => vec![json!({"role": "user", "parts": [{"text": text}]})],
             (_, Item::User(text)) => vec![json!({"role": "user", "content": text})],
-            (Self::Chat, Item::Model(say)) => vec![say.content(self)],
+            (Self::Chat | Self::Ollama, Item::Model(say)) => vec![say.content(self)],
             (Self::Responses, Item::Model(say)) => say.content(self).as_array().unwrap().clone(),
             (Self::Anthropic, Item::Model(say)) => vec![json!({"role": "assistant", "content": say.content(self)})],
             (Self::Gemini, Item::Model(say)) => vec![json!({"role": "model", "parts": say.content(self)})],
             (Self::Chat, Item::Results(results)) => {
                 each(results, |call, output| json!({"role": "tool", "tool_call_id": call.id, "content": output}))
+            }
+            (Self::Ollama, Item::Results(results)) => {
+                each(results, |call, output| json!({"role": "tool", "tool_name": call.name, "content": output}))
             }
             (Self::Responses, Item::Results(results)) => each(
                 results,
@@ -98,7 +104,8 @@ impl Api {
         if let Ok(whole) = serde_json::from_str::<Value>(body) {
             heard.whole(self, &whole);
         } else {
-            let data = body.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
+            let prefix = if self == Self::Ollama { "" } else { "data: " };
+            let data = body.lines().filter_map(|line| line.strip_prefix(prefix)).filter(|data| *data != "[DONE]");
             data.for_each(|data| heard.event(self, &serde_json::from_str(data).unwrap()));
             assert!(heard.ended, "the stream has no ending: {body}");
         }
@@ -123,6 +130,7 @@ impl Hearing {
     fn whole(&mut self, api: Api, reply: &Value) {
         let list = match api {
             Api::Chat => return self.message(&reply["choices"][0]["message"]),
+            Api::Ollama => return self.message(&reply["message"]),
             Api::Responses => &reply["output"],
             Api::Anthropic => &reply["content"],
             Api::Gemini => &reply["candidates"][0]["content"]["parts"],
@@ -135,6 +143,10 @@ impl Hearing {
             (Api::Chat, _) => {
                 self.message(&event["choices"][0]["delta"]);
                 self.ended |= event["choices"][0]["finish_reason"].is_string();
+            }
+            (Api::Ollama, _) => {
+                self.whole(api, event);
+                self.ended |= event["done"] == true;
             }
             (Api::Gemini, _) => {
                 self.whole(api, event);
@@ -153,7 +165,7 @@ impl Hearing {
         for (_, call) in items(&message["tool_calls"]) {
             if call["id"].is_string() {
                 assert!(call["index"].is_null() || call["index"] == self.calls.len(), "a gap in the call indexes");
-                self.call(&call["id"], &call["function"]["name"], &Value::Null);
+                self.call(&call["id"], &call["function"]["name"], &call["function"]["arguments"]);
             }
             self.more(&Value::Null, &call["function"]["arguments"]);
         }

@@ -55,6 +55,9 @@ impl Say {
             Api::Chat => json!({"role": "assistant", "content": text, "tool_calls": list(None, |call| {
                 json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments.to_string()}})
             })}),
+            Api::Ollama => json!({"role": "assistant", "content": self.text, "tool_calls": list(None, |call| {
+                json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}})
+            })}),
             Api::Responses => list(
                 text.map(|text| json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})),
                 |call| json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments.to_string()}),
@@ -83,6 +86,8 @@ impl Say {
                 json!({"id": id, "type": "message", "role": "assistant", "model": "m", "content": content,
                 "stop_reason": self.ending("end_turn", "tool_use"), "usage": usage})
             }
+            Api::Ollama => json!({"model": "m", "message": content, "done": true, "done_reason": "stop",
+                "prompt_eval_count": 10, "eval_count": 5}),
             Api::Gemini => {
                 json!({"candidates": [{"content": {"role": "model", "parts": content}, "finishReason": "STOP"}],
                 "usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5}})
@@ -90,7 +95,7 @@ impl Say {
         }
     }
 
-    /// The same as server-sent events.
+    /// The same as the frames of a stream.
     pub fn events(&self, api: Api, number: usize) -> Vec<String> {
         let body = self.body(api, number);
         let data = |event: &Value| format!("data: {event}\n\n");
@@ -100,6 +105,7 @@ impl Say {
             Api::Responses => self.responses_events(&body).iter().map(named).collect(),
             Api::Anthropic => self.anthropic_events(&body).iter().map(named).collect(),
             Api::Gemini => self.gemini_events(&body).iter().map(data).collect(),
+            Api::Ollama => self.ollama_lines(&body).iter().map(|line| format!("{line}\n")).collect(),
         }
     }
 
@@ -180,6 +186,19 @@ impl Say {
         );
         events.push(json!({"type": "message_stop"}));
         events
+    }
+
+    fn ollama_lines(&self, body: &Value) -> Vec<Value> {
+        let texts = self.deltas().into_iter().map(|text| json!({"role": "assistant", "content": text}));
+        let calls = items(&body["message"]["tool_calls"])
+            .map(|(_, call)| json!({"role": "assistant", "content": "", "tool_calls": [call]}));
+        let mut last = body.clone();
+        last["message"] = json!({"role": "assistant", "content": ""});
+        texts
+            .chain(calls)
+            .map(|message| json!({"model": "m", "message": message, "done": false}))
+            .chain([last])
+            .collect()
     }
 
     fn gemini_events(&self, body: &Value) -> Vec<Value> {

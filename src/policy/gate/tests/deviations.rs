@@ -94,7 +94,8 @@ fn chat_survives_odd_first_and_last_chunks_and_a_second_choice() {
 #[test]
 fn comments_crlf_and_a_missing_last_blank_line_are_accepted() {
     for api in Api::ALL {
-        let stream = format!(": wait\n\n{}", Script::text("Hi").stream(api).trim_end()).replace('\n', "\r\n");
+        let filler = if api == Api::Ollama { "\n" } else { ": wait\n\n" };
+        let stream = format!("{filler}{}", Script::text("Hi").stream(api).trim_end()).replace('\n', "\r\n");
         let outcome = setup(api).run(&stream);
         assert_eq!((&outcome.output, &*outcome.reply().raw.text, outcome.passed.reading.ended), (&stream, "Hi", true));
     }
@@ -103,7 +104,10 @@ fn comments_crlf_and_a_missing_last_blank_line_are_accepted() {
 #[test]
 fn an_error_inside_a_200_is_an_ending_but_not_a_complete_one() {
     for api in Api::ALL {
-        let passed = read(api, [json!({"type": "error", "error": {"message": "overloaded"}})]).passed;
+        let passed = match api {
+            Api::Ollama => setup(api).run("{\"error\":\"overloaded\"}\n").passed,
+            _ => read(api, [json!({"type": "error", "error": {"message": "overloaded"}})]).passed,
+        };
         assert!(passed.reading.ended && passed.delivered && !passed.is_complete() && !passed.is_vacuous());
     }
 }

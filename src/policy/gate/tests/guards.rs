@@ -35,6 +35,8 @@ fn a_blank_reply_with_a_reason_is_not_vacuous() {
         (Api::Anthropic, "end_turn", "pause_turn"),
         (Api::Anthropic, "end_turn", "refusal"),
         (Api::Anthropic, "\"type\":\"text\"", "\"type\":\"server_tool_use\""),
+        (Api::Ollama, "\"stop\"", "\"length\""),
+        (Api::Ollama, "\"stop\"", "\"load\""),
         (Api::Gemini, "STOP", "SAFETY"),
         (Api::Gemini, "STOP", "MAX_TOKENS"),
         (Api::Gemini, "\"text\":\".\"", r#""inlineData":{"data":"AAAA"}"#),
@@ -98,7 +100,8 @@ fn a_runaway_ends_with_an_error_where_text_would_not_do() {
             (setup(api).with(|setup| setup.envelope.demands.structured = true), text.stream(api)),
             (setup(api).with(|setup| setup.envelope.chain.previous = Some("r0".into())), text.stream(api)),
         ];
-        cases.extend((api != Api::Gemini).then(|| (setup(api), Script::new([Piece::Call(endless())]).stream(api))));
+        let streams_arguments = !matches!(api, Api::Gemini | Api::Ollama);
+        cases.extend(streams_arguments.then(|| (setup(api), Script::new([Piece::Call(endless())]).stream(api))));
         for (setup, stream) in cases {
             let outcome = setup.run(&stream);
             assert!(outcome.output.trim_end().lines().last().unwrap().contains("loop_detected"));
@@ -147,6 +150,7 @@ fn a_flood_within_one_frame_is_cut_inside_it() {
     for (api, stream) in [
         (Api::Chat, format!("data: {}\n\ndata: [DONE]\n\n", plain(Api::Chat).replace("\"message\"", "\"delta\""))),
         (Api::Gemini, format!("data: {}\n\n", plain(Api::Gemini))),
+        (Api::Ollama, format!("{}\n", plain(Api::Ollama))),
         (Api::Gemini, format!("[{}]", plain(Api::Gemini))),
     ] {
         let read = setup(api).run(&stream).reread(api);

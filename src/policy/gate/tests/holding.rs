@@ -10,7 +10,8 @@ fn a_healthy_reply_is_read_and_passes_unchanged() {
         let outcome = setup(api).run(&body);
         let (ModelReply { id, raw, bill, .. }, passed) = (outcome.reply(), &outcome.passed);
         assert_eq!(outcome.output, body);
-        assert_eq!((&**id, &*raw.reasoning, &*raw.text), ("r1", "Hm.", "Où?\n"), "{body}");
+        let given_id = if api == Api::Ollama { "" } else { "r1" };
+        assert_eq!((&**id, &*raw.reasoning, &*raw.text), (given_id, "Hm.", "Où?\n"), "{body}");
         assert_eq!(
             (outcome.calls(), (bill.usage.input, bill.usage.output)),
             (vec![r#"read({"path":"a"})"#.into()], (5, 3))
@@ -113,7 +114,8 @@ fn observing_holds_and_changes_nothing_but_finds_the_same() {
     for api in Api::ALL {
         let observing = setup(api).with_notice().with(|setup| (setup.alter, setup.hold) = (false, Hold::Whole));
         let flood = Script::calls("abababab");
-        for body in [flood.stream(api), flood.plain(api), Script::text(&"ha".repeat(5000)).stream(api)] {
+        let plain = (api != Api::Ollama).then(|| flood.plain(api));
+        for body in [flood.stream(api), Script::text(&"ha".repeat(5000)).stream(api)].into_iter().chain(plain) {
             let mut gate = observing.gate();
             for chunk in body.as_bytes().chunks(97).map(Bytes::copy_from_slice) {
                 assert_eq!(gate.push(chunk.clone()), chunk);

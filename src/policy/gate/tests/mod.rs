@@ -42,11 +42,12 @@ fn policy(change: impl FnOnce(&mut Settings)) -> Arc<Policy> {
 
 fn setup(api: Api) -> Setup {
     static DEFAULT: std::sync::LazyLock<Arc<Policy>> = std::sync::LazyLock::new(|| policy(|_| {}));
+    let framing = if api == Api::Ollama { Framing::Lines } else { Framing::Events };
     Setup {
         api,
         envelope: Envelope {
             model: "m".into(),
-            form: ReplyForm { stream: Some(Framing::Events), ..ReplyForm::default() },
+            form: ReplyForm { stream: Some(framing), ..ReplyForm::default() },
             ..Envelope::default()
         },
         policy: Arc::clone(&DEFAULT),
@@ -88,7 +89,12 @@ impl Setup {
 
     /// Feeds `body` in chunks whose sizes go round `sizes`.
     fn run_in_chunks(&self, body: &str, sizes: &[usize]) -> Outcome {
-        let (mut gate, mut output, mut rest) = (self.gate(), Vec::new(), Bytes::from(body.to_owned()));
+        let mut setup = self.clone();
+        // Only the request tells Ollama's plain body from a stream of one line.
+        if self.api == Api::Ollama && !body.trim_start().contains('\n') {
+            setup.envelope.form.stream = None;
+        }
+        let (mut gate, mut output, mut rest) = (setup.gate(), Vec::new(), Bytes::from(body.to_owned()));
         for &size in sizes.iter().cycle() {
             if rest.is_empty() || gate.is_cut() {
                 break;

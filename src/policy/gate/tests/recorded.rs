@@ -61,6 +61,7 @@ impl Expected {
                     let listed = list(&event["content"]).iter().chain(list(&event["message"]["content"]));
                     listed.chain([&event["content_block"], &event["delta"]]).for_each(|block| expected.block(block));
                 }
+                Api::Ollama => panic!("the recordings have none of Ollama's own API"),
                 Api::Gemini => expected.blocks(&event["candidates"][0]["content"]["parts"]),
             }
         }

@@ -38,6 +38,7 @@ impl Script {
 
     pub fn frames(&self, api: Api) -> Vec<String> {
         let frame = |event: &Value| match event["type"].as_str() {
+            _ if api == Api::Ollama => format!("{event}\n"),
             Some(name) => format!("event: {name}\ndata: {event}\n\n"),
             None => format!("data: {event}\n\n"),
         };
@@ -46,6 +47,7 @@ impl Script {
             Api::Responses => self.responses(),
             Api::Anthropic => self.anthropic(),
             Api::Gemini => self.gemini(),
+            Api::Ollama => self.ollama(),
         };
         events.iter().map(frame).chain((api == Api::Chat).then(|| "data: [DONE]\n\n".into())).collect()
     }
@@ -73,6 +75,7 @@ impl Script {
             Api::Responses => response("completed", &wholes),
             Api::Anthropic => message(&wholes, Some(self.reason("end_turn", "tool_use")), 3),
             Api::Gemini => candidate(&wholes, Some("STOP")),
+            Api::Ollama => ollama_line(&self.pieces, true),
         }
         .to_string()
     }
@@ -166,6 +169,15 @@ impl Script {
         events
     }
 
+    fn ollama(&self) -> Vec<Value> {
+        let pieces = self.pieces.iter().flat_map(|piece| match piece {
+            Piece::Reasoning(_) => self.deltas(piece).into_iter().map(Piece::Reasoning).collect(),
+            Piece::Text(_) => self.deltas(piece).into_iter().map(Piece::Text).collect(),
+            Piece::Call(path) => vec![Piece::Call(path.clone())],
+        });
+        pieces.map(|piece| ollama_line(&[piece], false)).chain([ollama_line(&[], true)]).collect()
+    }
+
     fn gemini(&self) -> Vec<Value> {
         let parts = self.pieces.iter().flat_map(|piece| match piece {
             Piece::Reasoning(_) => self.deltas(piece).iter().map(|it| json!({"text": it, "thought": true})).collect(),
@@ -190,7 +202,10 @@ impl Piece {
             (Api::Chat, Self::Call(_)) => {
                 json!({"id": id, "type": "function", "function": {"name": "read", "arguments": content}})
             }
-            (Api::Chat, _) => content.into(),
+            (Api::Ollama, Self::Call(path)) => {
+                json!({"id": id, "function": {"name": "read", "arguments": {"path": path}}})
+            }
+            (Api::Chat | Api::Ollama, _) => content.into(),
             (Api::Responses, Self::Reasoning(_)) => {
                 json!({"type": "reasoning", "id": id, "summary": [{"text": content}]})
             }
@@ -211,6 +226,22 @@ impl Piece {
             (Api::Gemini, Self::Call(path)) => json!({"functionCall": {"name": "read", "args": {"path": path}}}),
         }
     }
+}
+
+fn ollama_line(pieces: &[Piece], done: bool) -> Value {
+    let mut message = json!({"role": "assistant", "content": "", "tool_calls": []});
+    for (n, piece) in pieces.iter().enumerate() {
+        let whole = piece.whole(Api::Ollama, n);
+        match piece {
+            Piece::Reasoning(_) => message["thinking"] = whole,
+            Piece::Text(_) => message["content"] = whole,
+            Piece::Call(_) => message["tool_calls"].as_array_mut().unwrap().push(whole),
+        }
+    }
+    if !done {
+        return json!({"model": "m", "message": message, "done": false});
+    }
+    json!({"model": "m", "message": message, "done": true, "done_reason": "stop", "prompt_eval_count": 5, "eval_count": 3})
 }
 
 fn response(status: &str, output: &[Value]) -> Value {

@@ -30,6 +30,7 @@ _SUFFIXES: dict[str, Api] = {
     "/chat/completions": "chat",
     "/responses": "responses",
     "/v1/messages": "anthropic",
+    ":streamRawPredict": "anthropic",
     ":generateContent": "gemini",
     ":streamGenerateContent": "gemini",
 }

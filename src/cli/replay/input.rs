@@ -1,0 +1,168 @@
+//! Reads one file, compressed or not, into conversations: saved requests, or the histories in an agent's log.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use ahash::AHashMap;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::records::Records;
+use crate::policy::Clock;
+use crate::wire::{self, LogReader, Logged, Recorded};
+
+/// The most faults that are kept while it is unknown what kind of file this is.
+const MAX_FAULTS: usize = 1000;
+/// The most agents of one file whose earlier histories are remembered.
+const MAX_AGENTS: usize = 1024;
+
+/// What a file holds, one thing at a time.
+pub enum Found<'a> {
+    Conversation(Box<Conversation<'a>>),
+    /// Something could not be read: the place, and the cause.
+    Fault(String, String),
+    /// The file holds nothing at all.
+    Empty,
+}
+
+pub struct Conversation<'a> {
+    /// Its name in a log, or else its file and line.
+    pub place: String,
+    pub recorded: Recorded<'a>,
+    pub logged: Option<&'a Logged>,
+    pub clock: &'a mut Clock,
+}
+
+/// Gives `take` all that is in the file `name`. It fails only if `take` does.
+pub fn read(name: &str, input: impl Read, take: &mut dyn FnMut(Found<'_>) -> io::Result<()>) -> io::Result<()> {
+    let (faults, fault_count, agents) = Default::default();
+    let mut file = File { name, take, kind: Kind::Unknown, faults, fault_count, agents };
+    match decompress(input) {
+        // A byte order mark selects UTF-16, which Windows PowerShell writes. Anything else passes as it is.
+        Ok(text) => file.read(Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text))),
+        Err(error) => (file.take)(Found::Fault(name.to_owned(), error.to_string())),
+    }
+}
+
+fn decompress<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    let mut input = BufReader::new(input);
+    Ok(match input.fill_buf()? {
+        [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        _ => Box::new(input),
+    })
+}
+
+enum Kind {
+    Unknown,
+    /// Conversations, each whole in one record.
+    Saved,
+    Log(Box<dyn LogReader>),
+}
+
+struct File<'a> {
+    name: &'a str,
+    take: &'a mut dyn FnMut(Found<'_>) -> io::Result<()>,
+    kind: Kind,
+    /// The first faults that have not been reported, and how many there are.
+    faults: Vec<(String, String)>,
+    fault_count: usize,
+    /// For each agent of a log, how many histories it has had, and its clock.
+    agents: AHashMap<String, (usize, Clock)>,
+}
+
+impl File<'_> {
+    fn read(&mut self, mut records: Records<impl Read>) -> io::Result<()> {
+        let (mut last_line, mut on_line, mut done) = (0, 0, Vec::new());
+        // Records that are sound JSON and no conversation. Before a log's first known line, they are its own.
+        let mut strangers = 0;
+        loop {
+            let record = match records.next() {
+                Ok(Some(record)) => record,
+                Ok(None) if last_line == 0 => return (self.take)(Found::Empty),
+                Ok(None) => break,
+                Err(error) => {
+                    self.fault(self.name.to_owned(), error.to_string())?;
+                    break;
+                }
+            };
+            on_line = if record.line == last_line { on_line + 1 } else { 1 };
+            last_line = record.line;
+            let name = self.name;
+            let place =
+                || if on_line > 1 { format!("{name}:{last_line}#{on_line}") } else { format!("{name}:{last_line}") };
+            if let (Kind::Unknown, Ok(value)) = (&self.kind, &record.value)
+                && let Some(reader) = wire::log_reader(*value)
+            {
+                self.kind = Kind::Log(reader);
+                if strangers == self.fault_count {
+                    (self.faults, self.fault_count) = (Vec::new(), 0);
+                }
+            }
+            match (record.value, &mut self.kind) {
+                (Err(problem), _) => self.fault(place(), problem)?,
+                (Ok(value), Kind::Log(reader)) => reader.read(value, &mut done),
+                (Ok(value), _) => match Recorded::read(value) {
+                    Ok(recorded) => self.saved(place(), recorded)?,
+                    Err(problem) => {
+                        strangers += 1;
+                        self.fault(place(), problem.to_string())?;
+                    }
+                },
+            }
+            done.drain(..).try_for_each(|logged| self.logged(&logged))?;
+        }
+        if let Kind::Log(reader) = &mut self.kind {
+            reader.finish(&mut done);
+        }
+        done.drain(..).try_for_each(|logged| self.logged(&logged))?;
+        self.sum_up_faults()
+    }
+
+    /// Among saved conversations each fault is a lost one, and gets its own line.
+    fn saved(&mut self, place: String, recorded: Recorded<'_>) -> io::Result<()> {
+        self.kind = Kind::Saved;
+        if self.fault_count <= MAX_FAULTS {
+            self.faults.drain(..).try_for_each(|(place, problem)| (self.take)(Found::Fault(place, problem)))?;
+        }
+        self.sum_up_faults()?;
+        let clock = &mut Clock::default();
+        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: None, clock })))
+    }
+
+    fn logged(&mut self, logged: &Logged) -> io::Result<()> {
+        let session = if logged.session.is_empty() { self.name } else { &logged.session };
+        let agent =
+            if logged.sub_agent.is_empty() { session.to_owned() } else { format!("{session}/{}", logged.sub_agent) };
+        let recorded = match logged.recorded() {
+            Ok(recorded) => recorded,
+            Err(problem) => return self.fault(self.name.to_owned(), problem.to_string()),
+        };
+        if self.agents.len() == MAX_AGENTS {
+            self.agents.clear();
+        }
+        let (histories, clock) = self.agents.entry(agent.clone()).or_default();
+        *histories += 1;
+        clock.begin(&logged.replies);
+        let place = if *histories > 1 { format!("{agent}#{histories}") } else { agent };
+        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: Some(logged), clock })))
+    }
+
+    fn fault(&mut self, place: String, problem: String) -> io::Result<()> {
+        if matches!(self.kind, Kind::Saved) {
+            return (self.take)(Found::Fault(place, problem));
+        }
+        self.fault_count += 1;
+        if self.faults.len() < MAX_FAULTS {
+            self.faults.push((place, problem));
+        }
+        Ok(())
+    }
+
+    /// Reports the faults so far in one line.
+    fn sum_up_faults(&mut self) -> io::Result<()> {
+        let more = std::mem::take(&mut self.fault_count).saturating_sub(1);
+        let Some((place, problem)) = self.faults.drain(..).next() else { return Ok(()) };
+        let rest = if more > 0 { format!(" ({more} more could not be read either)") } else { String::new() };
+        (self.take)(Found::Fault(place, problem + &rest))
+    }
+}

@@ -1,0 +1,97 @@
+//! Gives an agent flags however it is started: directly if it is the command, and else through a script on the PATH.
+
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write as _};
+use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
+use std::path::{Path, PathBuf};
+
+/// A script takes itself off the PATH first, so that a version manager's own wrapper, which looks the name up again,
+/// does not come back to it.
+const LEAVE_PATH: &str = r#"#!/bin/sh
+own=":${0%/*}:" rest=":$PATH:"
+case $rest in *"$own"*) rest="${rest%%"$own"*}:${rest#*"$own"}" ;; esac
+rest=${rest#:}
+PATH=${rest%:}
+"#;
+
+/// What an agent is to be started with.
+pub struct Wrapping {
+    pub program: &'static str,
+    pub flags: Vec<String>,
+    /// A shell test that holds when a script starts the agent with a base URL that the flags do not allow for.
+    pub has_own_url: String,
+}
+
+/// A private folder for one run, which is removed when dropped.
+#[derive(Default)]
+pub struct Scratch {
+    root: Option<PathBuf>,
+    /// The folders of the scripts, each of which has its own.
+    pub on_path: Vec<PathBuf>,
+}
+
+impl Scratch {
+    /// Writes a file that only this user can read and run.
+    pub fn write(&mut self, folder: &str, name: &str, text: &str) -> io::Result<PathBuf> {
+        let root = if let Some(root) = &self.root {
+            root
+        } else {
+            let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+            let root = std::path::absolute(std::env::temp_dir().join(format!("loopfuse-{random:016x}")))?;
+            DirBuilder::new().mode(0o700).create(&root)?;
+            self.root.insert(root)
+        };
+        fs::create_dir_all(root.join(folder))?;
+        let path = root.join(folder).join(name);
+        OpenOptions::new().write(true).create_new(true).mode(0o700).open(&path)?.write_all(text.as_bytes())?;
+        Ok(path)
+    }
+
+    /// Adds the script that stands in for an agent.
+    pub fn wrap(&mut self, Wrapping { program, flags, has_own_url }: &Wrapping) -> io::Result<()> {
+        let flags = flags.iter().map(|flag| quote(flag)).collect::<Vec<_>>().join(" ");
+        let script = format!(
+            r#"{LEAVE_PATH}if {has_own_url}; then
+  echo "loopfuse: this {program} may not be protected, since it has settings of its own. Start it with loopfuse run itself." >&2
+  exec {program} "$@"
+fi
+exec {program} {flags} "$@"
+"#
+        );
+        let path = self.write(program, program, &script)?;
+        self.on_path.extend(path.parent().map(Path::to_owned));
+        Ok(())
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(root) = &self.root {
+            fs::remove_dir_all(root).ok();
+        }
+    }
+}
+
+/// `text` as one word of a shell script.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// A shell test for whether a script's arguments hold any of `texts`. Each argument has a space on either side.
+pub fn arguments_hold(texts: &[String]) -> String {
+    let patterns: Vec<_> = texts.iter().map(|text| format!("*{}*", quote(text))).collect();
+    format!(r#"case " $* " in {}) true ;; *) false ;; esac"#, patterns.join("|"))
+}
+
+/// The values of a flag that has these `names`, written as `-f VALUE` or `-f=VALUE`.
+pub fn values<'a>(arguments: &'a [String], names: &[&str]) -> Vec<&'a str> {
+    let (mut values, mut arguments) = (Vec::new(), arguments.iter().take_while(|argument| *argument != "--"));
+    while let Some(argument) = arguments.next() {
+        match argument.split_once('=') {
+            Some((name, value)) if names.contains(&name) => values.push(value),
+            _ if names.contains(&argument.as_str()) => values.extend(arguments.next().map(String::as_str)),
+            _ => {}
+        }
+    }
+    values
+}

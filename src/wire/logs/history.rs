@@ -1,0 +1,128 @@
+//! One history from a log, as it is put together.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use crate::conversation::Fingerprint;
+use crate::wire::json::{Json, quote};
+use crate::wire::{Api, Bill, Dollars, Recorded, Request, Unreadable, content};
+
+/// A longer history is judged in parts of this size. No model's context holds a tenth of it in text.
+pub const MAX_HISTORY_BYTES: usize = 32 << 20;
+
+/// What one agent said and heard between two compactions.
+#[derive(Clone, Debug)]
+pub struct Logged {
+    /// The program that wrote the log.
+    pub agent: &'static str,
+    /// Shared with its sub-agents. Empty if the log names none.
+    pub session: String,
+    /// Empty for the main agent.
+    pub sub_agent: String,
+    /// The folder that it worked in, if the log says.
+    pub folder: String,
+    pub replies: Vec<LoggedReply>,
+    api: Api,
+    /// A JSON list in `api`'s form.
+    items: String,
+}
+
+/// What a log says of one model call, beside its words.
+#[derive(Clone, Debug, Default)]
+pub struct LoggedReply {
+    /// A place in the history that belongs to the reply's step.
+    pub offset: usize,
+    /// The time since 1970.
+    pub at: Option<Duration>,
+    pub bill: Bill,
+    /// The same for each copy of the reply, which a resumed or forked session makes.
+    pub identity: Option<Fingerprint>,
+}
+
+impl Logged {
+    pub(super) fn new(agent: &'static str, api: Api) -> Self {
+        let (session, sub_agent, folder, replies) = Default::default();
+        Self { agent, session, sub_agent, folder, replies, api, items: "[]".to_owned() }
+    }
+
+    /// The history, as if it were the run's last request.
+    pub fn recorded(&self) -> Result<Recorded<'_>, Unreadable> {
+        let mut request = Request::bare(self.api, Json::parse(self.items.as_bytes())?)?;
+        request.envelope.model = self.replies.last().map(|reply| reply.bill.model.clone()).unwrap_or_default();
+        Ok(Recorded { id: None, request, halt: None })
+    }
+
+    /// Adds an item, and gives its offset.
+    pub(super) fn push(&mut self, item: &str) -> usize {
+        self.items.pop();
+        if self.items.len() > 1 {
+            self.items.push(',');
+        }
+        let offset = self.items.len();
+        self.items.extend([item, "]"]);
+        offset
+    }
+
+    /// Adds the item that is a whole reply.
+    pub(super) fn push_reply(&mut self, item: &str, reply: LoggedReply) {
+        let offset = self.push(item);
+        self.replies.push(LoggedReply { offset, ..reply });
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.items.len() > MAX_HISTORY_BYTES
+    }
+
+    /// Moves the history so far to `done`, unless it is empty, and starts the same agent's next.
+    pub(super) fn close(&mut self, done: &mut Vec<Self>) {
+        let (items, replies) = (std::mem::replace(&mut self.items, "[]".to_owned()), std::mem::take(&mut self.replies));
+        if items.len() > 2 {
+            done.push(Self { replies, items, ..self.clone() });
+        }
+    }
+}
+
+/// A time in RFC 3339's form. One without a zone counts as UTC.
+pub fn time(value: Option<Json<'_>>) -> Option<Duration> {
+    let text = value?.as_str()?;
+    let (local, zone) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
+    let since_1970 = |text| humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok();
+    let Some((hours, minutes)) = zone.strip_prefix(['+', '-']).and_then(|zone| zone.split_once(':')) else {
+        return since_1970(&text);
+    };
+    let offset = Duration::from_mins(hours.parse::<u64>().ok()? * 60 + minutes.parse::<u64>().ok()?);
+    if zone.starts_with('+') { since_1970(local)?.checked_sub(offset) } else { since_1970(local)?.checked_add(offset) }
+}
+
+/// A string's text, or nothing.
+pub fn owned(value: Option<Json<'_>>) -> String {
+    content::text(value).into_owned()
+}
+
+/// A value as it was written, or `null`.
+pub fn raw(value: Option<Json<'_>>) -> &str {
+    value.map_or("null", Json::raw)
+}
+
+/// A Chat Completions reply, for logs that keep no API's own form. Each argument is JSON text.
+pub fn chat_reply(content: &str, reasoning: &str, calls: &[String]) -> String {
+    let calls = calls.join(",");
+    format!(r#"{{"role":"assistant","content":{content},"reasoning":{reasoning},"tool_calls":[{calls}]}}"#)
+}
+
+pub fn chat_call([id, name, arguments]: [Option<Json<'_>>; 3]) -> String {
+    format!(r#"{{"id":{},"function":{{"name":{},"arguments":{}}}}}"#, raw(id), raw(name), raw(arguments))
+}
+
+pub fn chat_result(call_id: Option<Json<'_>>, content: Option<Json<'_>>) -> String {
+    format!(r#"{{"role":"tool","tool_call_id":{},"content":{}}}"#, raw(call_id), raw(content))
+}
+
+/// A message that has only `content`, which is JSON text.
+pub fn message(role: &str, content: &str) -> String {
+    format!(r#"{{"role":{},"content":{content}}}"#, quote(role))
+}
+
+/// The cost that an agent has worked out. Agents write 0 where they know no price.
+pub fn cost(value: Option<Json<'_>>) -> Option<Dollars> {
+    value?.as_f64().filter(|cost| *cost > 0.0).map(Dollars::from)
+}

@@ -1,0 +1,168 @@
+//! `loopfuse scan`, on logs in a scratch home folder.
+
+use std::io::Write as _;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Claude Code's log of one session, in which every reply costs a dollar.
+struct Log {
+    session: &'static str,
+    lines: Vec<Value>,
+    /// Seconds since the start of 2 January 2026.
+    now: usize,
+}
+
+impl Log {
+    fn new(session: &'static str) -> Self {
+        Self { session, lines: Vec::new(), now: 0 }.user("Fix the build.")
+    }
+
+    fn line(mut self, kind: &str, message: &Value) -> Self {
+        self.now += 1;
+        let at = format!("2026-01-02T{:02}:{:02}:{:02}Z", self.now / 3600, self.now / 60 % 60, self.now % 60);
+        self.lines.push(
+            json!({"type": kind, "sessionId": self.session, "cwd": "/w/shop", "timestamp": at, "message": message}),
+        );
+        self
+    }
+
+    fn user(self, content: impl Into<Value>) -> Self {
+        self.line("user", &json!({"role": "user", "content": content.into()}))
+    }
+
+    fn reply(self, block: &Value) -> Self {
+        let id = format!("{}{}", self.session, self.now);
+        self.line("assistant", &json!({"id": id, "model": "m", "content": [block], "usage": {"input_tokens": 1000}}))
+    }
+
+    fn run(self, command: &str, output: &str) -> Self {
+        let id = format!("call{}", self.now);
+        self.reply(&json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}))
+            .user(json!([{"type": "tool_result", "tool_use_id": id, "content": output}]))
+    }
+
+    fn stuck(self, steps: usize) -> Self {
+        (0..steps).fold(self, |log, _| log.run("make", "Error: no rule"))
+    }
+
+    fn text(&self) -> String {
+        self.lines.iter().map(|line| line.to_string() + "\n").collect()
+    }
+}
+
+fn home(files: &[(&str, &[u8])]) -> TempDir {
+    let home = tempfile::tempdir().unwrap();
+    let prices = (".config/loopfuse/config.toml", &b"prices.m = { input = 1000, output = 0 }"[..]);
+    for (name, content) in files.iter().chain([&prices]) {
+        let path = home.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+    home
+}
+
+/// The status, standard output and standard error.
+fn loopfuse(home: &Path, arguments: &[&str]) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loopfuse"));
+    let output = command.env_clear().env("HOME", home).current_dir(home).args(arguments).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn columns(home: &Path, arguments: &[&str], keys: &[&str]) -> Value {
+    let (_, out, _) = loopfuse(home, &[arguments, &["--format", "json"]].concat());
+    let row = |line: Value| keys.iter().map(|key| line[key].clone()).collect::<Value>();
+    out.lines().map(|line| row(line.parse().unwrap())).collect()
+}
+
+#[test]
+fn one_screen_shows_the_loops_the_costliest_sessions_and_a_cap() {
+    let stuck = Log::new("stuck").run("ls", "Makefile").stuck(12).run("cat Makefile", "all: build and test").text();
+    let healthy = Log::new("healthy").run("ls", "Makefile").run("make", "built").text();
+    let home = home(&[
+        (".claude/projects/p/a.jsonl", stuck.as_bytes()),
+        (".claude/projects/p/b.jsonl", healthy.as_bytes()),
+        (".claude/projects/p/b/tool-results/c.json", b"{}"),
+    ]);
+    let screen = r#"2 sessions of claude-code: 16 steps, $16.00 at API prices.
+
+1 loop cost $12.00. loopfuse would have halted 1 and saved $4.00.
+      cost   steps  action    session        call
+    $12.00      12  halt      stuck          Bash({"command":"make"})
+
+The costliest sessions, with their sub-agents:
+      cost   steps  last step   session        agent           folder
+    $14.00      14  2026-01-02  stuck          claude-code     shop
+A cap of $2.10 would have stopped 1 of these and no other session, and saved $11.90:
+  loopfuse run --max-cost 2.1 -- COMMAND
+
+To see each step of a session: loopfuse scan --explain SESSION
+"#;
+    assert_eq!(loopfuse(home.path(), &["scan"]), (0, screen.to_owned(), String::new()));
+
+    let (_, explained, _) = loopfuse(home.path(), &["scan", "--explain", "stu"]);
+    assert!(explained.starts_with("stuck (14 steps)") && explained.contains("-> halt"), "{explained}");
+    assert_eq!(loopfuse(home.path(), &["scan", "--explain", "absent"]).0, 2);
+    assert_eq!(
+        columns(home.path(), &["scan", "--since", "2026-01-02T00:00:20"], &["id", "cost"]),
+        json!([["stuck", 5.0]])
+    );
+    assert_eq!(columns(home.path(), &["replay", ".claude/projects/p/a.jsonl"], &["id", "halt"]), json!([["stuck", 9]]));
+}
+
+#[test]
+fn compressed_copies_are_read_and_charged_once() {
+    let log = Log::new("s").stuck(2).text();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(log.as_bytes()).unwrap();
+    let zstd = zstd::encode_all(log.as_bytes(), 1).unwrap();
+    let home = home(&[("logs/a.jsonl.gz", &gzip.finish().unwrap()), ("logs/b.jsonl.zst", &zstd)]);
+    let rows = columns(home.path(), &["scan", "logs"], &["agent", "steps", "cost"]);
+    assert_eq!(rows, json!([["claude-code", 2, 2.0], ["claude-code", 2, 0.0]]));
+}
+
+#[test]
+fn a_file_that_is_not_understood_gets_one_line() {
+    let cut = Log::new("s").stuck(2).text() + "{\"type\": \"assis";
+    let home = home(&[("logs/a.jsonl", "{\"event\": 1}\n".repeat(2000).as_bytes()), ("logs/b.jsonl", cut.as_bytes())]);
+    let (status, out, errors) = loopfuse(home.path(), &["scan", "logs"]);
+    assert_eq!(
+        errors,
+        "logs/a.jsonl:1: expected an agent's log, a request body, an object with `messages`, or a list of messages \
+         (1999 more could not be read either)\nlogs/b.jsonl:6: the JSON that starts here is cut short\n"
+    );
+    assert!(status == 1 && out.starts_with("1 session of claude-code: 2 steps"), "{out}");
+}
+
+#[test]
+fn the_logs_times_tell_a_scheduled_job_from_a_loop() {
+    for (pause, halts) in [(0, true), (1800, false)] {
+        let turn = |log: Log, _| {
+            let log = log.run("check", "All is well.").reply(&json!({"type": "text", "text": "Nothing to do."}));
+            Log { now: log.now + pause, ..log }.user("Fix the build.")
+        };
+        let home = home(&[("a.jsonl", (0..30).fold(Log::new("s"), turn).text().as_bytes())]);
+        assert_eq!(columns(home.path(), &["scan", "a.jsonl"], &["halt"])[0][0].is_number(), halts, "{pause}");
+    }
+}
+
+#[test]
+fn a_loop_is_followed_through_compactions() {
+    let lap = |log: Log, _| {
+        let mut log = log.run("ls", "Makefile").run("make", "Error: no rule");
+        log.lines.push(json!({"type": "system", "subtype": "compact_boundary"}));
+        log.user("This session is being continued from an earlier one.")
+    };
+    let home = home(&[("a.jsonl", (0..5).fold(Log::new("s"), lap).text().as_bytes())]);
+    let rows = columns(home.path(), &["scan", "a.jsonl"], &["id", "first_warning", "halt"]);
+    assert_eq!(
+        [&rows[1], &rows[2], &rows[4]],
+        [&json!(["s#2", null, null]), &json!(["s#3", 2, null]), &json!(["s#5", 2, 2])]
+    );
+}
