@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds loopfuse in each way that it ships, and has each binary stop a loop outside the checkout.
 #
-# usage: tests/packaging/check.sh [image|git|package]...   (default: all three)
+# usage: tests/packaging/check.sh [image|git|package|wheel]...   (default: all four)
 #
 # Each is a release build. They share CARGO_TARGET_DIR (default: target), so that dependencies are built once.
 # loopfuse's own release build is removed from that folder.
@@ -50,10 +50,19 @@ build_package() {
     cargo install --locked --path unpacked --root out
 }
 
-(($# > 0)) || set -- image git package
+# Installs the wheel as a user would, with no Rust on the path.
+build_wheel() {
+    python3 -m venv tools
+    tools/bin/pip install --quiet 'maturin>=1.8,<2'
+    tools/bin/maturin build --release --manifest-path "$root/Cargo.toml" --out wheels
+    python3 -m venv out
+    PATH=/usr/bin:/bin out/bin/pip install --quiet --no-index wheels/*.whl
+}
+
+(($# > 0)) || set -- image git package wheel
 for way; do
     if [[ $(type -t "build_$way") != function ]]; then
-        echo "unknown way to build: $way (expected image, git or package)" >&2
+        echo "unknown way to build: $way (expected image, git, package or wheel)" >&2
         exit 2
     fi
     echo "== $way"
