@@ -15,6 +15,8 @@ use crate::proxy::exchange::{Body, Decoder, Exchange, Failure, Level, Reservatio
 const GLIMPSE_BYTES: usize = 64 << 10;
 /// How long room is reserved for bytes that have not arrived, so that a slow sender cannot keep others waiting.
 const RESERVED_FOR: Duration = Duration::from_secs(2);
+/// The further time that a body earns in the course of arriving, so that a burst of senders does not lose its places.
+const EARNED_BY_ARRIVING: Duration = Duration::from_secs(8);
 
 /// A request's body.
 pub enum Read {
@@ -86,8 +88,8 @@ struct Arrival {
     /// The room that lets the body arrive to its end.
     room_needed: usize,
     reserved: Reservation,
-    /// When the part of the reservation that is not filled goes back.
-    reserved_until: Instant,
+    /// When room was last reserved for bytes to come.
+    reserved_at: Instant,
     ended: bool,
 }
 
@@ -103,7 +105,7 @@ impl Arrival {
             announced,
             room_needed: if announced > 0 { announced } else { limit.min(memory.up_to(Level::Quarter)) },
             reserved: memory.reserve(),
-            reserved_until: Instant::now(),
+            reserved_at: Instant::now(),
             ended: false,
         }
     }
@@ -131,12 +133,14 @@ impl Arrival {
 
     /// The bytes after the first `filled`. There are none if the time of the reservation ends first.
     async fn next_piece(&mut self, filled: usize) -> Result<Bytes, Failure> {
-        if self.reserved.bytes() > filled && Instant::now() >= self.reserved_until {
+        let arrived = (filled as f64 / self.reserved.bytes().max(1) as f64).min(1.0);
+        let reserved_until = self.reserved_at + RESERVED_FOR + EARNED_BY_ARRIVING.mul_f64(arrived);
+        if self.reserved.bytes() > filled && Instant::now() >= reserved_until {
             self.reserved.shrink_to(filled);
         }
         let next = next_frame(&mut self.incoming, self.patience);
         let frame = if self.reserved.bytes() > filled {
-            let Ok(frame) = timeout_at(self.reserved_until, next).await else { return Ok(Bytes::new()) };
+            let Ok(frame) = timeout_at(reserved_until, next).await else { return Ok(Bytes::new()) };
             frame?
         } else {
             next.await?
@@ -157,7 +161,7 @@ impl Arrival {
         }
         let needed = if self.ended { bytes } else { self.room_needed.max(bytes) };
         let has_room = self.reserved.wait_to_grow_to(needed, self.patience).await;
-        self.reserved_until = Instant::now() + RESERVED_FOR;
+        self.reserved_at = Instant::now();
         if has_room { Ok(()) } else { Err("memory") }
     }
 }
