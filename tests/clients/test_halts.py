@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from kit.model import Reply, Request
 from kit.proxy import serve
 from kit.sandbox import DUMMY_KEY, PROGRAMS, Sandbox, installed
-from kit.scripts import Model
-from kit.upstream import Upstream
+from kit.scripts import shell
+from kit.upstream import MOST_CALLS, Upstream
 
 pytestmark = pytest.mark.agents
 
@@ -30,7 +31,11 @@ OFFLINE = {
     ],
 )
 def test_halt_is_caught(pins: str, program: str, sandbox: Sandbox) -> None:
-    with Upstream(Model().stuck) as upstream, serve(upstream.url) as proxy:
+    # CrewAI has a guard of its own against one call that is repeated.
+    def two_in_turn(request: Request) -> Reply:
+        return shell(f"echo {request.number % 2}")
+
+    with Upstream(two_in_turn) as upstream, serve(upstream.url) as proxy:
         urls = {"OPENAI_BASE_URL": f"{proxy.url}/v1", "GOOGLE_GEMINI_BASE_URL": proxy.url}
         runtime = installed(pins, "python") if program.endswith(".py") else "node"
         modules = {"NODE_PATH": str(Path(installed(pins, "")).parent)}
@@ -38,4 +43,4 @@ def test_halt_is_caught(pins: str, program: str, sandbox: Sandbox) -> None:
 
     assert run.status == 0, run.output
     assert "[loopfuse] Halted" in run.output.partition("caught ")[2], run.output
-    assert len(upstream.requests) <= 8
+    assert len(upstream.requests) < MOST_CALLS / 2
