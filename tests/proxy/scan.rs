@@ -166,3 +166,14 @@ fn a_loop_is_followed_through_compactions() {
         [&json!(["s#2", null, null]), &json!(["s#3", 2, null]), &json!(["s#5", 2, 2])]
     );
 }
+
+#[test]
+fn a_compressed_file_that_is_cut_short_is_read_as_far_as_it_goes() {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::none());
+    gzip.write_all(Log::new("s").stuck(2).text().as_bytes()).unwrap();
+    let whole = gzip.finish().unwrap();
+    let home = home(&[("a.gz", &whole[..whole.len() - 4])]);
+    let (status, out, errors) = loopfuse(home.path(), &["scan", "a.gz"]);
+    assert_eq!((status, errors.as_str()), (1, "a.gz: the compressed file is cut short\n"));
+    assert!(out.contains("2 steps"), "{out}");
+}

@@ -14,6 +14,9 @@ const MAX_FAULTS: usize = 1000;
 /// The most agents of one file whose earlier histories are remembered.
 const MAX_AGENTS: usize = 1024;
 
+/// The most memory for unpacking xz. Its strongest preset needs half of this.
+const MAX_XZ_KIB: u32 = 130 << 10;
+
 /// What a file holds, one thing at a time.
 pub enum Found<'a> {
     Conversation(Box<Conversation<'a>>),
@@ -47,7 +50,7 @@ fn decompress<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     Ok(match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
-        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new(input, true)),
+        [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, MAX_XZ_KIB)),
         _ => Box::new(input),
     })
 }

@@ -41,16 +41,31 @@ pub struct Records<R> {
     in_collection: bool,
     /// The line of such an array whose end is still due.
     unclosed: Option<usize>,
+    /// A failure to read, which waits until what came before it has been used.
+    failure: Option<io::Error>,
 }
 
 impl<R: Read> Records<R> {
     pub fn new(input: R) -> Self {
-        Self { input, buffer: Vec::new(), start: 0, line: 1, column: 0, in_collection: false, unclosed: None }
+        Self {
+            input,
+            buffer: Vec::new(),
+            start: 0,
+            line: 1,
+            column: 0,
+            in_collection: false,
+            unclosed: None,
+            failure: None,
+        }
     }
 
     /// The next conversation or fault. An error means that the rest cannot be read.
     pub fn next(&mut self) -> io::Result<Option<Record<'_>>> {
         if !self.seek_record()? {
+            if let Some(error) = self.failure.take() {
+                let is_cut = error.kind() == io::ErrorKind::UnexpectedEof;
+                return Err(if is_cut { io::Error::other("the compressed file is cut short") } else { error });
+            }
             let value = Err("the list that starts here is cut short".to_owned());
             return Ok(self.unclosed.take().map(|line| Record { line, value }));
         }
@@ -191,7 +206,11 @@ impl<R: Read> Records<R> {
             return Err(io::Error::other(format!("the conversation at line {} is larger than 1 GiB", self.line)));
         }
         let wanted = self.buffer.len().max(CHUNK).min(MAX_RECORD - self.buffer.len());
-        Ok(self.input.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)? > 0)
+        let before = self.buffer.len();
+        if self.failure.is_none() {
+            self.failure = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.buffer).err();
+        }
+        Ok(self.buffer.len() > before)
     }
 }
 

@@ -107,6 +107,7 @@ impl Claude {
         let has_own_url = format!("{has_flag} || {{ [ ! . -ef {here} ] && grep -qs {name} .claude/settings*.json; }}");
         Ok(Some(Wrapping {
             program: PROGRAM,
+            names: &["--settings"],
             flags: vec!["--settings".into(), file.to_string_lossy().into()],
             has_own_url,
         }))
@@ -202,7 +203,7 @@ mod tests {
             [("global", "aiplatform"), ("eu", "aiplatform.eu.rep"), ("asia-east1", "asia-east1-aiplatform")]
         {
             let claude = find(&[("CLAUDE_CODE_USE_VERTEX", "1"), ("CLOUD_ML_REGION", region)]);
-            assert_eq!(Vec::from_iter(claude.variables("P")), [(VERTEX, "P/via/claude/v1".to_owned())]);
+            assert_eq!(claude.variables("P").collect::<Vec<_>>(), [(VERTEX, "P/via/claude/v1".to_owned())]);
             assert_eq!(
                 claude.base_url.unwrap().route().unwrap().url.to_string(),
                 format!("https://{host}.googleapis.com/v1")
@@ -213,7 +214,7 @@ mod tests {
 
     #[test]
     fn tool_search_stays_as_it_would_have_been() {
-        assert_eq!(Vec::from_iter(find(&[]).variables("P")), [(TOOL_SEARCH, "true".to_owned())]);
+        assert_eq!(find(&[]).variables("P").collect::<Vec<_>>(), [(TOOL_SEARCH, "true".to_owned())]);
         for own in [(TOOL_SEARCH, "false"), (ANTHROPIC, "http://gateway.test")] {
             assert_eq!(find(&[own]).variables("P").count(), 0);
         }

@@ -14,6 +14,7 @@ pub const PROGRAM: &str = "codex";
 
 /// Where Codex sends its calls when it is signed in with ChatGPT and not with a key.
 const CHATGPT_BACKEND: &str = "https://chatgpt.com/backend-api/codex";
+const FLAG: [&str; 2] = ["-c", "--config"];
 const OPENAI_KEY: &str = "openai_base_url";
 const PROFILE_ENDING: &str = ".config.toml";
 
@@ -74,7 +75,7 @@ impl Codex {
         let own = ["base_url=", "base_url =", " --oss ", " --ignore-user-config "].map(str::to_owned);
         let signs: Vec<_> = own.into_iter().chain(profiles).collect();
         let flags = self.base_urls.iter().flat_map(setting).collect();
-        Wrapping { program: PROGRAM, flags, has_own_url: wrapper::arguments_hold(&signs) }
+        Wrapping { program: PROGRAM, flags, names: &FLAG, has_own_url: wrapper::arguments_hold(&signs) }
     }
 }
 
@@ -86,7 +87,7 @@ fn settings(read: impl Fn(&str) -> Option<String>, arguments: &[String]) -> Valu
     let files =
         [read("config.toml").filter(|_| reads_file), profile.and_then(|name| read(&format!("{name}{PROFILE_ENDING}")))];
     // A value that is not TOML counts as a string.
-    let flags = wrapper::values(arguments, &["-c", "--config"]).into_iter().map(|flag| {
+    let flags = wrapper::values(arguments, &FLAG).into_iter().map(|flag| {
         let as_string = flag.split_once('=').map(|(key, value)| format!("{key}={}", Value::from(value.trim())));
         Some(flag.to_owned()).filter(is_toml).or(as_string)
     });
@@ -129,8 +130,7 @@ mod tests {
             _ => Some("model_providers.a.base_url = 'http://profile'".into()),
         };
         let arguments = [
-            "-p",
-            "x",
+            "-px",
             "-c",
             "model_providers.b.base_url=http://flag",
             "--config=model_providers.c={base_url='http://new'}",

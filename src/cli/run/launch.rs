@@ -114,12 +114,13 @@ impl Launch {
 }
 
 /// The last of two flags wins, so ours go after any of the same name.
-fn add_flags(arguments: &mut Vec<OsString>, Wrapping { flags, .. }: Wrapping) {
+fn add_flags(arguments: &mut Vec<OsString>, Wrapping { names, flags, .. }: Wrapping) {
     let mut place = 0;
     for (index, argument) in arguments.iter().map(|it| it.to_string_lossy()).take_while(|it| it != "--").enumerate() {
-        let (name, value) = argument.split_once('=').map_or((&*argument, None), |(name, value)| (name, Some(value)));
-        if flags.first().is_some_and(|own| own == name || own == "-c" && name == "--config") {
-            place = (index + if value.is_some() { 1 } else { 2 }).min(arguments.len());
+        if names.contains(&&*argument) {
+            place = (index + 2).min(arguments.len());
+        } else if names.iter().any(|name| argument.starts_with(name)) {
+            place = index + 1;
         }
     }
     arguments.splice(place..place, flags.into_iter().map(OsString::from));

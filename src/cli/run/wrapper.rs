@@ -18,6 +18,8 @@ PATH=${rest%:}
 pub struct Wrapping {
     pub program: &'static str,
     pub flags: Vec<String>,
+    /// Each way to write the name of those flags.
+    pub names: &'static [&'static str],
     /// A shell test that holds when a script starts the agent with a base URL that the flags do not allow for.
     pub has_own_url: String,
 }
@@ -48,7 +50,7 @@ impl Scratch {
     }
 
     /// Adds the script that stands in for an agent.
-    pub fn wrap(&mut self, Wrapping { program, flags, has_own_url }: &Wrapping) -> io::Result<()> {
+    pub fn wrap(&mut self, Wrapping { program, flags, has_own_url, .. }: &Wrapping) -> io::Result<()> {
         let flags = flags.iter().map(|flag| quote(flag)).collect::<Vec<_>>().join(" ");
         let script = format!(
             r#"{LEAVE_PATH}if {has_own_url}; then
@@ -83,14 +85,15 @@ pub fn arguments_hold(texts: &[String]) -> String {
     format!(r#"case " $* " in {}) true ;; *) false ;; esac"#, patterns.join("|"))
 }
 
-/// The values of a flag that has these `names`, written as `-f VALUE` or `-f=VALUE`.
+/// The values of a flag that has these `names`, written as `-f VALUE`, `-f=VALUE` or `-fVALUE`.
 pub fn values<'a>(arguments: &'a [String], names: &[&str]) -> Vec<&'a str> {
     let (mut values, mut arguments) = (Vec::new(), arguments.iter().take_while(|argument| *argument != "--"));
     while let Some(argument) = arguments.next() {
         match argument.split_once('=') {
             Some((name, value)) if names.contains(&name) => values.push(value),
             _ if names.contains(&argument.as_str()) => values.extend(arguments.next().map(String::as_str)),
-            _ => {}
+            _ => values
+                .extend(argument.split_at_checked(2).filter(|(name, _)| names.contains(name)).map(|(_, value)| value)),
         }
     }
     values

@@ -95,12 +95,9 @@ fn round_above(amount: Dollars) -> Dollars {
     (((cents / unit).floor() + 1.0) * unit / 100.0).into()
 }
 
-/// The end of an id or a file's name, since the start may be a time or a folder that others share.
+/// The start of an id, or all of a file's name.
 fn short(id: &str) -> String {
-    if id.contains(['/', '.']) || id.chars().count() <= ID_WIDTH {
-        return printable(id);
-    }
-    printable(id[id.ceil_char_boundary(id.len() - (ID_WIDTH - 1))..].trim_start_matches('-'))
+    printable(if id.contains(['/', '.']) { id } else { &id[..id.floor_char_boundary(ID_WIDTH)] })
 }
 
 #[cfg(test)]
