@@ -19,6 +19,7 @@ use super::replay::report::{Format, Name, Report, Spend, printable};
 use super::replay::{self, progress_bar};
 use crate::config::{Flags, Snapshot, Source};
 use crate::policy::Detail;
+use crate::wire::json::Json;
 
 const MORE: &str = "\
 With no path, it reads the logs of Claude Code, Codex, Gemini CLI and mini-swe-agent in their usual places. It also \
@@ -125,7 +126,7 @@ impl<O: Write> Scan<'_, O> {
 
     fn conversation(&mut self, file: &str, conversation: Conversation<'_>) -> io::Result<()> {
         let Conversation { place, recorded, logged, clock } = conversation;
-        let id = recorded.id.and_then(|id| id.as_str()).map_or_else(|| place.clone(), String::from);
+        let id = recorded.id.and_then(Json::as_str).map_or_else(|| place.clone(), String::from);
         let session = logged.map_or(id.as_str(), |log| if log.session.is_empty() { file } else { &log.session });
         let is_wanted = |wanted: &str| id.starts_with(wanted) || session.ends_with(wanted);
         if !self.explain.as_deref().is_none_or(is_wanted) || !self.ledger.covers(logged) {

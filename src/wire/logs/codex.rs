@@ -36,7 +36,7 @@ impl LogReader for Reader {
             "turn_context" => self.model = owned(payload.get("model")),
             "response_item" => self.add_item(payload, at, done),
             "event_msg" if payload.get("type").is_some_and(|kind| kind.is("token_count")) => {
-                self.add_usage(payload, at)
+                self.add_usage(payload, at);
             }
             "compacted" => self.compact(payload, done),
             _ => {}
