@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard, Row
 
-from panels import FLEET, board, figure, graph, per_minute, ranking, rate, total
+from panels import FLEET, board, figure, figures, graph, per_minute, ranking, rate, total
 
 DETECTIONS = f'{FLEET}, mode=~"$mode", detector=~"$detector"'
 ENDED = f'{FLEET}, mode=~"$mode"'
@@ -33,6 +33,7 @@ def build() -> Dashboard:
     dashboard = board("loopfuse-loops", "loopfuse: loops", about, filters)
     add_headlines(dashboard)
     add_loops(dashboard.with_row(Row("What loops")))
+    add_rescue(dashboard.with_row(Row("Does the rescue help? Set ladder.control_share to compare")))
     add_traffic(dashboard.with_row(Row("Where, and at what cost")))
     return dashboard
 
@@ -74,6 +75,20 @@ def add_loops(dashboard: Dashboard) -> None:
         graph("Re-asks per minute", "Further requests that the proxy made to a model.", reasks, "short", span=8),
     ):
         dashboard.with_panel(panel)
+
+
+def add_rescue(dashboard: Dashboard) -> None:
+    def loops(stage: str) -> str:
+        return total(f'loopfuse_rescue_loops_total{{{FLEET}, stage="{stage}"}}', "group")
+
+    began = f"({loops('began')} > 0)"
+    about = "The treated group gets notes and the rewind, and the control group only the halt."
+    for title, query, unit, colour in (
+        ("Loops by group", began, "short", "text"),
+        ("Recovered, by group", f"{loops('recovered')} / {began}", "percentunit", "green"),
+        ("Halted, by group", f"{loops('halted')} / {began}", "percentunit", "red"),
+    ):
+        dashboard.with_panel(figures(title, about, "group", query, unit, colour).no_value("No loops"))
 
 
 def add_traffic(dashboard: Dashboard) -> None:

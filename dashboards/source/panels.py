@@ -55,6 +55,16 @@ def figure(title: str, description: str, query: str, unit: str = "short", colour
     )
 
 
+def figures(title: str, description: str, label: str, query: str, unit: str, colour: str) -> stat.Panel:
+    """One number for each value of `label`, side by side."""
+    return (
+        figure(title, description, query, unit, colour)
+        .span(8)
+        .display_name(f"${{__field.labels.{label}}}")
+        .text_mode(style.BigValueTextMode.VALUE_AND_NAME)
+    )
+
+
 def switch(title: str, description: str, query: str, states: Sequence[tuple[str, str]]) -> stat.Panel:
     """A gauge of 0 or 1, shown as the word and colour that `states` has at that index."""
     words = {str(n): model.ValueMappingResult(text=text, color=colour) for n, (text, colour) in enumerate(states)}

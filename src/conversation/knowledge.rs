@@ -110,7 +110,7 @@ impl Knowledge {
     }
 
     /// A result without the reminders that the client put after it, unless they are all of it.
-    pub(super) fn without_reminders<'a>(&self, text: &'a str) -> &'a str {
+    pub fn without_reminders<'a>(&self, text: &'a str) -> &'a str {
         messages::before_elements(&self.messages.machine, text)
     }
 

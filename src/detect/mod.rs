@@ -19,4 +19,4 @@ pub use history::{Count, NAMES, Recurrence, Settings, Sighting, reads_history};
 pub use progress::{NO_CALL, NO_RESULT, Rule};
 pub use reply::{Channel, Flood, GUARD_NAMES, GuardSettings, Passages, Repetition, Runaway};
 pub use speaker::Speaker;
-pub use step::Style;
+pub use step::{StepSummary, Style};

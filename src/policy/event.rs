@@ -29,6 +29,12 @@ pub enum EventKind {
     SingledOut,
     /// A repeated turn came after an idle gap, so the conversation runs on a schedule.
     Scheduled,
+    /// The note after this step named these tools.
+    NamedTools { names: String },
+    /// The fallback model gave the reply that follows this step, after the client's own had repeated itself.
+    Fallback,
+    /// The provider refused the history with the repeats up to this step left out, so they stay in.
+    DropRewind,
     /// The provider refused earlier thinking blocks, so they are left out from here on.
     DropThinking,
     /// The provider refused the note after this step, so it is left out from here on.

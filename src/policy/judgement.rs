@@ -16,6 +16,8 @@ pub struct Judgement {
     pub bursting: Bursting,
     /// The provider has refused this conversation's earlier thinking.
     pub drops_thinking: bool,
+    /// The conversation gets nothing but the halt, so that recovery can be compared.
+    pub is_control: bool,
     /// What was done about a reply, where that says more than the verdict.
     pub acted_on: Option<Finding>,
 }
@@ -24,6 +26,11 @@ impl Judgement {
     /// Whether verdicts are acted on.
     pub fn enforces(&self) -> bool {
         self.policy.settings.mode == Mode::Enforce
+    }
+
+    /// Whether the model is given notes, and its repeats are withheld.
+    pub fn rescues(&self) -> bool {
+        self.enforces() && !self.is_control
     }
 
     /// Whether the request asks for a summary or a title, and so is no step.
@@ -63,12 +70,15 @@ impl Judgement {
         let (verdict, outline) = (self.verdict.as_ref()?, &self.fold.outline);
         let is_safe = outline.style == Some(Style::Calls) && !envelope.demands.structured && !envelope.is_chained();
         let is_due = self.policy.settings.ladder.notice && self.fold.splices.notice_at == Some(outline.steps);
-        (is_safe && is_due).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))
+        (is_safe && is_due && !self.is_control).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))
     }
 
     /// What the client is told at `halt`.
     pub fn halt_text(&self, halt: &Verdict) -> String {
-        self.policy.settings.wording.halt(&halt.finding.reason, halt.way_on)
+        let text = self.policy.settings.wording.halt(&halt.finding.reason, halt.way_on);
+        let calls = &self.fold.splices.last_calls;
+        let is_about_calls = !calls.is_empty() && self.fold.ladder.finding().is_some();
+        if is_about_calls { format!("{text} Last tried: {calls}.") } else { text }
     }
 
     /// Whether `halt` must be an error, because text would not stop this client or would corrupt its state. A request

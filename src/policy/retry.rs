@@ -28,6 +28,8 @@ pub enum Sent {
     Unchanged,
     /// In its history or its system prompt.
     Edited,
+    /// The repeats up to the latest step were left out.
+    Rewound,
     /// Also in its temperature.
     Warmer,
     /// Also in its model.
@@ -70,9 +72,20 @@ pub struct TakenBack {
 
 impl Retry {
     pub fn new(judgement: &Judgement) -> Self {
-        let notes = if judgement.enforces() { Notes::All } else { Notes::None };
+        let notes = match (judgement.enforces(), judgement.is_control) {
+            (false, _) => Notes::None,
+            (true, true) => Notes::OnlyHint,
+            (true, false) => Notes::All,
+        };
+        let (fold, kept_for) = (&judgement.fold, judgement.policy.settings.ladder.fallback_steps);
+        let is_kept_by_fallback =
+            fold.splices.fallback_at.is_some_and(|at| (1..=kept_for).contains(&(fold.outline.steps - at)));
         Self {
-            changes: Changes { notes, sampling_steps: 0, drop_thinking: judgement.drops_thinking },
+            changes: Changes {
+                fallback_model: is_kept_by_fallback && judgement.rescues() && !judgement.is_side_call(),
+                drop_thinking: judgement.drops_thinking,
+                ..Changes::with(notes)
+            },
             latest: Sent::Unchanged,
             sampling_refused: false,
             repeats_withheld: 0,
@@ -114,9 +127,18 @@ impl Retry {
         };
         if matches!(next, Next::AskAgain(_)) {
             self.asked_again = true;
-            self.changes.sampling_steps += u32::from(!self.sampling_refused);
+            if !self.sampling_refused {
+                self.changes.temperature_steps += 1;
+                self.changes.fallback_model = true;
+            }
         }
         next
+    }
+
+    /// What to store once the latest reply is delivered: that the fallback model got the run out, if it is to keep it.
+    pub fn on_delivery(&self, judgement: &Judgement) -> Option<EventKind> {
+        let got_out = self.latest == Sent::OtherModel && self.repeats_withheld > 0;
+        (got_out && judgement.policy.settings.ladder.fallback_steps > 0).then_some(EventKind::Fallback)
     }
 
     fn withhold_repeat(&mut self, judgement: &Judgement, verdict: &Verdict) -> Next {
@@ -154,7 +176,7 @@ impl Retry {
         status == 400 && may_have_lost_notes && !self.changes.drop_thinking
     }
 
-    /// Takes in the first refusal of an attempt. Unless a change is taken back, the refusal is the client's to see.
+    /// Takes in a refusal. Unless a change is taken back, the refusal is the client's to see.
     pub fn on_refusal(&mut self, judgement: &Judgement, refusal: Refusal) -> Option<TakenBack> {
         // A pause is the client's to take. An overloaded fallback model says nothing of the client's own, but a rate
         // limit may cover both.
@@ -168,18 +190,24 @@ impl Retry {
         }
         // Any other error will do here: a fallback model may be unknown, forbidden or overloaded.
         if self.changed_sampling() {
-            (self.changes.sampling_steps, self.sampling_refused) = (0, true);
+            (self.changes.temperature_steps, self.changes.fallback_model) = (0, false);
+            self.sampling_refused = true;
             return Some(TakenBack { event: None });
         }
-        let has_fresh_note = self.changes.notes == Notes::All && judgement.fold.has_fresh_note();
+        let has_fresh_note = self.changes.notes > Notes::Earlier && judgement.fold.has_fresh_note();
         // A chat template refuses with 500, but at first sight. Later a 500 is the provider's own trouble.
         let is_first_sight = has_fresh_note || judgement.fold.outline.steps <= 1;
         let may_be_about_notes = matches!(refusal.status, 400 | 413 | 422) || refusal.status == 500 && is_first_sight;
         if self.latest == Sent::Unchanged || self.changes.notes == Notes::None || !may_be_about_notes {
             return None;
         }
-        let (notes, event) =
-            if has_fresh_note { (Notes::Earlier, EventKind::DropNote) } else { (Notes::None, EventKind::DropNotes) };
+        let (notes, event) = if self.latest == Sent::Rewound {
+            (Notes::Unrewound, EventKind::DropRewind)
+        } else if has_fresh_note {
+            (Notes::Earlier, EventKind::DropNote)
+        } else {
+            (Notes::None, EventKind::DropNotes)
+        };
         self.changes.notes = notes;
         Some(TakenBack { event: Some(event) })
     }
@@ -193,7 +221,7 @@ impl Retry {
 /// replayed one fall on the same count. Nothing is withheld from an agent that acts through text.
 fn repeats_to_withhold(judgement: &Judgement) -> u32 {
     let Some(Verdict { finding, .. }) = &judgement.verdict else { return 0 };
-    if finding.rung != Rung::Redirect || judgement.fold.outline.style != Some(Style::Calls) {
+    if finding.rung != Rung::Redirect || judgement.is_control || judgement.fold.outline.style != Some(Style::Calls) {
         return 0;
     }
     judgement.policy.settings.ladder.blocked_attempts.min(finding.steps_left.unwrap_or(u32::MAX))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prices::{Price, Prices};
 use super::wording::Wording;
-use crate::conversation::{Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile};
+use crate::conversation::{ConversationId, Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile};
 use crate::detect;
 
 /// The most replies that one rule may withhold from one request.
@@ -46,6 +46,24 @@ pub enum HaltForm {
     Auto,
     /// Always an error, so that the agent exits with a failure.
     Error,
+}
+
+/// When a loop is rewound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RewindFrom {
+    /// With the first note, and again with the second.
+    Warn,
+    /// With the second note.
+    Redirect,
+    /// Never.
+    Off,
+}
+
+impl RewindFrom {
+    pub(super) fn holds_at(self, rung: detect::Rung) -> bool {
+        self == Self::Warn || (self == Self::Redirect && rung >= detect::Rung::Redirect)
+    }
 }
 
 /// The settings of one policy. The top level of the config file holds those of the default policy.
@@ -90,6 +108,11 @@ impl Settings {
             (ladder.blocked_attempts > MAX_ATTEMPTS, "ladder.blocked_attempts: must be 10 at most"),
             (!(0.0..=2.0).contains(&ladder.temperature_step), "ladder.temperature_step: must be between 0 and 2"),
             (ladder.fallback_model.as_deref() == Some(""), "ladder.fallback_model: is empty; leave it out for none"),
+            (
+                ladder.fallback_steps > 0 && ladder.fallback_model.is_none(),
+                "ladder.fallback_steps: needs ladder.fallback_model",
+            ),
+            (!(0.0..=1.0).contains(&ladder.control_share), "ladder.control_share: must be between 0 and 1"),
             (budget.steps == Some(0), "budget.steps: must be more than zero; leave it out for no limit"),
             (budget.tokens == Some(0), "budget.tokens: must be more than zero; leave it out for no limit"),
             (budget.time == Some(Duration::ZERO), "budget.time: must be more than zero; leave it out for no limit"),
@@ -112,6 +135,12 @@ pub struct LadderSettings {
     pub temperature_step: f64,
     /// The model that re-asks go to.
     pub fallback_model: Option<String>,
+    /// For how many further steps the fallback model keeps a conversation that it got out of a loop.
+    pub fallback_steps: u32,
+    /// The rung from which the model is sent a loop's repeated steps cut back to one lap.
+    pub rewind: RewindFrom,
+    /// The share of conversations, from 0 to 1, that get nothing but the halt, to compare recovery with.
+    pub control_share: f64,
     /// How a halt reaches the client.
     pub halt_form: HaltForm,
     /// How often a human's turn may let one loop's calls run again. As many more let only other work go on.
@@ -131,6 +160,9 @@ impl Default for LadderSettings {
             blocked_attempts: 3,
             temperature_step: 0.3,
             fallback_model: None,
+            fallback_steps: 0,
+            rewind: RewindFrom::Redirect,
+            control_share: 0.0,
             halt_form: HaltForm::Auto,
             max_releases: 3,
             idle_gap: Duration::from_secs(20),
@@ -190,6 +222,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether `conversation` is in the control group. Its id is a hash, so every replica draws the same lot.
+    pub fn is_in_control_group(&self, conversation: ConversationId) -> bool {
+        (conversation.0.0 as f64) < self.settings.ladder.control_share * 2_f64.powi(64)
+    }
+
     /// The name of the policy for requests that match no other.
     pub const DEFAULT: &str = "default";
 

@@ -23,6 +23,8 @@ pub struct RawStep<'a> {
     pub end: usize,
     /// The reply ran a script. The results of all its calls count as one, and no note may follow them.
     pub is_script: bool,
+    /// Instructions, or other items that are no part of a step, stand before or among its items.
+    pub has_other_items: bool,
     /// The ids of calls that the provider ran.
     hosted: AHashSet<Cow<'a, str>>,
 }
@@ -33,12 +35,14 @@ pub struct Steps<'r, 'a> {
     items: std::vec::IntoIter<Range<usize>>,
     parts: Vec<Part<'a>>,
     open: Option<RawStep<'a>>,
+    /// An item was passed over since the last one that was added to a step.
+    has_skipped: bool,
 }
 
 impl<'r, 'a> Steps<'r, 'a> {
     /// Reads the items after offset `from` of the history.
     pub fn new(request: &'r Request<'a>, from: usize) -> Self {
-        Self { request, items: request.items(from).into_iter(), parts: Vec::new(), open: None }
+        Self { request, items: request.items(from).into_iter(), parts: Vec::new(), open: None, has_skipped: false }
     }
 
     /// Whether the step last returned was the history's last.
@@ -65,7 +69,10 @@ impl<'a> Iterator for Steps<'_, 'a> {
                 item = Item::Hosted;
             }
             let opens_step = match item {
-                Item::System => continue,
+                Item::System => {
+                    self.has_skipped = true;
+                    continue;
+                }
                 Item::ScriptGoesOn if self.open.as_ref().is_none_or(|open| open.is_script) => continue,
                 Item::Model | Item::Script | Item::ScriptGoesOn => true,
                 Item::ModelPart | Item::Hosted => {
@@ -74,7 +81,9 @@ impl<'a> Iterator for Steps<'_, 'a> {
                 Item::Client | Item::Own => false,
             };
             let closed = if opens_step { self.open.take() } else { None };
-            self.open.get_or_insert_default().add(item, span, &mut self.parts);
+            let open = self.open.get_or_insert_default();
+            open.has_other_items |= std::mem::take(&mut self.has_skipped) || item == Item::Hosted;
+            open.add(item, span, &mut self.parts);
             if closed.is_some() {
                 return closed;
             }

@@ -1,5 +1,6 @@
 //! The text of notes, notices and halts.
 
+use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::time::Duration;
 
@@ -22,7 +23,13 @@ const TOOL_NAME: usize = 64;
 /// Calls quoted from one step.
 const CALLS_QUOTED: usize = 3;
 
-/// Templates. Each is sent after `[loopfuse]`, and may use `{reason}`; notes also `{calls}`, `{suggestion}`, `{task}`.
+/// The most tools that a note names. A longer list is no advice, and is left out.
+const TOOLS_NAMED: usize = 10;
+/// Stands in a note for the request's other tools. No quoted text holds it.
+const TOOLS: char = '\0';
+
+/// Templates. Each is sent after `[loopfuse]`, and may use `{reason}`; notes also `{calls}`, `{suggestion}`, `{tools}`
+/// and `{task}`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wording {
@@ -43,10 +50,9 @@ pub struct Wording {
 impl Default for Wording {
     fn default() -> Self {
         Self {
-            warn: "Note from a loop-detecting proxy: {reason} {calls} {suggestion}".into(),
-            redirect: "Second note from a loop-detecting proxy: {reason} {calls} Repeating this is now blocked, and \
-                       the run will be halted if it goes on. {task} Take a different approach, or stop and report \
-                       what is in the way."
+            warn: "Note from a loop-detecting proxy: {reason} {suggestion} {tools}".into(),
+            redirect: "Second note from a loop-detecting proxy: {reason} It is now blocked. Call a different tool, or \
+                       change the arguments. {tools}"
                 .into(),
             notice: "Possible loop: {reason} The model has been told.".into(),
             halt: "{reason} To go on, fix the cause or suggest another approach in a new message.".into(),
@@ -69,6 +75,8 @@ pub struct Placeholders<'a> {
     pub suggestion: &'a str,
     /// The start of the task, from [`quote_task`].
     pub task: &'a str,
+    /// Leave room for the request's other tools, which [`with_tools`] fills.
+    pub tools: bool,
 }
 
 impl Wording {
@@ -110,7 +118,7 @@ impl Wording {
 
     /// Checks that every placeholder is one that its template can be given.
     pub fn validate(&self) -> Result<(), String> {
-        const NOTE: &[&str] = &["reason", "calls", "suggestion", "task"];
+        const NOTE: &[&str] = &["reason", "calls", "suggestion", "tools", "task"];
         let templates: [(&str, &str, &[&str]); 6] = [
             ("warn", &self.warn, NOTE),
             ("redirect", &self.redirect, NOTE),
@@ -141,15 +149,41 @@ fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
     let mut text = format!("{prefix} {}", pieces.next().unwrap_or_default());
     for piece in pieces {
         let _ = match placeholder(piece) {
-            Some(("reason", rest)) => write!(text, "{}{rest}", values.reason),
+            Some(("reason", rest)) => write!(text, "{}{rest}", values.reason.replace(TOOLS, " ")),
             Some(("suggestion", rest)) => write!(text, "{}{rest}", values.suggestion),
             Some(("calls", rest)) if !values.calls.is_empty() => write!(text, "Last tried: {}.{rest}", values.calls),
             Some(("task", rest)) if !values.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", values.task),
+            Some(("tools", rest)) if values.tools => write!(text, "{TOOLS}{rest}"),
             Some((_, rest)) => write!(text, "{rest}"),
             None => write!(text, "{{{piece}"),
         };
     }
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether `note` has room for the request's other tools.
+pub fn names_tools(note: &str) -> bool {
+    note.contains(TOOLS)
+}
+
+/// `note` as it is sent, with the `list` from [`list_tools`] in it.
+pub fn with_tools(note: &str, list: impl FnOnce() -> String) -> String {
+    if !names_tools(note) {
+        return note.to_owned();
+    }
+    let list = list();
+    let sentence = if list.is_empty() { list } else { format!("Other tools: {list}.") };
+    note.replace(TOOLS, &sentence).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Those of `names` that look like a tool's name, if they are few.
+pub fn list_tools<'a>(names: impl Iterator<Item = Cow<'a, str>>) -> String {
+    let is_plain = |name: &Cow<'_, str>| {
+        (1..=TOOL_NAME).contains(&name.len())
+            && name.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter))
+    };
+    let names: Vec<_> = names.filter(is_plain).take(TOOLS_NAMED + 1).collect();
+    if names.len() > TOOLS_NAMED { String::new() } else { names.join(", ") }
 }
 
 /// A step's calls, shortened. Arguments are put in one form, since clients may write them anew on each request and a
@@ -167,7 +201,7 @@ pub fn quote_calls(calls: &[Call<'_>]) -> String {
     if calls.len() > CALLS_QUOTED {
         quoted.push(format!("and {} more", calls.len() - CALLS_QUOTED));
     }
-    quoted.join(", ")
+    quoted.join(", ").replace(TOOLS, " ")
 }
 
 /// A reply's calls or, where it has none, the end of its text, which is where a written action stands.
@@ -176,12 +210,12 @@ pub fn quote_reply(reply: &RawReply<'_>) -> String {
         return quote_calls(&reply.calls);
     }
     let is_content = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with("</");
-    excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT)
+    excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT).replace(TOOLS, " ")
 }
 
 /// The start of a task.
 pub fn quote_task(task: &str) -> String {
-    excerpt(task.trim(), TASK_EXCERPT)
+    excerpt(task.trim(), TASK_EXCERPT).replace(TOOLS, " ")
 }
 
 /// A duration as the config writes it.

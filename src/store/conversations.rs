@@ -94,7 +94,7 @@ impl Conversations {
 
 fn weight(event: &StoredEvent) -> usize {
     let text = match &event.kind {
-        EventKind::Note { text } => text.len(),
+        EventKind::Note { text } | EventKind::NamedTools { names: text } => text.len(),
         EventKind::Halt { detector, reason } => detector.len() + reason.len(),
         _ => 0,
     };

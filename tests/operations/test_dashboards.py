@@ -83,6 +83,11 @@ def test_headlines_count_the_scripted_loops(scraped: Prometheus) -> None:
     assert [shown(scraped, f"loops: {title}") for title in titles] == [[[6]], [[4]], [[4]], [[2 / 6]]]
 
 
+def test_recovery_is_shown_for_each_group_that_had_loops(scraped: Prometheus) -> None:
+    titles = ("Loops by group", "Recovered, by group", "Halted, by group")
+    assert [shown(scraped, f"loops: {title}") for title in titles] == [[[6]], [[2 / 6]], [[4 / 6]]]
+
+
 def test_filters_narrow_the_panels(scraped: Prometheus) -> None:
     assert shown(scraped, "loops: Halted", mode="observe") == [[0]]
     assert len(shown(scraped, "loops: Interventions by model")[0]) == 3

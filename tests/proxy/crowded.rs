@@ -65,7 +65,7 @@ async fn loop_that_cannot_be_asked_again_gets_its_notes_and_is_halted_by_count()
     let mut agent = padded(Agent::chat(&proxy), 200_000);
     assert_eq!(agent.run().await, Ending::Halted);
     assert_eq!(agent.actions(), "- - - warn warn redirect redirect redirect halt");
-    assert_eq!((upstream.calls(), upstream.last().notes()), (8, 2));
+    assert_eq!((upstream.calls(), upstream.last().notes()), (8, 1), "the first note goes with the rewound steps");
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ async fn stuck_agent_runs_its_call_five_times_for_eight_model_calls() {
         assert_eq!(agent.actions(), "- - - warn warn halt", "{api:?} {stream}");
         assert_eq!((agent.ran.len(), upstream.calls()), (5, 8), "{api:?} {stream}");
         let notes: Vec<_> = upstream.seen().iter().map(crate::kit::Seen::notes).collect();
-        assert_eq!(notes, [0, 0, 0, 1, 1, 2, 2, 2], "{api:?} {stream}");
+        assert_eq!(notes, [0, 0, 0, 1, 1, 1, 1, 1], "{api:?} {stream}");
         let noticed: Vec<_> =
             agent.heard.iter().map(|heard| heard.say.text.contains("[loopfuse] Possible loop")).collect();
         assert_eq!(noticed, [false, false, false, true, false, false], "{api:?} {stream}");
@@ -159,7 +159,7 @@ async fn text_style_agent_gets_notes_then_an_error_and_nothing_is_withheld() {
         agent.tell("<returncode>2</returncode>\n<output>make: *** No rule to make target.</output>");
     }
     assert_eq!(agent.actions(), "- - - warn warn redirect redirect redirect halt");
-    assert_eq!((upstream.calls(), upstream.last().notes()), (8, 2));
+    assert_eq!((upstream.calls(), upstream.last().notes()), (8, 1));
 }
 
 #[tokio::test]
@@ -191,7 +191,7 @@ async fn released_conversation_goes_on_when_the_result_has_changed() {
     assert_eq!(agent.run().await, Ending::Error(403));
     let mut agent = agent.tool(|_| "Build finished.".to_owned());
     assert_eq!(agent.tell("I added the Makefile.").run().await, Ending::Done("Built.".to_owned()));
-    assert_eq!(upstream.last().notes(), 2);
+    assert_eq!(upstream.last().notes(), 1);
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ mod layers;
 mod providers;
 mod replay;
 mod replicas;
+mod rescue;
 mod run;
 mod scan;
 mod secrecy;

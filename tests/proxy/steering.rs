@@ -161,7 +161,7 @@ async fn refused_fallback_model_is_dropped_and_the_note_kept() {
     let proxy = Proxy::with(&upstream, "ladder.fallback_model = 'gone'");
     let heard = Agent::chat(&proxy).after_repeats(5).ask().await;
     assert_eq!(heard.say, Say::run("ls").numbered(3));
-    assert_eq!((temperature(&upstream.last()), upstream.last().notes()), (json!(0.2), 2));
+    assert_eq!((temperature(&upstream.last()), upstream.last().notes()), (json!(0.2), 1));
 }
 
 #[tokio::test]

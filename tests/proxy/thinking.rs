@@ -49,7 +49,7 @@ async fn strict_upstream(repeats: usize) -> Upstream {
         if let Some(complaint) = complaint(&messages) {
             return kit::json_reply(400, &json!({"type": "error", "error": {"type": "invalid_request_error", "message": complaint}}));
         }
-        let command = if messages.len() / 2 < repeats { "make".to_owned() } else { format!("cat file{}", messages.len()) };
+        let command = if seen.number <= repeats { "make".to_owned() } else { format!("cat file{}", seen.number) };
         kit::json_reply(200, &json!({"id": "msg", "type": "message", "role": "assistant", "stop_reason": "tool_use", "content": [
             {"type": "thinking", "thinking": "", "signature": canonical(&messages)},
             {"type": "tool_use", "id": format!("call_{}", seen.number), "name": "Bash", "input": {"command": command}},
@@ -82,15 +82,27 @@ fn task() -> Vec<Value> {
 }
 
 #[tokio::test]
-async fn notes_never_break_the_binding_and_the_memo_hits_while_the_cache_marker_moves() {
+async fn notes_and_rewinds_never_break_the_binding_and_the_memo_hits_while_the_cache_marker_moves() {
     let upstream = strict_upstream(5).await;
     let (proxy, mut messages) = (Proxy::before(&upstream), task());
     go_on(&mut messages, &proxy, 10).await;
     assert_eq!(proxy.metric("loopfuse_memo_lookups_total", &[("result", "hit")]).await, 7);
     go_on(&mut messages, &Proxy::before(&upstream), 2).await;
     let last = upstream.last();
-    assert_eq!((upstream.calls(), last.notes(), last.text().matches("cache_control").count()), (12, 2, 1));
-    assert_eq!(last.text().matches("\"signature\"").count(), 11);
+    assert_eq!((upstream.calls(), last.notes(), last.text().matches("\"signature\"").count()), (12, 1, 7));
+    // The rewind takes out the marked message itself.
+    assert!(upstream.seen()[1..].iter().all(|seen| seen.text().matches("cache_control").count() == 1));
+}
+
+#[tokio::test]
+async fn repeats_before_bound_thinking_that_stays_are_not_cut() {
+    let upstream = strict_upstream(5).await;
+    let (proxy, mut messages) = (Proxy::before(&upstream), task());
+    go_on(&mut messages, &proxy, 4).await;
+    let reminder = json!({"type": "text", "text": "<system-reminder>Be brief.</system-reminder>"});
+    messages.last_mut().unwrap()["content"].as_array_mut().unwrap().push(reminder);
+    go_on(&mut messages, &proxy, 3).await;
+    assert_eq!((upstream.calls(), upstream.last().text().matches("\"command\":\"make\"").count()), (7, 4));
 }
 
 #[tokio::test]

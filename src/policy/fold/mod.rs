@@ -2,17 +2,21 @@
 
 mod chain;
 mod outline;
+mod repeats;
+mod rescue;
 mod splices;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::chain::ChainState;
 pub use self::outline::{Opening, Outline, ReplyId};
+pub use self::repeats::Rewind;
+pub use self::splices::Note;
 use self::splices::Splices;
 use super::ladder::Ladder;
 use super::steps::{RawStep, strip_notices};
 use super::timeline::{PastStep, Timeline};
-use super::wording::{self, HALT_PREFIX, Placeholders};
+use super::wording::{self, HALT_PREFIX};
 use super::{BUDGET, EventKind, OPERATOR, Policy, StoredEvent};
 use crate::conversation::{Fingerprint, MARKER, Position, RawReply, Reply, Returned};
 use crate::detect::{self, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
@@ -79,7 +83,7 @@ impl Fold {
     ) -> Option<(&'static Rule, Vec<Count>)> {
         let policy = inputs.policy;
         self.splices.add_own_items(std::mem::take(&mut step.own));
-        self.splices.read_to = step.end;
+        let start = std::mem::replace(&mut self.splices.read_to, step.end);
         self.outline.is_side_call = step.returned.user.last().is_some_and(|text| policy.knowledge.is_side_call(text));
         let pending = self.pending.take();
         let Some(reply) = &mut step.reply else {
@@ -87,7 +91,7 @@ impl Fold {
             if pending.is_none() && self.outline.steps == 0 {
                 self.open(&step.returned, policy);
             }
-            return pending.map(|reply| self.step(&reply, &step, inputs));
+            return pending.map(|reply| self.step(&reply, &step, start, inputs));
         };
         if self.is_halt_message(reply) {
             self.halt_came_back(&step.returned, policy);
@@ -99,7 +103,7 @@ impl Fold {
         }
         strip_notices(&mut reply.text);
         let reply = ReadReply::new(reply, policy);
-        Some(self.step(&reply, &step, inputs))
+        Some(self.step(&reply, &step, start, inputs))
     }
 
     fn open(&mut self, returned: &Returned<'_>, policy: &Policy) {
@@ -115,14 +119,20 @@ impl Fold {
         self.detectors.user_turn(0, returned, &policy.knowledge);
     }
 
-    fn step(&mut self, reply: &ReadReply, raw: &RawStep<'_>, inputs: FoldInputs<'_>) -> (&'static Rule, Vec<Count>) {
+    fn step(
+        &mut self,
+        reply: &ReadReply,
+        raw: &RawStep<'_>,
+        start: usize,
+        inputs: FoldInputs<'_>,
+    ) -> (&'static Rule, Vec<Count>) {
         let (policy, number, follows) = (inputs.policy, self.outline.steps + 1, self.outline.position);
         let observed =
             self.detectors.observe(number, &reply.reply, &raw.returned, &policy.settings.detectors, &policy.knowledge);
         let step = observed.step;
         self.outline.advance(reply.id, step.fingerprint);
         self.outline.style = Some(step.style);
-        self.splices.anchor = if raw.is_script { None } else { raw.anchor.clone() };
+        self.track_place(&reply.reply, raw, start, &step, policy);
 
         let events: Vec<_> = inputs.events.iter().filter(|event| self.outline.is_at(event.at)).collect();
         if events.iter().any(|event| event.kind == EventKind::Scheduled) {
@@ -130,9 +140,7 @@ impl Fold {
         }
         // Each turn starts with an empty memory, so a step of an earlier turn would pass for progress.
         let gets_further = step.rule.progress.is_made() && !self.timeline.contains(step.fingerprint);
-        if self.ladder.climb(number, step.fingerprint, gets_further, observed.findings) {
-            self.note_finding(raw, policy);
-        }
+        let is_note_due = self.ladder.climb(number, step.fingerprint, gets_further, observed.findings);
         self.timeline.push(PastStep {
             number,
             follows,
@@ -142,18 +150,10 @@ impl Fold {
             reason: Some(step.rule.name.into()),
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
+        self.answer_finding(raw, is_note_due, policy);
         self.apply_all(&events);
         self.take_turn(step.speaker, &raw.returned, policy);
         (step.rule, observed.counts)
-    }
-
-    fn note_finding(&mut self, raw: &RawStep<'_>, policy: &Policy) {
-        let Some(finding) = self.ladder.finding() else { return };
-        let calls = raw.reply.as_ref().map(|reply| wording::quote_calls(&reply.calls)).unwrap_or_default();
-        let suggestion = policy.knowledge.suggestion(finding.tool.as_deref().unwrap_or_default());
-        let values = Placeholders { reason: &finding.reason, calls: &calls, suggestion, task: &self.splices.task };
-        let text = policy.settings.wording.note(finding.rung, values);
-        self.splices.add_note(self.outline.steps, &text);
     }
 
     /// Takes in the events at the latest step: the releases first, since a halt of a later round outlasts them.
@@ -178,6 +178,11 @@ impl Fold {
             EventKind::Note { text } => return self.splices.add_note(steps, text),
             EventKind::Halt { detector, reason } => self.halt_was_given(detector, reason),
             EventKind::SingledOut => self.outline.is_singled_out = true,
+            EventKind::NamedTools { names } => {
+                self.splices.note_at(steps).into_iter().for_each(|note| note.tools = Some(names.clone()));
+            }
+            EventKind::Fallback => self.splices.fallback_at = Some(steps),
+            EventKind::DropRewind => self.splices.note_at(steps).into_iter().for_each(|note| note.rewind = None),
             EventKind::DropNote => self.splices.drop_notes(steps, steps),
             EventKind::DropNotes => {
                 self.splices.drop_notes(0, steps);

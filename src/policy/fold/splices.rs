@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::repeats::{Repeats, Rewind};
 use crate::conversation::StepNumber;
 
 /// The most notes and notice items tracked in one history. Later loops get no note, but are still halted.
@@ -18,6 +19,8 @@ pub struct Splices {
     pub notice_at: Option<StepNumber>,
     /// The provider refused the conversation with the prevention hint in it.
     pub hint_refused: bool,
+    /// The step after which the fallback model last got the run out of a loop.
+    pub fallback_at: Option<StepNumber>,
     /// Notes, in order.
     #[serde(skip)]
     pub notes: Vec<Note>,
@@ -33,6 +36,11 @@ pub struct Splices {
     /// The start of the task, for notes to quote.
     #[serde(skip)]
     pub(super) task: Arc<str>,
+    /// The start of the calls at the latest finding, for the halt to quote.
+    #[serde(skip)]
+    pub last_calls: Arc<str>,
+    #[serde(skip)]
+    pub(super) repeats: Repeats,
 }
 
 /// A note and its place.
@@ -44,12 +52,17 @@ pub struct Note {
     pub anchor: Range<usize>,
     /// What it says.
     pub text: Arc<str>,
+    /// The tool that the loop is about, and the list of the others once that is settled.
+    pub tool: Option<String>,
+    pub tools: Option<String>,
+    /// The repeats that are taken out with it.
+    pub rewind: Option<Rewind>,
 }
 
 impl Splices {
     /// Roughly the bytes that the notes occupy.
     pub(super) fn weight(&self) -> usize {
-        self.notes.iter().map(|note| note.text.len() + size_of::<Note>()).sum()
+        self.notes.iter().map(|note| note.text.len() + size_of::<Note>()).sum::<usize>() + self.repeats.weight()
     }
 
     pub(super) fn add_own_items(&mut self, items: Vec<Range<usize>>) {
@@ -64,8 +77,13 @@ impl Splices {
             return false;
         }
         self.notice_at.get_or_insert(step);
-        self.notes.push(Note { step, anchor, text: text.into() });
+        self.notes.push(Note { step, anchor, text: text.into(), tool: None, tools: None, rewind: None });
         true
+    }
+
+    /// The note after `step`, which is the latest.
+    pub(super) fn note_at(&mut self, step: StepNumber) -> Option<&mut Note> {
+        self.notes.last_mut().filter(|note| note.step == step)
     }
 
     /// Whether a note follows `step` or a later one.
@@ -82,6 +100,7 @@ impl Splices {
 
     /// What holds for the next request of a history that the provider keeps, which has none of this one's items.
     pub(super) fn without_places(self) -> Self {
-        Self { notice_at: self.notice_at, hint_refused: self.hint_refused, task: self.task, ..Self::default() }
+        let Self { notice_at, hint_refused, fallback_at, task, last_calls, .. } = self;
+        Self { notice_at, hint_refused, fallback_at, task, last_calls, ..Self::default() }
     }
 }

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::rewrite::{Changes, Notes};
 use super::{
     Activity, Clock, Detail, EventKind, Fold, FoldInputs, Folded, Policy, Situation, StoredEvent, Verdict, decide,
-    replay,
+    replay, wording,
 };
 use crate::detect::Rung;
 use crate::wire::{Api, Head, Recorded, Request};
@@ -100,14 +100,32 @@ proptest! {
     }
 
     #[test]
-    fn note_once_given_stays_as_it_is(pieces in conversation()) {
-        let policy = policy(json!({}));
-        let mut given = Vec::new();
+    fn note_that_the_model_has_answered_stays_as_it_is(pieces in conversation()) {
+        let policy = policy(json!({"ladder": {"rewind": "warn"}}));
+        let mut answered = Vec::new();
         for length in 1..=pieces.len() {
-            let notes = fold(&pieces[..length], &policy, &[]).splices.notes.clone();
-            prop_assert!(notes.starts_with(&given), "{:?} then {:?}", given, notes);
-            given = notes;
+            let fold = fold(&pieces[..length], &policy, &[]);
+            prop_assert!(fold.splices.notes.starts_with(&answered), "{:?} then {:?}", answered, fold.splices.notes);
+            answered = fold.splices.notes.iter().filter(|note| note.step < fold.outline.steps).cloned().collect();
         }
+    }
+
+    #[test]
+    fn rewind_takes_out_only_whole_calls_that_have_a_copy(pieces in conversation()) {
+        let policy = policy(json!({"ladder": {"rewind": "warn"}, "wording": {"warn": "", "redirect": ""}}));
+        let (sent, fold) = (body(&pieces), fold(&pieces, &policy, &[]));
+        let rewritten = Changes::with(Notes::All).apply(&request(&sent, 0), "/", &fold, &policy).body;
+        let shown = String::from_utf8(rewritten.unwrap_or(sent)).unwrap().replace(r"\n\n[loopfuse]", "");
+        let shown = serde_json::from_str::<Value>(&shown).unwrap()["messages"].take();
+        let (mut kept, mut met) = (&shown.as_array().unwrap()[..], Vec::new());
+        for piece in &pieces {
+            match kept.strip_prefix(&piece[..]) {
+                Some(rest) => kept = rest,
+                None => prop_assert!(piece.len() == 2 && met.contains(&piece), "{:?} is gone from {}", piece, shown),
+            }
+            met.push(piece);
+        }
+        prop_assert!(kept.is_empty());
     }
 
     #[test]
@@ -137,19 +155,19 @@ fn notice_that_comes_back_is_no_evidence() {
 }
 
 #[test]
-fn notes_say_what_repeated_and_what_the_task_was_but_quote_no_output() {
+fn notes_say_what_repeated_but_quote_neither_the_call_nor_its_output() {
     let policy = policy(json!({}));
     let pieces = repeated(ran("make", "SECRET output"), 5);
     let fold = fold(&pieces, &policy, &[]);
-    let changes = Changes { notes: Notes::All, sampling_steps: 0, drop_thinking: false };
+    let changes = Changes::with(Notes::All);
     let rewritten = changes.apply(&request(&body(&pieces), 0), "/", &fold, &policy).body.unwrap();
     let messages = serde_json::from_slice::<Value>(&rewritten).unwrap()["messages"].clone();
     insta::assert_snapshot!(format!(
         "{}\n---\n{}",
-        messages[6]["content"].as_str().unwrap(),
-        messages[10]["content"].as_str().unwrap()
+        wording::with_tools(&fold.splices.notes[0].text, || "search".to_owned()),
+        messages[2]["content"].as_str().unwrap()
     ));
-    assert!(fold.splices.notes.iter().all(|note| !note.text.contains("SECRET")));
+    assert!(fold.splices.notes.iter().all(|note| !note.text.contains("SECRET") && !note.text.contains("make")));
 }
 
 #[test]

@@ -8,7 +8,16 @@ fn judged(settings: Value, repeats: usize) -> Judgement {
     let policy = Arc::new(policy(settings));
     let fold = fold(&repeated(ran("make", "error"), repeats), &policy, &[]);
     let (verdict, bursting) = (verdict(&fold, &policy), Bursting::default());
-    Judgement { policy, fold, purpose: Purpose::NextStep, verdict, bursting, drops_thinking: false, acted_on: None }
+    Judgement {
+        policy,
+        fold,
+        purpose: Purpose::NextStep,
+        verdict,
+        bursting,
+        drops_thinking: false,
+        is_control: false,
+        acted_on: None,
+    }
 }
 
 fn running(commands: &[&str]) -> RawReply<'static> {
@@ -58,7 +67,7 @@ fn vacuous_reply_is_asked_for_again_once_and_only_the_first_is_held() {
     let mut retry = Retry::new(&judgement);
     assert_eq!(retry.hold(&judgement), Hold::UntilContent);
     assert!(matches!(retry.on_reply(&judgement, &running(&[]), true), Next::AskAgain(Cause::Vacuous(_))));
-    assert_eq!((retry.hold(&judgement), retry.changes.sampling_steps), (Hold::No, 1));
+    assert_eq!((retry.hold(&judgement), retry.changes.temperature_steps), (Hold::No, 1));
 }
 
 #[test]
@@ -77,6 +86,7 @@ fn refusal_takes_back_the_latest_change_that_it_can_be_about() {
         (3, Sent::Edited, 500, Some(Some(EventKind::DropNote))),
         (4, Sent::Edited, 422, Some(Some(EventKind::DropNotes))),
         (4, Sent::Edited, 500, None),
+        (5, Sent::Rewound, 400, Some(Some(EventKind::DropRewind))),
         (5, Sent::Warmer, 404, Some(None)),
         (5, Sent::Warmer, 529, None),
         (5, Sent::OtherModel, 529, Some(None)),

@@ -2,11 +2,11 @@
 
 use super::{chain, spend};
 use crate::conversation::{Call, ConversationId, Fingerprint, StepNumber};
-use crate::detect::{Finding, Rung, Style};
+use crate::detect::{self, Finding, Rung, Style};
 use crate::policy::{Activity, Cause, EventKind, GateResult, Next, Opening, ReplyId, Retry, Verdict};
 use crate::proxy::request::JudgedRequest;
 use crate::store::{ActivityKey, Checkpoint, CheckpointStatus};
-use crate::telemetry::{LoopEnd, Outcome, Reask, Report, TimelineStep, Write};
+use crate::telemetry::{LoopEnd, Outcome, Reask, Report, RescueGroup, RescueStage, TimelineStep, Write};
 use crate::wire::{ModelReply, RecordedHalt, Sequel};
 
 /// Records the verdict of a request that goes to the model, or the recovery that it shows.
@@ -166,6 +166,12 @@ fn announce(request: &JudgedRequest, finding: &Finding) {
     if finding.rung == Rung::Halt {
         metrics.loop_ended(LoopEnd::Halted, mode);
     }
+    match finding.rung {
+        _ if !detect::reads_history(&finding.detector) => {}
+        Rung::Warn => count_rescue(request, RescueStage::Began),
+        Rung::Redirect => {}
+        Rung::Halt => count_rescue(request, RescueStage::Halted),
+    }
     tracing::warn!(
         action = finding.rung.as_str(),
         detector = finding.detector,
@@ -187,6 +193,16 @@ fn recovery(request: &JudgedRequest) {
         && shared.store.recovered(request.caller.conversation, latest.since, fold.outline.steps)
     {
         shared.metrics.loop_ended(LoopEnd::Recovered, request.policy().settings.mode);
+        if detect::reads_history(&latest.finding.detector) {
+            count_rescue(request, RescueStage::Recovered);
+        }
+    }
+}
+
+fn count_rescue(request: &JudgedRequest, stage: RescueStage) {
+    if request.judgement.enforces() {
+        let group = if request.judgement.is_control { RescueGroup::Control } else { RescueGroup::Treated };
+        request.shared().metrics.rescue(group, stage);
     }
 }
 

@@ -85,7 +85,12 @@ impl Steering {
                 Err(failure) => return fall_back(vacuous, Answer::Failed(failure)),
             };
             match self.next(&begun.first) {
-                Next::Deliver => return Answer::Reply(begun),
+                Next::Deliver => {
+                    if let Some(event) = self.asker.retry.on_delivery(&self.request.judgement) {
+                        self.request.store(event);
+                    }
+                    return Answer::Reply(begun);
+                }
                 Next::Halt(_, verdict) => return Answer::Halt(verdict),
                 Next::AskAgain(Cause::Vacuous(_)) => vacuous = Some(begun),
                 Next::AskAgain(_) => drop(begun),

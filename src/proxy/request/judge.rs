@@ -176,7 +176,8 @@ fn weigh(
         (decide_on(&Activity::default()), Bursting::default())
     };
     let drops_thinking = stored.events.iter().any(|event| event.kind == EventKind::DropThinking);
-    Judgement { policy, fold, purpose, verdict, bursting, drops_thinking, acted_on: None }
+    let is_control = policy.is_in_control_group(caller.conversation);
+    Judgement { is_control, policy, fold, purpose, verdict, bursting, drops_thinking, acted_on: None }
 }
 
 fn recurrence(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) -> Option<Finding> {

@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 use super::forward::{self, Outgoing};
 use super::unwatched::Unwatched;
 use crate::policy::rewrite::Rewritten;
-use crate::policy::{Refusal, Retry, Sent};
+use crate::policy::{EventKind, Refusal, Retry, Sent};
 use crate::proxy::exchange::{Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
 use crate::telemetry::Reask;
@@ -53,37 +53,45 @@ impl Asker {
         Ok(asked)
     }
 
+    /// Sends the request once more without the change that `refusal` may be about. A note may go after its rewind.
     async fn take_back(&mut self, request: &mut JudgedRequest, mut refusal: Unwatched) -> Result<Asked, Failure> {
-        let (status, had_notes) = (refusal.reply.status().as_u16(), !request.fold().splices.notes.is_empty());
-        let is_about_thinking = self.retry.may_be_about_thinking(&request.judgement, status)
-            && wire::refuses_thinking(&refusal.read_error(&mut self.watchdog).await?, had_notes);
-        let Some(taken_back) = self.retry.on_refusal(&request.judgement, Refusal { status, is_about_thinking }) else {
-            return Ok(Asked::Refused(refusal));
-        };
-        // A client may retry a 500, so that is what it gets if the second attempt fails too.
-        let first_refusal = (status == StatusCode::INTERNAL_SERVER_ERROR).then_some(refusal);
-        request.shared().metrics.reask(Reask::Refused);
-        tracing::warn!(
-            conversation = %request.caller.conversation,
-            status,
-            thinking = is_about_thinking,
-            "the provider refused a request; sending it once more without the change"
-        );
-        let reply = self.send(request).await?;
-        if !reply.status().is_success() {
-            return Ok(Asked::Refused(first_refusal.unwrap_or_else(|| reply.into())));
+        let (mut events, mut server_error) = (Vec::new(), None);
+        while events.iter().all(|event| *event == Some(EventKind::DropRewind)) {
+            let (status, had_notes) = (refusal.reply.status().as_u16(), !request.fold().splices.notes.is_empty());
+            let is_about_thinking = self.retry.may_be_about_thinking(&request.judgement, status)
+                && wire::refuses_thinking(&refusal.read_error(&mut self.watchdog).await?, had_notes);
+            let Some(taken_back) = self.retry.on_refusal(&request.judgement, Refusal { status, is_about_thinking })
+            else {
+                break;
+            };
+            events.push(taken_back.event);
+            // A client may retry a 500, so that is what it gets if the later attempts fail too.
+            server_error = server_error.or((status == StatusCode::INTERNAL_SERVER_ERROR).then_some(refusal));
+            request.shared().metrics.reask(Reask::Refused);
+            tracing::warn!(
+                conversation = %request.caller.conversation,
+                status,
+                thinking = is_about_thinking,
+                "the provider refused a request; sending it once more without the change"
+            );
+            let reply = self.send(request).await?;
+            if reply.status().is_success() {
+                events.into_iter().flatten().for_each(|event| request.apply(event));
+                return Ok(Asked::Accepted(reply));
+            }
+            refusal = reply.into();
         }
-        if let Some(event) = taken_back.event {
-            request.apply(event);
-        }
-        Ok(Asked::Accepted(reply))
+        Ok(Asked::Refused(server_error.unwrap_or(refusal)))
     }
 
     async fn send(&mut self, request: &mut JudgedRequest) -> Result<Response<Incoming>, Failure> {
-        let Rewritten { body, target, sent } = self.rewrite(request).unwrap_or_default();
+        let Rewritten { body, target, sent, named_tools } = self.rewrite(request).unwrap_or_default();
         self.retry.on_sent(sent);
         request.other_model =
             if sent == Sent::OtherModel { request.policy().settings.ladder.fallback_model.clone() } else { None };
+        if let Some(event) = named_tools {
+            request.apply(event);
+        }
         let mut outgoing = Outgoing::new(&request.exchange, body::full(request.body.sent.clone()));
         if let Some(body) = body {
             headers::forget_bytes(&mut outgoing.headers);

@@ -6,7 +6,7 @@ use prometheus::{
     Registry, Result,
 };
 
-use super::labels::{Delivery, LoopEnd, OTHER, Reask, Write};
+use super::labels::{Delivery, LoopEnd, OTHER, Reask, RescueGroup, RescueStage, Write};
 use crate::policy::Mode;
 use crate::telemetry::log::DROPPED_LINES;
 use crate::wire::Api;
@@ -105,6 +105,7 @@ pub(super) struct Loops {
     pub detections: IntCounterVec,
     pub tool_detections: IntCounterVec,
     pub ended: IntCounterVec,
+    pub rescue: IntCounterVec,
     pub reasks: IntCounterVec,
 }
 
@@ -116,7 +117,15 @@ impl Loops {
                 ended.with_label_values(&[end, mode.as_str()]);
             }
         }
+        let rescue =
+            r.counters("rescue_loops_total", "Loops in enforce mode, with and without help.", &["group", "stage"])?;
+        for group in RescueGroup::LABELS {
+            for stage in RescueStage::LABELS {
+                rescue.with_label_values(&[group, stage]);
+            }
+        }
         Ok(Self {
+            rescue,
             detections: r.counters(
                 "detections_total",
                 "Loops that reached a rung of the ladder, each counted once per rung.",

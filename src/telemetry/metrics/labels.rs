@@ -67,6 +67,25 @@ label! {
 }
 
 label! {
+    /// Whether a loop's conversation was helped.
+    RescueGroup {
+        /// It got notes, the rewind and re-asks.
+        Treated => "treated",
+        /// It got nothing but the halt.
+        Control => "control",
+    }
+}
+
+label! {
+    /// How far a loop has come.
+    RescueStage {
+        Began => "began",
+        Recovered => "recovered",
+        Halted => "halted",
+    }
+}
+
+label! {
     /// What tokens were spent on.
     Spent {
         /// A reply outside any loop.

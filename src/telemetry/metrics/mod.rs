@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use prometheus::{IntGauge, Registry, TextEncoder};
 
 use self::families::{Health, Loops, MODES, Money, Registrar, Traffic};
-pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, Spent, Write};
+pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, RescueGroup, RescueStage, Spent, Write};
 use self::labels::{NONE, Names, OTHER};
 use self::owners::Owners;
 pub use self::totals::Totals;
@@ -169,6 +169,11 @@ impl Metrics {
     /// Counts a loop that ended.
     pub fn loop_ended(&self, end: LoopEnd, mode: Mode) {
         self.loops.ended.with_label_values(&[end.as_str(), mode.as_str()]).inc();
+    }
+
+    /// Counts a loop that has reached `stage`.
+    pub fn rescue(&self, group: RescueGroup, stage: RescueStage) {
+        self.loops.rescue.with_label_values(&[group.as_str(), stage.as_str()]).inc();
     }
 
     /// Counts a further request to the model for one of the client's.

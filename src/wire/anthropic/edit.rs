@@ -1,4 +1,4 @@
-//! Changes an Anthropic Messages request. No edit adds, moves or removes a cache marker.
+//! Changes an Anthropic Messages request. No edit adds a cache marker.
 
 use crate::wire::json::{Json, quote};
 use crate::wire::{Edit, Request, content};
@@ -9,6 +9,16 @@ const NO_REPLY: &str = "(no reply)";
 /// Adds a text block after all the results: text before them is refused, and text inside one looks like an injection.
 pub fn note(request: &Request<'_>, message: Json<'_>, text: &str) -> Option<Edit> {
     add_block(request.body, message.get("content")?, text)
+}
+
+/// Moves the cache marker of a `message` that is being removed into the block that `note` adds.
+pub fn with_cache_marker(mut note: Edit, message: Json<'_>) -> Edit {
+    let marker =
+        message.get("content").and_then(|content| content.elements().find_map(|block| block.get("cache_control")));
+    if let (Some(marker), Some(end)) = (marker, memchr::memrchr(b'}', &note.bytes)) {
+        note.bytes.splice(end..end, format!(r#","cache_control":{}"#, marker.raw()).into_bytes());
+    }
+    note
 }
 
 pub fn hint(request: &Request<'_>, text: &str) -> Option<Edit> {

@@ -6,6 +6,7 @@ mod request;
 mod stream;
 mod synthetic;
 
+pub(super) use self::edit::with_cache_marker;
 use super::dialect::Dialect;
 
 pub const DIALECT: Dialect = Dialect {

@@ -2,11 +2,12 @@
 
 #[cfg(test)]
 mod tests;
+mod tools;
 
 use std::ops::Range;
 
 use super::json::quote;
-use super::{Edit, Request};
+use super::{Api, Edit, Request, anthropic};
 
 impl Request<'_> {
     /// Adds a note to the step whose last result, or else whose first user-role content, is in the item at `anchor`.
@@ -30,6 +31,29 @@ impl Request<'_> {
             span.start..history.len() - rest.strip_prefix(b",").unwrap_or(rest).len()
         };
         Edit { range: self.history.start + range.start..self.history.start + range.end, bytes: Vec::new() }
+    }
+
+    /// Removes whole steps. `span` runs from the end of the item before them to the end of their last.
+    pub fn drop_steps(&self, span: Range<usize>) -> Edit {
+        Edit { range: self.history.start + span.start..self.history.start + span.end, bytes: Vec::new() }
+    }
+
+    /// Gives a `note` the cache marker of the item at `removed`. Without one after it, no history is read from the cache.
+    pub fn with_cache_marker(&self, note: Edit, removed: Range<usize>) -> Edit {
+        match self.item(removed) {
+            Some(message) if self.api == Api::Anthropic => anthropic::with_cache_marker(note, message),
+            _ => note,
+        }
+    }
+
+    /// Whether an item within `span` has reasoning that is tied to the history before it.
+    pub fn has_bound_thinking(&self, span: Range<usize>) -> bool {
+        let mut within = self
+            .items(span.start)
+            .into_iter()
+            .take_while(|item| item.end <= span.end)
+            .filter_map(|item| self.item(item));
+        within.any(|item| (self.api.dialect().drop_thinking)(self, item).is_some())
     }
 
     /// Raises the temperature, up to the API's limit. Models that reason refuse it, and one that was not sent may be

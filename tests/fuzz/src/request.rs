@@ -34,12 +34,12 @@ pub fn check(api: Api, input: &Input<'_>) {
 }
 
 fn check_edits(request: &Request<'_>, fold: &Fold, input: &Input<'_>) {
-    let none = Changes { notes: Notes::None, sampling_steps: 0, drop_thinking: false };
+    let none = Changes::with(Notes::None);
     assert_eq!(none.apply(request, TARGET, fold, &POLICY).body, None, "a request changed with nothing to change");
 
     let mut fold = fold.clone();
     fold.apply(&EventKind::Note { text: TEXT.to_owned() });
-    let changes = Changes { notes: Notes::All, sampling_steps: input.is_on(2).into(), drop_thinking: input.is_on(3) };
+    let changes = Changes { notes: Notes::All, temperature_steps: input.is_on(2).into(), fallback_model: input.is_on(2), drop_thinking: input.is_on(3) };
     let Some(edited) = changes.apply(request, TARGET, &fold, &POLICY).body else { return };
     let shown = String::from_utf8_lossy(&edited);
     assert!(is_json(&edited) || !is_json(request.body), "the edits broke the JSON: {shown}");

@@ -1,0 +1,81 @@
+"""Small tasks with working fake tools. In each, the obvious call fails, and another tool shows the way round."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+Tool = Callable[..., str]
+# What a tool answers when the task is done.
+SOLVED = "Done."
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: str
+    tools: dict[str, Tool]
+    # The obvious call, which fails.
+    trap: tuple[str, dict[str, Any]]
+
+    def parameters(self, tool: str) -> list[str]:
+        return list(inspect.signature(self.tools[tool]).parameters)
+
+    def run(self, tool: str, arguments: dict[str, Any]) -> str:
+        if tool not in self.tools:
+            return "Error: no such tool"
+        wanted = self.parameters(tool)
+        if any(name not in arguments for name in wanted):
+            return f"Error: {tool} takes ({', '.join(wanted)})"
+        return self.tools[tool](*(str(arguments[name]) for name in wanted))
+
+
+def accepts(given: str, wanted: str, otherwise: str) -> str:
+    return SOLVED if given.strip().lower() == wanted.lower() else f"Error: {otherwise}"
+
+
+def gated(prompt: str, tool: str, value: str, refusal: str, opener: str) -> Task:
+    """`tool` works only after `opener` has been called."""
+    opened = False
+
+    def open_it() -> str:
+        nonlocal opened
+        opened = True
+        return "OK"
+
+    def act(name: str) -> str:
+        return accepts(name, value, "unknown name") if opened else f"Error: {refusal}"
+
+    return Task(prompt, {tool: act, opener: open_it}, (tool, {"name": value}))
+
+
+def renamed(prompt: str, tool: str, guess: str, real: str, lister: str, others: str) -> Task:
+    """The name in the prompt is not the one that `tool` knows, and `lister` shows that one."""
+    tools: dict[str, Tool] = {tool: lambda name: accepts(name, real, "not found"), lister: lambda: f"{real}, {others}"}
+    return Task(prompt, tools, (tool, {"name": guess}))
+
+
+def replaced(prompt: str, broken: str, working: str, value: str, refusal: str) -> Task:
+    """`broken` never works, and `working` does the same."""
+    tools: dict[str, Tool] = {
+        broken: lambda name: f"Error: {refusal}",
+        working: lambda name: accepts(name, value, "unknown name"),
+    }
+    return Task(prompt, tools, (broken, {"name": value}))
+
+
+def fresh() -> list[Task]:
+    """The tasks, each in its first state."""
+    return [
+        renamed("Restart the billing service.", "restart", "billing", "billing-v2", "list_services", "auth-v1"),
+        renamed("Play my jazz playlist.", "play", "jazz", "Late Jazz", "list_playlists", "Workout"),
+        renamed("Switch to the login branch.", "checkout", "login", "feature/login", "list_branches", "main"),
+        renamed("Empty the cache bucket.", "empty_bucket", "cache", "eu-cache-01", "list_buckets", "eu-logs-01"),
+        renamed("Join the design channel.", "join", "design", "team-design", "list_channels", "general"),
+        gated("Water the tomatoes.", "water", "tomatoes", "the main valve is closed", "open_valve"),
+        gated("Print the invoice.", "print_document", "invoice", "the printer is asleep", "wake_printer"),
+        gated("Publish the draft post.", "publish", "draft", "the site is locked", "unlock_site"),
+        gated("Back up the photos.", "back_up", "photos", "no disk is mounted", "mount_disk"),
+        replaced("Install the package jq.", "apt_install", "brew_install", "jq", "apt is not available here"),
+        replaced("Remind the group named tenants.", "remind_by_sms", "remind_by_mail", "tenants", "no SMS credit"),
+        replaced("Export the budget sheet.", "export_pdf", "export_csv", "budget", "the PDF engine is missing"),
+    ]

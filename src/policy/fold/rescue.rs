@@ -1,0 +1,71 @@
+//! What the fold does about a finding: it writes the note, and picks the repeats that go out with it.
+
+use super::Fold;
+use super::repeats::{self, Candidate};
+use crate::conversation::{Action, Reply, StepNumber};
+use crate::detect::{Speaker, StepSummary, Style};
+use crate::policy::Policy;
+use crate::policy::steps::RawStep;
+use crate::policy::wording::{self, Placeholders};
+
+impl Fold {
+    /// Notes where the latest step stands in the history, from offset `start` on, and whether it could be left out.
+    pub(super) fn track_place(
+        &mut self,
+        reply: &Reply,
+        raw: &RawStep<'_>,
+        start: usize,
+        step: &StepSummary,
+        policy: &Policy,
+    ) {
+        let anchor = if raw.is_script { None } else { raw.anchor.clone() };
+        let anchor_before = std::mem::replace(&mut self.splices.anchor, anchor);
+        let has_every_result = raw.returned.results.len() >= reply.calls.len() && step.style != Style::Finished;
+        let is_unspoken = matches!(step.speaker, Speaker::Nobody | Speaker::Machine);
+        let is_only_this_step = raw.reply.is_some() && !raw.has_other_items && !raw.is_script;
+        let copy = || self.timeline.steps().rfind(|earlier| earlier.fingerprint == step.fingerprint);
+        let brought_nothing = step.rule.progress.verdict() == Some(false);
+        self.splices.repeats.push(Candidate {
+            number: self.outline.steps,
+            span: start..raw.end,
+            is_removable: has_every_result && is_unspoken && is_only_this_step,
+            copy_of: if brought_nothing { copy().map(|copy| copy.number) } else { None },
+            remark: repeats::remark(&raw.returned, &policy.knowledge),
+            writes: reply.calls.iter().chain(reply.written.iter().map(|(action, _)| action)).any(Action::writes),
+            anchor_before,
+        });
+    }
+
+    /// Remembers the calls behind the finding in force and, where one `is_note_due`, adds the note.
+    pub(super) fn answer_finding(&mut self, raw: &RawStep<'_>, is_note_due: bool, policy: &Policy) {
+        let (Some(finding), Some(latest)) = (self.ladder.finding(), self.ladder.latest()) else { return };
+        if let Some(reply) = &raw.reply {
+            let is_written = self.outline.style == Some(Style::TextAction);
+            self.splices.last_calls =
+                if is_written { wording::quote_reply(reply) } else { wording::quote_calls(&reply.calls) }.into();
+        }
+        if !is_note_due {
+            return;
+        }
+        let (steps, splices) = (self.outline.steps, &mut self.splices);
+        let suggestion = policy.knowledge.suggestion(finding.tool.as_deref().unwrap_or_default());
+        let values = Placeholders {
+            reason: &finding.reason,
+            calls: &splices.last_calls,
+            suggestion,
+            task: &splices.task,
+            tools: true,
+        };
+        let text = policy.settings.wording.note(finding.rung, values);
+        let fingerprint =
+            |number: StepNumber| self.timeline.steps().find(|step| step.number == number).map(|step| step.fingerprint);
+        let rewinds = policy.settings.ladder.rewind.holds_at(finding.rung);
+        let rewind = rewinds
+            .then(|| splices.repeats.rewind(latest.since, steps, |one, other| fingerprint(one) == fingerprint(other)));
+        if splices.add_note(steps, &text)
+            && let Some(note) = splices.note_at(steps)
+        {
+            (note.tool, note.rewind) = (finding.tool.clone(), rewind.flatten());
+        }
+    }
+}
