@@ -15,8 +15,11 @@ from pathlib import Path
 from types import ModuleType
 
 # Counts of runs, and the lag in steps. Tighten them when the score improves.
-AT_LEAST = {"stopped": 64, "warned": 69}
-AT_MOST = {"wrong": 1, "solved": 1, "noise": 31, "lag": 6.5}
+AT_LEAST = {"runs": {"stopped": 64, "warned": 69}, "other-runs": {"stopped": 0, "warned": 0}}
+AT_MOST = {
+    "runs": {"wrong": 1, "solved": 1, "noise": 31, "lag": 6.5},
+    "other-runs": {"wrong": 1, "solved": 1, "noise": 2, "lag": 9.0},
+}
 
 
 def load_scorer(path: Path) -> ModuleType:
@@ -29,16 +32,16 @@ def load_scorer(path: Path) -> ModuleType:
     return module
 
 
-def measure(binary: Path, recordings: Path) -> dict[str, float]:
+def measure(binary: Path, recordings: Path, name: str) -> dict[str, float]:
     scorer = load_scorer(recordings / "tools/score.py")
-    runs = recordings / "data/runs"
+    runs = recordings / "data" / name
     labels = scorer.table(runs / "labels.tsv")
     verdicts = scorer.replay(str(binary), sorted(runs.glob("*.jsonl.xz")))
     if absent := [run["id"] for run in labels if run["id"] not in verdicts]:
         sys.exit(f"replay reported nothing for {len(absent)} runs, such as {absent[0]}")
     scorer.report(labels, {"loopfuse": verdicts})
     score = scorer.score(labels, verdicts)
-    figures: dict[str, float] = {key: len(score[key]) for key in AT_LEAST | AT_MOST}
+    figures: dict[str, float] = {key: len(score[key]) for key in AT_LEAST[name].keys() | AT_MOST[name].keys()}
     figures["lag"] = statistics.median(score["lag"] or [0])
     return figures
 
@@ -50,9 +53,11 @@ def main() -> None:
     if not args.binary.is_file():
         sys.exit(f"no binary at {args.binary}")
 
-    now = measure(args.binary.resolve(), Path(os.environ.get("LOOPFUSE_RECORDINGS", "")))
-    worse = [f"{key} is {now[key]}, below {n}" for key, n in AT_LEAST.items() if now[key] < n]
-    worse += [f"{key} is {now[key]}, above {n}" for key, n in AT_MOST.items() if now[key] > n]
+    worse: list[str] = []
+    for name, floors in AT_LEAST.items():
+        now = measure(args.binary.resolve(), Path(os.environ.get("LOOPFUSE_RECORDINGS", "")), name)
+        worse += [f"{name}: {key} is {now[key]}, below {n}" for key, n in floors.items() if now[key] < n]
+        worse += [f"{name}: {key} is {now[key]}, above {n}" for key, n in AT_MOST[name].items() if now[key] > n]
     if worse:
         sys.exit("the score fell back: " + "; ".join(worse))
 

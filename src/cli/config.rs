@@ -66,6 +66,7 @@ pub fn config(command: Command) -> Result<ExitCode, Failure> {
     let output = match command {
         Command::Check { file } => {
             let snapshot = Source::new(Some(file.clone()), Flags::default()).load()?;
+            snapshot.warnings().for_each(|warning| super::tell(&warning));
             let policies = snapshot.policy_names().join(", ");
             format!("{} is valid (hash {}; policies: {policies})", file.display(), snapshot.hash)
         }

@@ -42,8 +42,9 @@ impl Service {
     }
 }
 
-/// Shows a snapshot's hash and policies in the metrics.
+/// Shows a snapshot's hash and policies in the metrics, and logs its warnings.
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
+    snapshot.warnings().for_each(|warning| tracing::warn!("{warning}"));
     metrics.config_loaded(snapshot.hash);
     metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, policy::RULE_NAMES].concat());
 }

@@ -35,7 +35,7 @@ pub struct PolicyRule {
     is_final: bool,
     /// Built-in settings that lie under this policy's own.
     preset: Option<Preset>,
-    #[serde(flatten)]
+    #[serde(flatten, serialize_with = "without_secrets")]
     #[schemars(with = "Settings")]
     overrides: Tree,
 }
@@ -55,6 +55,14 @@ struct Conditions {
     user_agent: Option<AnyOf<Glob>>,
     /// The SHA-256 of the caller's API key, in hex.
     credential: Option<AnyOf<KeyHash>>,
+}
+
+fn without_secrets<S: Serializer>(overrides: &Tree, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut shown = overrides.clone();
+    if let Some(key) = shown.get_mut("reviewer").and_then(|reviewer| reviewer.get_mut("api_key")) {
+        *key = HIDDEN.into();
+    }
+    shown.serialize(serializer)
 }
 
 /// A header's value may be a token, so it is not shown.
@@ -164,7 +172,11 @@ fn compile<'a>(
     earlier: &[Entry],
 ) -> Result<Policy, Problem> {
     let others: Vec<_> = default.into_iter().chain(earlier.iter().map(|entry| &*entry.alone)).collect();
-    Policy::new(name, layers::merge(trees)?, &others).map_err(|text| Problem::keyed(&text))
+    let settings: Settings = layers::merge(trees)?;
+    if let Some(url) = &settings.reviewer.url {
+        url.parse::<super::HttpUrl>().map_err(|why| Problem::at("reviewer.url", why))?;
+    }
+    Policy::new(name, settings, &others).map_err(|text| Problem::keyed(&text))
 }
 
 /// Every policy, compiled.
@@ -198,6 +210,11 @@ impl Policies {
 
     pub(super) fn names(&self) -> Vec<&str> {
         std::iter::once(Policy::DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
+    }
+
+    pub(super) fn warnings(&self) -> std::collections::BTreeSet<String> {
+        let policies = std::iter::once(&self.default).chain(self.entries.iter().map(|entry| &entry.alone));
+        policies.flat_map(|policy| policy.settings.warnings()).collect()
     }
 
     pub(super) fn by_model(&self) -> impl Iterator<Item = &Policy> {

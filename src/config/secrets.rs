@@ -12,9 +12,16 @@ const SYNTAX: &str = "expected ${NAME} or ${file:PATH}; write $${ for the charac
 
 /// Replaces every reference in the secrets of `tree`. One that leads nowhere is an error, and never the secret itself.
 pub(super) fn fill_in(tree: &mut Tree, variables: &[(String, String)]) -> Result<(), Problem> {
-    for (section, key) in [("admin", "secret"), ("store", "url")] {
+    for (section, key) in [("admin", "secret"), ("store", "url"), ("reviewer", "api_key")] {
         if let Some(Value::String(secret)) = tree.get_mut(section).and_then(|section| section.get_mut(key)) {
             *secret = filled(secret, variables).map_err(|why| Problem::at(&format!("{section}.{key}"), why))?;
+        }
+    }
+    let policies = tree.get_mut("policies").and_then(Value::as_array_mut).into_iter().flatten();
+    for (index, policy) in policies.enumerate() {
+        if let Some(Value::String(secret)) = policy.pointer_mut("/reviewer/api_key") {
+            let blame = |why| Problem::at("reviewer.api_key", why).within("policies", index);
+            *secret = filled(secret, variables).map_err(blame)?;
         }
     }
     let webhooks = tree.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten();

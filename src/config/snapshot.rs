@@ -91,6 +91,11 @@ impl Snapshot {
         self.policies.by_model()
     }
 
+    /// What is valid in any policy, but cannot do what it seems to.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.policies.warnings().into_iter()
+    }
+
     /// `default`, then each configured policy's name.
     pub fn policy_names(&self) -> Vec<&str> {
         self.policies.names()

@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::profile::{Tool, bare_name, name_words};
-use super::shell::Command;
+use super::shell::{Command, Labels};
+use super::terminal::typed_lines;
 use super::token::{Class, Tokens, mix};
 use super::words::Words;
-use super::{Call, Fingerprint, Kind, Knowledge};
+use super::{Call, CommandProfile, Fingerprint, Kind, Knowledge};
 
 /// Longer tool names are cut, since they are kept and shown.
 const NAME_BYTES: usize = 96;
@@ -40,6 +41,13 @@ pub struct Action {
     pub searches: bool,
     /// The words of the call, which are nothing new when its result repeats them.
     pub own_words: Words,
+    /// The words of what it searches for, without figures.
+    pub query: Words,
+    /// How the last lines of its script begin. It is absent where the call is no script.
+    pub typed: Option<Words>,
+    pub labels: Option<Labels>,
+    /// What the operator has said about its commands.
+    pub command_profile: CommandProfile,
 }
 
 /// What a call is known to do to the world.
@@ -54,6 +62,8 @@ pub enum Effect {
     OnlyPrints,
     /// It is a call of an unknown tool without arguments, as one that hands over to another agent is.
     HandsOver,
+    /// It types nothing, and so only shows the terminal again.
+    Idles,
 }
 
 impl Action {
@@ -100,7 +110,18 @@ impl Action {
             target: command.target.map(file_fingerprint),
             searches: command.searches,
             own_words: shape.words,
+            query: command.query.map(query_words).unwrap_or_default(),
+            typed: script.as_deref().map(typed_lines),
+            labels: command.labels,
+            command_profile: command.profile,
         }
+    }
+
+    /// The command by which a profile would name a call with these `arguments`, if it runs any.
+    pub(super) fn main_command(name: &str, arguments: &str, knowledge: &Knowledge) -> Option<String> {
+        let is_shell = matches!(knowledge.tools.find(name).get(|profile| profile.kind), Some(Kind::Shell) | None);
+        let arguments = is_shell.then(|| parse(arguments))?;
+        knowledge.shell.main_command(&script(&arguments, &knowledge.built_in.arguments.command)?)
     }
 }
 
@@ -167,6 +188,7 @@ fn effects<'a>(
     if let (Some(Kind::Shell) | None, Some(script)) = (kind, script) {
         let command = knowledge.shell.read(script);
         let hinted = || hints(script) || (kind.is_none() && hints(bare_name(name)));
+        let advances = command.profile.advances.or(advances);
         return Command {
             advances: advances.unwrap_or_else(|| command.advances || (command.effect != Effect::Writes && hinted())),
             ..command
@@ -187,7 +209,16 @@ fn effects<'a>(
         advances: advances.unwrap_or_else(hinted),
         target: file,
         searches: arguments.is_string() || lists.search.iter().any(|key| arguments.get(key).is_some()),
+        query: lists.search.iter().find_map(text),
+        ..Command::default()
     }
+}
+
+fn query_words(query: &str) -> Words {
+    let mut words = Words::default();
+    let tokens = Tokens::new(&query.as_bytes()[..query.len().min(READ_BYTES)]);
+    tokens.filter(|token| token.class != Class::Number).for_each(|token| words.push(token.hash));
+    words
 }
 
 /// Whether an argument such as `wait_seconds` makes the call a long poll.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
 use super::noise::Noise;
-use super::token::{Class, Token, Tokens, ends, mix};
+use super::token::{Class, Token, Tokens, ends, mix, word};
 use super::words::Words;
 
 /// So much of each end of a long result is read line by line.
@@ -71,6 +71,8 @@ pub struct Content {
     pub figures: u32,
     pub masked_figures: u32,
     pub has_media: bool,
+    /// The result without the numbers of lines and in names, which an edit shifts though the outcome stays.
+    pub gist: Fingerprint,
 }
 
 impl Content {
@@ -110,6 +112,8 @@ struct Reader {
     masked_figures: u32,
     ids: u64,
     id_count: u32,
+    /// The numbers that are neither places nor parts of names.
+    amounts: u64,
 }
 
 impl Reader {
@@ -170,6 +174,9 @@ impl Reader {
         let counts = !noise.masks(&token, before, &mut after);
         if counts {
             self.add_figure(&token, after.rest());
+            if token.class == Class::Number && !is_place(&token, before[1], after.rest()) {
+                self.amounts = mix(self.amounts, token.hash);
+            }
             if self.is_short && token.class == Class::Number && noise.is_quantity(&token, before[1], &after) {
                 self.add_quantity(&token, after.rest());
                 self.sketch.measures |= noise.names_amount(before[1], after.rest());
@@ -230,9 +237,10 @@ impl Reader {
         let ids_are_content = self.id_count > MOST_STAMPS || 2 * self.id_count > self.sketch.size;
         let masked = Fingerprint(mix(self.masked, if ids_are_content { self.ids } else { 0 }));
         let words = (self.is_short && self.figures <= MOST_FIGURES).then_some(self.words);
+        let gist = Fingerprint(mix(mix(self.sketch.wording, self.amounts), self.sketch.gauges));
         let Self { sketch, lines, quantities, figures, masked_figures, .. } = self;
         let sketch = Sketch { masked, ..sketch };
-        Content { sketch, lines, words, quantities, figures, masked_figures, has_media: false }
+        Content { sketch, lines, words, quantities, figures, masked_figures, has_media: false, gist }
     }
 }
 
@@ -273,6 +281,12 @@ fn amount(number: &[u8]) -> i64 {
         }
     }
     value
+}
+
+/// Whether a number is that of a line, as in `line 12` and `a.py:12:`, or is part of a name.
+fn is_place(number: &Token, previous: u64, after: &[u8]) -> bool {
+    let follows_path = number.gap == u64::from(b':') && matches!(after, [b':' | b')', ..]);
+    follows_path || number.gap == u64::from(b'_') || previous == word("line")
 }
 
 fn is_gauge(number: &[u8], after: &[u8]) -> bool {

@@ -7,6 +7,7 @@ use figment::Figment;
 use figment::providers::{Format, Toml};
 use serde::Deserialize;
 
+use super::commands::{CommandProfile, Commands};
 use super::content::Content;
 use super::messages::{self, MessagePatterns};
 use super::noise::{Noise, NoiseSettings, NotQuantities};
@@ -14,7 +15,11 @@ use super::outcome::{Cue, ResultPhrases};
 use super::phrases::{Phrases, Terms};
 use super::profile::{BuiltInProfile, ToolProfile, Tools};
 use super::shell::{Programs, Shell};
+use super::terminal::Prompts;
 use super::{Action, Call, Fingerprint, MARKER};
+
+/// A model says how things stand in so many of its first bytes.
+const OPENING_BYTES: usize = 400;
 
 static BUILT_IN: LazyLock<Result<BuiltIn, String>> = LazyLock::new(|| {
     let text = include_str!("../../config/agents.toml");
@@ -27,6 +32,8 @@ static BUILT_IN: LazyLock<Result<BuiltIn, String>> = LazyLock::new(|| {
 pub(super) struct BuiltIn {
     suggestion: String,
     advancing: Vec<String>,
+    complaints: Vec<String>,
+    pub terminal: Prompts,
     tools: Vec<BuiltInProfile>,
     pub arguments: ArgumentNames,
     pub written: WrittenKeys,
@@ -68,6 +75,7 @@ pub struct Knowledge {
     pub(super) noise: Noise,
     pub(super) results: Phrases<Cue>,
     messages: MessagePatterns,
+    complaints: Phrases<()>,
 }
 
 impl Knowledge {
@@ -90,7 +98,36 @@ impl Knowledge {
             noise: Noise::new(&built_in.noise, noise, &built_in.not_quantities, &others)?,
             results: ResultPhrases::compile([results, &built_in.results]),
             messages: built_in.messages.with(messages)?,
+            complaints: Phrases::new([(&built_in.complaints, ())]),
         })
+    }
+
+    /// Adds the operator's profiles of shell commands. An error begins with the key at fault.
+    pub fn with_commands(mut self, commands: &BTreeMap<String, CommandProfile>) -> Result<Self, String> {
+        self.shell.own = Commands::new(commands)?;
+        Ok(self)
+    }
+
+    /// The command by which a profile would name `call`, if it runs any.
+    pub fn main_command(&self, call: &Call) -> Option<String> {
+        Action::main_command(&call.name, &call.arguments, self)
+    }
+
+    /// Whether the model's `text` opens by saying that it is not getting on.
+    pub(super) fn complains(&self, text: &str) -> bool {
+        let mut complains = false;
+        self.complaints.find(&text.as_bytes()[..text.len().min(OPENING_BYTES)], |(), _| complains = true);
+        complains
+    }
+
+    /// Whether user-role text is the client's refusal to let a turn end.
+    pub fn says_keep_going(&self, text: &str) -> bool {
+        messages::matches(&self.messages.keep_going, text)
+    }
+
+    /// User-role text without its time stamp and counters, if it has any.
+    pub fn without_counters(&self, text: &str) -> Option<Fingerprint> {
+        self.noise.without_counters(text)
     }
 
     /// Whether a block of user-role text is known not to come from a human.

@@ -13,6 +13,8 @@ const EDGE_BYTES: usize = 600;
 pub struct MessagePatterns {
     /// Reminders and nudges that the client adds. They do not count as a human's turn.
     pub machine: Vec<String>,
+    /// Messages by which the client refuses to let a turn end. They are no human's, and no heartbeat however late.
+    pub keep_going: Vec<String>,
     /// The result of an action that the model wrote as text.
     pub observation: Vec<String>,
     /// Requests for a summary or a title, which are never answered with halt text.
@@ -31,8 +33,10 @@ impl MessagePatterns {
             Some(index) => Err(format!("messages.{key}[{index}]: this pattern would match every message")),
             None => Ok([built_in, own].concat()),
         };
+        let keep_going = join("keep_going", &self.keep_going, &own.keep_going)?;
         Ok(Self {
-            machine: join("machine", &self.machine, &own.machine)?,
+            machine: [join("machine", &self.machine, &own.machine)?, keep_going.clone()].concat(),
+            keep_going,
             observation: join("observation", &self.observation, &own.observation)?,
             side_call: join("side_call", &self.side_call, &own.side_call)?,
             continuation: join("continuation", &self.continuation, &own.continuation)?,
@@ -66,7 +70,8 @@ pub fn after_elements<'a>(patterns: &[String], text: &'a str) -> &'a str {
     while let Some(tag) = patterns.iter().find(|tag| tag.starts_with('<') && text.starts_with(tag.as_str()))
         && let Some((_, rest)) = text.split_once(&format!("</{}", &tag[1..]))
     {
-        text = rest.trim_start();
+        // A pattern may leave out the tag's attributes, and so its end.
+        text = rest.strip_prefix('>').unwrap_or(rest).trim_start();
     }
     text
 }

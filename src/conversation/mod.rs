@@ -1,8 +1,10 @@
 //! The API-neutral view of a conversation: text, calls, results and their fingerprints.
 
 mod action;
+mod commands;
 mod content;
 mod fingerprint;
+mod growing;
 mod ids;
 mod knowledge;
 mod messages;
@@ -14,6 +16,7 @@ mod profile;
 mod prose;
 mod reply;
 mod shell;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -23,17 +26,20 @@ mod words;
 mod written;
 
 pub use action::{Action, Effect};
+pub use commands::CommandProfile;
 pub use content::Sketch;
 pub use fingerprint::Fingerprint;
+pub use growing::{Asked, GrowingMessage};
 pub use ids::{ConversationId, Position, Scope};
 pub use knowledge::Knowledge;
 pub use messages::MessagePatterns;
 pub use noise::NoiseSettings;
 pub use outcome::{Outcome, ResultPhrases, Status};
 pub use part::{Call, Part, RawReply, Returned, ToolResult};
-pub use profile::{Kind, ToolProfile};
+pub use profile::{Kind, ToolProfile, can_name_a_tool};
 pub use prose::Prose;
 pub use reply::Reply;
+pub use terminal::Screen;
 pub use words::Words;
 pub use written::Markup;
 

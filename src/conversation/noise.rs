@@ -7,8 +7,14 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Fingerprint;
 use super::phrases::Terms;
-use super::token::{Class, Token, Tokens};
+use super::token::{Class, Token, Tokens, mix};
+
+/// The longest user message that is searched for counters.
+const COUNTED_MESSAGE_BYTES: usize = 2048;
+/// The longest time stamp, such as "Thu 2026-03-05 10:00:03 Europe/Berlin".
+const STAMP_BYTES: usize = 48;
 
 /// What to mask in results before they are compared, beside times, Unix times, addresses and the built-in lists.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -28,6 +34,7 @@ pub struct NoiseSettings {
 pub struct NotQuantities {
     serial: Vec<String>,
     budget: Vec<String>,
+    counters: Vec<String>,
     unless_after: Vec<String>,
 }
 
@@ -38,6 +45,7 @@ pub struct Noise {
     units: Terms,
     serials: Terms,
     budgets: Terms,
+    counters: Terms,
     amounts: Terms,
     patterns: Vec<Arc<Regex>>,
 }
@@ -62,6 +70,7 @@ impl Noise {
             units: Terms::new(built_in.units.iter().chain(&own.units)),
             serials: Terms::new(&not_quantities.serial),
             budgets: Terms::new(&not_quantities.budget),
+            counters: Terms::new(&not_quantities.counters),
             amounts: Terms::new(&not_quantities.unless_after),
             patterns: own.patterns.iter().enumerate().map(compile).collect::<Result<_, _>>()?,
         })
@@ -95,6 +104,31 @@ impl Noise {
         matches!(after, [b' ', b'A'..=b'Z' | b'a'..=b'z' | 0x80.., ..]) || self.amounts.has(previous)
     }
 
+    /// A user's `message` without the time stamp that opens it and without counters such as "Tokens used: 1,200".
+    /// It is absent where the message has neither.
+    pub fn without_counters(&self, message: &str) -> Option<Fingerprint> {
+        let unstamped = without_stamp(message);
+        if unstamped.len() > COUNTED_MESSAGE_BYTES {
+            return None;
+        }
+        let (mut tokens, mut before) = (Tokens::new(unstamped.as_bytes()), [0; 2]);
+        let (mut hash, mut has_counter) = (0, unstamped.len() < message.len());
+        while let Some(token) = tokens.next() {
+            let is_counter = token.class != Class::Word && {
+                let next = tokens
+                    .clone()
+                    .find(|next| next.class == Class::Word && next.bytes != b"of")
+                    .map_or(0, |next| next.hash);
+                [before[0], before[1], next].into_iter().any(|word| self.counters.has(word))
+            };
+            has_counter |= is_counter;
+            if !is_counter && (token.class == Class::Word || !self.masks(&token, before, &mut tokens)) {
+                (hash, before) = (mix(hash, token.hash), [before[1], token.hash]);
+            }
+        }
+        has_counter.then_some(Fingerprint(hash))
+    }
+
     fn take_unit(&self, token: &Token, after: &mut Tokens) -> bool {
         let suffix = token.bytes.rsplit(u8::is_ascii_digit).next().unwrap_or_default();
         if !suffix.is_empty() {
@@ -110,6 +144,17 @@ impl Noise {
         }
         has_unit
     }
+}
+
+/// `message` without a date or a time at its start, bare or in brackets.
+fn without_stamp(message: &str) -> &str {
+    let has_time =
+        |text: &str| text.as_bytes().windows(4).any(|it| matches!(it, [b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9']));
+    let bracketed = message.strip_prefix(['[', '(']).and_then(|rest| rest.split_once([']', ')']));
+    let bare =
+        || message.split_at(message.find(|it: char| !it.is_ascii_digit() && !" -/:.,+TZ".contains(it)).unwrap_or(0));
+    let (stamp, rest) = bracketed.unwrap_or_else(bare);
+    if stamp.len() <= STAMP_BYTES && has_time(stamp) { rest } else { message }
 }
 
 #[cfg(test)]

@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use super::content::Content;
 use super::phrases::{Hit, Phrases};
-use super::token::ends;
-use super::{Action, Kind, Knowledge, ToolResult};
+use super::profile::{bare_name, name_words};
+use super::token::{Class, Tokens, ends, word};
+use super::{Action, Effect, Kind, Knowledge, Screen, ToolResult, Words};
 
 /// Verdicts stand at the start or the end of a result; what lies between is content.
 const EDGE_BYTES: usize = 200;
@@ -14,6 +15,8 @@ const EDGE_BYTES: usize = 200;
 const OPENING: usize = 14;
 /// The most tokens in a stub, or in a status that one word settles.
 const BRIEF: u32 = 48;
+/// So much of each end of a failure is read word by word.
+const FAILURE_BYTES: usize = 1024;
 
 /// Phrases in results, beside the built-in ones. Case and punctuation do not matter, and `#` is any number but 0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -33,6 +36,8 @@ pub struct ResultPhrases {
     pub running: Vec<String>,
     /// The same, but only in a very short result or from a tool that reports status.
     pub maybe_running: Vec<String>,
+    /// Final values of a status. Any other value that is no success or failure may still change.
+    pub settled: Vec<String>,
     /// There is nothing left to wait for, so a tool that waits is no longer polling.
     pub ended: Vec<String>,
     /// The client sent a stub because the result equals an earlier one.
@@ -53,6 +58,7 @@ pub enum Cue {
     Empty,
     Running,
     MaybeRunning,
+    Settled,
     Ended,
     Unchanged,
     Cleared,
@@ -87,6 +93,7 @@ impl ResultPhrases {
                 (&lists.failed, Cue::Failed),
                 (&lists.running, Cue::Running),
                 (&lists.maybe_running, Cue::MaybeRunning),
+                (&lists.settled, Cue::Settled),
                 (&lists.ended, Cue::Ended),
                 (&lists.unchanged, Cue::Unchanged),
                 (&lists.cleared, Cue::Cleared),
@@ -105,6 +112,9 @@ pub struct Outcome {
     pub in_doubt: bool,
     /// The call waited for something that is over.
     pub ended: bool,
+    pub screen: Screen,
+    /// The words at both ends of a failure, however its lines are broken. Other results have none.
+    pub failure_words: Words,
 }
 
 impl Outcome {
@@ -123,10 +133,31 @@ impl Outcome {
         }
         let status = reading.settle(result, knowledge);
         // A long result may list other work, still running, between its edges.
-        let ended =
+        let has_ended =
             action.kind == Kind::Wait && tail.is_empty() && reading.has(Cue::Ended) && !reading.has(Cue::MaybeRunning);
-        Self { content, status, in_doubt: !reading.is_firm, ended }
+        let screen =
+            action.typed.as_ref().map_or(Screen::Output, |typed| knowledge.built_in.terminal.read(text, typed));
+        let nothing_runs = action.effect == Effect::Idles && screen != Screen::Output;
+        let failure_words = if status == Status::Failed { words_at_ends(text, knowledge) } else { Words::default() };
+        Self { content, status, in_doubt: !reading.is_firm, ended: has_ended || nothing_runs, screen, failure_words }
     }
+}
+
+fn words_at_ends(text: &str, knowledge: &Knowledge) -> Words {
+    let mut words = Words::default();
+    let [head, _, tail] = ends(text.as_bytes(), FAILURE_BYTES);
+    for edge in [head, tail] {
+        let (mut tokens, mut before) = (Tokens::new(edge), [0; 2]);
+        while let Some(token) = tokens.next() {
+            let is_noise = token.class == Class::Id
+                || (token.class != Class::Word && knowledge.noise.masks(&token, before, &mut tokens));
+            if !is_noise {
+                words.push(token.hash);
+            }
+            before = [before[1], token.hash];
+        }
+    }
+    words
 }
 
 /// What the phrases of one result have said so far.
@@ -161,7 +192,7 @@ impl Reading<'_> {
             Cue::Empty if size <= 2 * BRIEF && hit.place < OPENING => Status::Empty,
             Cue::Failed if self.is_verdict(hit) => Status::Failed,
             Cue::Exited if kind != Kind::Read => Status::Plain,
-            Cue::Succeeded | Cue::MaybeRunning | Cue::Ended => Status::Plain,
+            Cue::Succeeded | Cue::MaybeRunning | Cue::Settled | Cue::Ended => Status::Plain,
             _ => return,
         };
         self.said = self.said.max(said);
@@ -195,8 +226,23 @@ impl Reading<'_> {
             _ if self.size == 0 && tool().get(|profile| profile.shows_screen) == Some(true) => Status::Unknown,
             _ if tool().is_recoverable(head) => Status::Failed,
             _ if self.size <= BRIEF && is_empty_list(head) => Status::Empty,
+            Status::Plain if self.is_open_status() => Status::Running,
             said => said,
         }
+    }
+
+    /// Whether the result is a bare status, in any words, that is not known to be final.
+    fn is_open_status(&self) -> bool {
+        let most = if self.action.advances { BRIEF / 2 } else { BRIEF / 4 };
+        let is_final = self.has(Cue::Settled) || self.has(Cue::Ended);
+        if !(1..=most).contains(&self.size) || is_final || self.action.writes() {
+            return false;
+        }
+        let names_status = |hash| hash == word("status") || hash == word("state");
+        let tool_asks = name_words(bare_name(&self.action.tool)).any(names_status);
+        let mut tokens = Tokens::new(self.text.as_bytes());
+        let value = tokens.find(|token| names_status(token.hash)).and_then(|_| tokens.next());
+        tool_asks || value.is_some_and(|value| value.gap != 0 && value.class == Class::Word)
     }
 }
 

@@ -110,11 +110,18 @@ impl Tools {
 }
 
 fn check(profile: &ToolProfile) -> Result<(), &'static str> {
-    match (profile.warn, profile.halt) {
+    if profile.max_per_turn == Some(0) {
+        return Err("max_per_turn: must be 1 or more");
+    }
+    check_thresholds(profile.warn, profile.halt)
+}
+
+/// Checks a profile's own thresholds. An error begins with the key at fault.
+pub fn check_thresholds(warn: Option<u32>, halt: Option<u32>) -> Result<(), &'static str> {
+    match (warn, halt) {
         (Some(0 | 1), _) => Err("warn: must be 2 or more"),
         (_, Some(1)) => Err("halt: must be 2 or more, or 0 for never"),
         (Some(warn), Some(halt)) if halt != 0 && halt < warn => Err("halt: must not be below warn"),
-        _ if profile.max_per_turn == Some(0) => Err("max_per_turn: must be 1 or more"),
         _ => Ok(()),
     }
 }
@@ -142,6 +149,13 @@ impl<'a> Tool<'a> {
     pub fn is_recoverable(&self, result: &str) -> bool {
         self.get(|profile| profile.recoverable.as_ref()).is_some_and(|all| all.iter().any(|text| result.contains(text)))
     }
+}
+
+/// Whether the `pattern` of a profile can match the name of a tool. No API allows spaces or brackets in one.
+pub fn can_name_a_tool(pattern: &str) -> bool {
+    !pattern.is_empty()
+        && !pattern.starts_with("./")
+        && !pattern.contains([' ', '(', ')', '[', ']', '|', '^', '$', ','])
 }
 
 /// A tool's name without its server or namespace.

@@ -15,6 +15,9 @@ pub struct Reply {
     /// The text, a written action included.
     pub text: Prose,
     pub reasoning: Prose,
+    /// The model says that it is not getting on, as with "still" or "the same error".
+    #[serde(default)]
+    pub complains: bool,
 }
 
 impl Reply {
@@ -28,6 +31,7 @@ impl Reply {
             written: raw.calls.is_empty().then(|| written::read(&raw.text, knowledge)),
             text: Prose::new(&raw.text),
             reasoning: Prose::new(&raw.reasoning),
+            complains: knowledge.complains(if raw.text.trim().is_empty() { &raw.reasoning } else { &raw.text }),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Guesses what a shell command does from the programs that it runs.
 
 use memchr::memmem::{self, Finder};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
+use super::commands::{CommandKind, CommandProfile, Commands, spaced};
 use super::phrases::Terms;
-use super::token::{mix, word};
-use super::{Effect, Kind};
+use super::token::{Tokens, mix, word};
+use super::{Effect, Fingerprint, Kind};
 
 /// So many simple commands of a script are looked at.
 const MOST_COMMANDS: usize = 64;
@@ -54,6 +55,7 @@ pub struct Shell {
     prefix: Terms,
     edit_code: Vec<Finder<'static>>,
     wait_code: Vec<Finder<'static>>,
+    pub(super) own: Commands,
 }
 
 /// What a command was found to do.
@@ -68,6 +70,20 @@ pub struct Command<'a> {
     pub target: Option<&'a str>,
     /// The target is searched or listed, and not shown.
     pub searches: bool,
+    /// What is searched for.
+    pub query: Option<&'a str>,
+    /// What the operator has said about its commands.
+    pub profile: CommandProfile,
+    pub labels: Option<Labels>,
+}
+
+/// The text that a script prints beside its real commands, and the comments after them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Labels {
+    /// The script without them.
+    pub commands: Fingerprint,
+    /// The number of words that are printed.
+    pub printed_words: u32,
 }
 
 /// Where a command's output goes.
@@ -108,6 +124,7 @@ impl Shell {
             prefix: Terms::new(&programs.prefix),
             edit_code: finders(&programs.edit_code),
             wait_code: finders(&programs.wait_code),
+            own: Commands::default(),
         }
     }
 
@@ -117,13 +134,15 @@ impl Shell {
         let (mut rest, mut piped, mut files, mut only_edits) = (script, false, 0, true);
         let mut writes = false;
         let (mut programs, mut entered, mut printed, mut restarts) = (0, 0, 0, false);
+        let (mut labels, mut is_labelled) = (Labels::default(), false);
         for _ in 0..MOST_COMMANDS {
             if rest.is_empty() {
                 break;
             }
             let (simple, output, after) = split(rest);
             writes |= output == Output::Saved;
-            let mut words = simple.split_ascii_whitespace().skip_while(|text| self.is_prefix(text));
+            let mut words = self.without_prefixes(simple).split_ascii_whitespace();
+            let pipes_on = rest[simple.len()..].starts_with('|');
             if let Some(program) = words.next() {
                 let program = word(program.rsplit('/').next().unwrap_or(program));
                 let pair = mix(program, word(words.clone().next().unwrap_or_default().trim_start_matches('-')));
@@ -131,27 +150,34 @@ impl Shell {
                 if among(&self.editor) {
                     return Command { kind: Kind::Edit, effect: Effect::Writes, ..Command::default() };
                 }
+                let own = self.profile(simple);
+                command.profile = command.profile.or(own);
+                let is_label = self.print.has(program) && !pipes_on && !simple.contains(['$', '`', '>', '*']);
+                is_labelled |= labels.take_in(simple, is_label);
                 // To keep a log of a program changes nothing, but to put given text into one does.
                 let saves = output != Output::Shown && (among(&self.print) || among(&self.show_file));
-                let edits = saves || among(&self.edit);
+                let does = |kind, terms| own.kind.map_or_else(|| among(terms), |own| own == kind);
+                let edits = saves || does(CommandKind::Edit, &self.edit);
                 writes |= edits;
                 only_edits &= !simple.contains("<<") || !simple.contains(['&', ';', '|']);
                 only_edits &= edits || among(&self.neutral);
-                command.waits |= among(&self.wait);
+                command.waits |= does(CommandKind::Wait, &self.wait);
                 restarts |= among(&self.restart);
                 programs += 1;
                 entered += u32::from(self.enter.has(program));
                 printed += u32::from(self.print.has(program));
                 command.advances |= !piped && among(&self.advance);
-                if !among(&self.read) && !among(&self.neutral) {
+                let reads = does(CommandKind::Read, &self.read);
+                if !reads && !among(&self.neutral) {
                     command.kind = Kind::Shell;
-                } else if !piped && among(&self.read) {
+                } else if !piped && reads {
                     command.searches = !among(&self.show_file);
-                    command.target = words.filter(|text| text.contains(['.', '/'])).last();
+                    command.query = query(simple, words.clone()).filter(|_| command.searches);
+                    command.target = words.rfind(|text| text.contains(['.', '/']));
                     files += 1;
                 }
             }
-            piped = rest[simple.len()..].starts_with('|');
+            piped = pipes_on;
             rest = after;
         }
         // A move to another directory changes what the same commands mean.
@@ -163,7 +189,7 @@ impl Shell {
             command.waits = command.waits || (!writes && holds(&self.wait_code));
         }
         // A pause after a restart gives each attempt time, and waits for no earlier one.
-        command.waits &= !restarts;
+        command.waits &= !restarts || command.profile.kind == Some(CommandKind::Wait);
         let only_prints = printed > 0 && printed + entered == programs && !script.contains(['$', '`', '>', '*']);
         if writes {
             command.kind = if only_edits { Kind::Edit } else { Kind::Shell };
@@ -172,12 +198,66 @@ impl Shell {
             command.effect = Effect::OnlyPrints;
         }
         command.target = command.target.filter(|_| files == 1 && command.kind == Kind::Read);
+        command.labels =
+            (is_labelled && !writes && !only_prints && rest.is_empty() && !script.contains("<<")).then_some(labels);
         command
+    }
+
+    /// The first command of `script` that does some work, as a profile would name it.
+    pub fn main_command(&self, script: &str) -> Option<String> {
+        let mut rest = script;
+        (0..MOST_COMMANDS).find_map(|_| {
+            let (simple, _, after) = split(rest);
+            rest = after;
+            let command = self.without_prefixes(simple);
+            let program = word(command.split_ascii_whitespace().next()?);
+            (!self.neutral.has(program) && !self.wait.has(program)).then(|| spaced(command))
+        })
+    }
+
+    fn profile(&self, simple: &str) -> CommandProfile {
+        if self.own.is_empty() {
+            CommandProfile::default()
+        } else {
+            self.own.find([simple, self.without_prefixes(simple)])
+        }
+    }
+
+    /// A simple command from its program on.
+    fn without_prefixes<'a>(&self, simple: &'a str) -> &'a str {
+        let mut rest = simple.trim_ascii_start();
+        while let Some(prefix) = rest.split_ascii_whitespace().next().filter(|text| self.is_prefix(text)) {
+            rest = rest[prefix.len()..].trim_ascii_start();
+        }
+        // `cmd /c "echo a"` quotes its command, which may be several.
+        if simple.contains([';', '&', '|']) { rest } else { rest.trim_start_matches('"') }
     }
 
     fn is_prefix(&self, text: &str) -> bool {
         text.contains('=') || text.starts_with(|first: char| first.is_ascii_digit()) || self.prefix.has_word(text)
     }
+}
+
+impl Labels {
+    /// Takes in a simple command, and tells whether it is a label or has a comment.
+    fn take_in(&mut self, simple: &str, is_label: bool) -> bool {
+        if is_label {
+            self.printed_words += u32::try_from(Tokens::new(simple.as_bytes()).skip(1).count()).unwrap_or(0);
+            return true;
+        }
+        let commented = simple.split_once(" # ").filter(|(command, comment)| {
+            let is_quoted = command.contains(['"', '\'']) && comment.contains(['"', '\'']);
+            !is_quoted
+        });
+        self.commands = self.commands.and(commented.map_or(simple, |(command, _)| command).trim_ascii());
+        commented.is_some()
+    }
+}
+
+/// What the search `simple` looks for: its first quoted text, or else the first of its `arguments` that is no option.
+fn query<'a>(simple: &'a str, mut arguments: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let quoted = simple.split(['"', '\'']).nth(1);
+    quoted.or_else(|| arguments.find(|text| !text.starts_with(['-', '.', '/']) && !text.starts_with(char::is_numeric)))
 }
 
 /// The first simple command, where its output goes, and the rest. Comments and here-documents are passed over.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Word hashes, in their order and with repeats. Only texts of a kilobyte or less are put in.
+/// Word hashes, in their order and with repeats. Only texts of two kilobytes or less are put in.
 ///
 /// A list and not a filter: a filter that fills up takes new words for known ones, which errs towards a halt.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Action, Fingerprint, Knowledge};
+use super::{Action, Effect, Fingerprint, Knowledge};
 
 /// How plainly a reply without structured calls asks for something to be run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +100,9 @@ fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
     let action = match (name, lists.arguments.iter().find_map(|key| fields.remove(key))) {
         (Some(name), Some(arguments)) => Action::of_value(&name, arguments, knowledge),
         _ => match lists.commands.iter().find_map(|key| fields.remove(key))? {
+            Value::Array(commands) if commands.is_empty() => {
+                Action { effect: Effect::Idles, ..Action::of_value("", "wait".into(), knowledge) }
+            }
             Value::Array(commands) => Action::of_value("", script(&commands, knowledge), knowledge),
             command => Action::of_value("", command, knowledge),
         },

@@ -78,6 +78,12 @@ impl Finding {
         self.steps_left.is_some() && (self.rung >= Rung::Redirect || self.patience.is_some())
     }
 
+    /// This finding, for a loop that has no particular call to block. It warns until it halts.
+    #[must_use]
+    pub fn without_redirect(self) -> Self {
+        Self { rung: if self.rung == Rung::Redirect { Rung::Warn } else { self.rung }, ..self }
+    }
+
     /// This finding, on the rung `most` or below.
     #[must_use]
     pub fn capped(self, most: Rung) -> Self {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::history::{Count, Settings, States};
-use super::progress::{NO_CALL, TurnMemory};
+use super::progress::{NO_CALL, Progress, TurnMemory};
 use super::speaker::{Speaker, Speakers};
 use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
 use super::{Finding, Rung};
@@ -36,6 +36,8 @@ pub struct Observed {
     pub findings: Vec<Finding>,
     /// Where each count that this step added to stands.
     pub counts: Vec<Count>,
+    /// How much the step speaks for a review, from 0 to 3.
+    pub suspicion: u8,
 }
 
 impl Detectors {
@@ -77,16 +79,15 @@ impl Detectors {
         if style == Style::Finished && speaker == Speaker::Human {
             self.restart();
         }
-        let never_halts = !step.calls.is_empty() && step.calls.iter().all(|call| call.limits.halt == Some(0));
-        let (mut findings, counts) =
-            self.states.observe(&step, settings, if never_halts { Rung::Warn } else { Rung::Halt });
+        let (mut findings, counts) = self.states.observe(&step, settings, summary.max_rung);
+        let suspicion = step.suspicion();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.rung));
         match (style, speaker) {
             (Style::Calls, Speaker::Human) => self.restart(),
             (Style::Finished, Speaker::Machine | Speaker::Repeated { .. } | Speaker::Human) => self.end_turn(),
             _ => {}
         }
-        Observed { step: summary, findings, counts }
+        Observed { step: summary, findings, counts, suspicion }
     }
 
     /// Folds in user text that comes after `step` and is no part of it: the opening task, or what follows a halt message.
@@ -96,6 +97,11 @@ impl Detectors {
             self.restart();
         }
         speaker
+    }
+
+    /// Takes the calls of the latest step, `number`, for waits from now on, since they blocked for long.
+    pub fn step_blocked(&mut self, number: StepNumber) {
+        self.memory.step_blocked(number);
     }
 
     /// Starts every count afresh, as a human's turn does.
@@ -174,20 +180,26 @@ fn pair<'r, 'a>(calls: &[Action], results: &'r [ToolResult<'a>]) -> Vec<Option<&
 fn limits(action: &Action, knowledge: &Knowledge) -> ToolLimits {
     let tool = knowledge.tools.find_own(&action.tool);
     ToolLimits {
-        warn: tool.get(|profile| profile.warn),
-        halt: tool.get(|profile| profile.halt),
+        warn: action.command_profile.warn.or_else(|| tool.get(|profile| profile.warn)),
+        halt: action.command_profile.halt.or_else(|| tool.get(|profile| profile.halt)),
         per_turn: tool.get(|profile| profile.max_per_turn),
     }
 }
 
 fn summarise(reply: &Reply, calls: &[JudgedCall], style: Style, speaker: Speaker) -> StepSummary {
     let calls_and_results = Fingerprint::of_unordered(calls.iter().map(|call| call.action.call.then(call.result)));
+    let may_wait = |call: &JudgedCall| {
+        call.progress() == Progress::SameResult && !call.polls && !call.failed() && !call.action.writes()
+    };
+    let never_halts = !calls.is_empty() && calls.iter().all(|call| call.limits.halt == Some(0));
     StepSummary {
+        max_rung: if never_halts { Rung::Warn } else { Rung::Halt },
         fingerprint: if calls.is_empty() { reply.text.fingerprint() } else { calls_and_results },
         calls: calls.iter().map(|call| call.action.call).collect(),
         tool: calls.first().and_then(JudgedCall::tool),
         style,
         speaker,
         rule: calls.iter().rev().map(|call| call.rule).max_by_key(|rule| rule.progress).unwrap_or(&NO_CALL),
+        may_be_a_wait: !calls.is_empty() && calls.iter().all(may_wait),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Knowledge, Returned, Sketch, StepNumber};
+use crate::conversation::{Fingerprint, Knowledge, Returned, Sketch, StepNumber};
 
 /// So many distinct user messages are remembered. An older one passes for a human's again, which errs towards silence.
 const MOST_MESSAGES: usize = 16;
@@ -33,6 +33,9 @@ pub struct Speakers {
 struct Message {
     with_figures: u64,
     without_figures: u64,
+    /// Set where it has a time stamp or a counter.
+    #[serde(default)]
+    without_counters: Option<Fingerprint>,
     /// The step that it last followed.
     #[serde(default)]
     step: StepNumber,
@@ -51,10 +54,10 @@ impl Speakers {
         let texts = returned.user.iter().filter_map(|text| knowledge.human_part(text));
         let media = if beside_results { None } else { returned.media };
         let messages = texts
-            .map(|text| knowledge.content(text, None))
-            .chain(media.map(|media| knowledge.content("", Some(media))));
+            .map(|text| (knowledge.content(text, None), knowledge.without_counters(text)))
+            .chain(media.map(|media| (knowledge.content("", Some(media)), None)));
         // `None` is the least, so one new message makes a human's turn.
-        match messages.map(|message| self.remember(step, &message.sketch, beside_results)).min() {
+        match messages.map(|(message, bare)| self.remember(step, &message.sketch, bare, beside_results)).min() {
             Some(None) => Speaker::Human,
             Some(Some(last_said)) => Speaker::Repeated { last_said },
             None if returned.user.is_empty() => Speaker::Nobody,
@@ -63,15 +66,29 @@ impl Speakers {
     }
 
     /// Gives the step after which the message was last said, if it was.
-    fn remember(&mut self, step: StepNumber, message: &Sketch, ignore_figures: bool) -> Option<StepNumber> {
+    fn remember(
+        &mut self,
+        step: StepNumber,
+        message: &Sketch,
+        without_counters: Option<Fingerprint>,
+        ignore_figures: bool,
+    ) -> Option<StepNumber> {
         let is_same = |said: &Message| {
-            said.with_figures == message.masked.0 || (ignore_figures && said.without_figures == message.wording)
+            let only_counts_on = without_counters.is_some() && said.without_counters == without_counters;
+            said.with_figures == message.masked.0
+                || only_counts_on
+                || (ignore_figures && said.without_figures == message.wording)
         };
         let earlier = self.said.iter().position(is_same).map(|index| self.said.remove(index));
         if self.said.len() >= MOST_MESSAGES {
             self.said.remove(0);
         }
-        self.said.push(Message { with_figures: message.masked.0, without_figures: message.wording, step });
+        self.said.push(Message {
+            with_figures: message.masked.0,
+            without_figures: message.wording,
+            without_counters,
+            step,
+        });
         earlier.map(|said| said.step)
     }
 }

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Progress, Rule};
+use super::Rung;
+use super::progress::{FEW_WORDS, Progress, Rule};
 use super::speaker::Speaker;
 use crate::conversation::{Action, Fingerprint, Reply, Status, StepNumber};
 
@@ -30,6 +31,10 @@ pub struct StepSummary {
     pub speaker: Speaker,
     /// The rule of the call that gained the most.
     pub rule: &'static Rule,
+    /// The step repeats calls that did not fail and are not known to wait. Only a clock can tell whether they do.
+    pub may_be_a_wait: bool,
+    /// The highest rung that its tools' profiles allow.
+    pub max_rung: Rung,
 }
 
 /// A number of steps that count towards one finding, and the first of them.
@@ -52,12 +57,21 @@ impl Streak {
 
 /// One call of a step, judged.
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent of each other")]
 pub struct JudgedCall<'a> {
     pub action: &'a Action,
     pub rule: &'static Rule,
     /// The result, equal for results that differ only in noise.
     pub result: Fingerprint,
+    /// The result without the numbers of lines and in names.
+    pub gist: Fingerprint,
     pub status: Status,
+    /// It failed, and nearly all the words are from earlier failures or from the calls behind them.
+    pub fails_in_known_words: bool,
+    /// It is a read that came up empty.
+    pub finds_nothing: bool,
+    /// It is a search of several words, most of them from earlier searches.
+    pub rewords: bool,
     /// The words in the result's new lines.
     pub new_words: u32,
     /// This very call and result came before, and nothing since can have changed anything.
@@ -100,6 +114,32 @@ impl Step<'_> {
     /// Whether the step waits for something. Waiting has a budget of its own.
     pub fn polls(&self) -> bool {
         self.calls.iter().any(|call| call.polls)
+    }
+
+    /// The words in the new lines of its results.
+    pub fn new_words(&self) -> u32 {
+        self.calls.iter().map(|call| call.new_words).fold(0, u32::saturating_add)
+    }
+
+    /// Whether its results are missing.
+    pub fn is_blind(&self) -> bool {
+        self.calls.iter().all(|call| call.status == Status::Unknown)
+    }
+
+    /// How many of three signs of being stuck the step shows: it made no progress, it failed in known words, and the
+    /// model says so. The model's words count only beside a result with next to nothing new.
+    pub fn signs(&self) -> u8 {
+        let gains_nothing = self.progress().verdict() == Some(false);
+        let fails = !self.calls.is_empty() && self.calls.iter().all(|call| call.fails_in_known_words);
+        let shows_little = gains_nothing || fails || self.new_words() <= FEW_WORDS;
+        u8::from(gains_nothing) + u8::from(fails) + u8::from(self.reply.complains && shows_little)
+    }
+
+    /// How much the step speaks for a review. A reworded or empty search is no sign, but only a reader can judge it.
+    pub fn suspicion(&self) -> u8 {
+        let searches_in_vain =
+            !self.calls.is_empty() && self.calls.iter().all(|call| call.rewords || call.finds_nothing);
+        if self.polls() || self.is_blind() { 0 } else { self.signs().max(searches_in_vain.into()) }
     }
 
     pub fn is_finished(&self) -> bool {

@@ -2,9 +2,11 @@
 
 mod connector;
 mod dial;
+mod reviewer;
 mod tls;
 
 pub use connector::{Client, Connector};
+pub use reviewer::{ReviewFailure, Reviewed, ReviewerClient};
 pub use tls::{TlsError, listener_tls};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

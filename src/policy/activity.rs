@@ -8,6 +8,7 @@ use super::Policy;
 use super::burst::RecentCalls;
 use super::fold::Fold;
 use super::ladder::OperatorRelease;
+use super::pace::Pace;
 use crate::conversation::StepNumber;
 
 /// Where runs cannot be told apart, one that arrives after so long a silence may be another. No model call or ordinary
@@ -21,7 +22,8 @@ pub struct Activity {
     pub(super) tokens: u64,
     pub recent_calls: RecentCalls,
     counted_from: Option<OperatorRelease>,
-    last_reply: Option<(StepNumber, Duration)>,
+    pub pace: Pace,
+    pub(super) last_reply: Option<(StepNumber, Duration)>,
     /// The human turn that began after this step is known to go on by schedule.
     scheduled_turn: Option<StepNumber>,
     /// The wait that began at this step was first noticed at this time.

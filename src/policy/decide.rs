@@ -130,6 +130,9 @@ fn in_history(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Pol
     {
         return Some(verdict.halted(format!("{} It has waited for more than {}.", finding.reason, spell(patience))));
     }
+    if finding.rung < Rung::Halt && activity.pace.forfeits(finding, policy) {
+        return Some(verdict.halted(format!("{} It lets no time pass between them.", finding.reason)));
+    }
     Some(verdict)
 }
 

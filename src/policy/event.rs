@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::review::Answer;
 use crate::conversation::Position;
 
-/// An event, pinned to the step after which it happened. It holds no message text.
+/// An event, pinned to the step after which it happened. It holds no message text, but for a reviewer's advice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StoredEvent {
     pub at: Position,
@@ -35,6 +36,12 @@ pub enum EventKind {
     Fallback,
     /// The provider refused the history with the repeats up to this step left out, so they stay in.
     DropRewind,
+    /// The reviewer has answered about the steps up to here.
+    Answered(Answer),
+    /// Such an answer takes effect here.
+    Reviewed(Answer),
+    /// A repeated call blocked for long, so it is a wait.
+    Blocked,
     /// The provider refused earlier thinking blocks, so they are left out from here on.
     DropThinking,
     /// The provider refused the note after this step, so it is left out from here on.

@@ -9,10 +9,12 @@ mod fold;
 mod gate;
 mod judgement;
 mod ladder;
+mod pace;
 mod prices;
 mod replay;
 mod resume;
 mod retry;
+pub mod review;
 pub mod rewrite;
 mod settings;
 mod steps;
@@ -31,7 +33,7 @@ pub use fold::{ChainState, Fold, FoldInputs, Opening, ReplyId};
 pub use gate::{Gate, GatePlan, GateResult, Hold, Prompt};
 pub use judgement::Judgement;
 pub use prices::{Charge, Sizes, text_size};
-pub use replay::{Clock, Detail, Intervention, Replayed, TracedStep, replay};
+pub use replay::{Clock, Detail, Intervention, Replayed, TracedStep, replay, replay_with_reviewer};
 pub use resume::{Boundary, Folded};
 pub use retry::{Cause, Next, Refusal, Retry, Sent};
 pub use settings::{HaltForm, Mode, Policy, Settings};
@@ -46,4 +48,4 @@ pub const OPERATOR: &str = "operator";
 const VACUOUS: &str = "vacuous";
 
 /// What stands as the detector of a finding that is the policy's own.
-pub const RULE_NAMES: &[&str] = &[BUDGET, BURST, OPERATOR, VACUOUS];
+pub const RULE_NAMES: &[&str] = &[BUDGET, BURST, OPERATOR, VACUOUS, review::NAME];

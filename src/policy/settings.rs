@@ -7,8 +7,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::prices::{Price, Prices};
+use super::review::ReviewerSettings;
 use super::wording::Wording;
-use crate::conversation::{ConversationId, Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile};
+use crate::conversation::{
+    CommandProfile, ConversationId, Knowledge, MessagePatterns, NoiseSettings, ResultPhrases, ToolProfile,
+    can_name_a_tool,
+};
 use crate::detect;
 
 /// The most replies that one rule may withhold from one request.
@@ -78,12 +82,16 @@ pub struct Settings {
     pub detectors: detect::Settings,
     /// Tool profiles, by name or glob.
     pub tools: BTreeMap<String, ToolProfile>,
+    /// Profiles of shell commands, by glob.
+    pub commands: BTreeMap<String, CommandProfile>,
     /// More volatile parts of results to mask.
     pub noise: NoiseSettings,
     /// More phrases by which a result says that it failed, is still running or is a stub.
     pub results: ResultPhrases,
     /// More patterns of user-role text that no human wrote.
     pub messages: MessagePatterns,
+    /// A model that reads the latest steps of a run that looks stuck. It is off until `url` and `model` are set.
+    pub reviewer: ReviewerSettings,
     /// What each rung does.
     pub ladder: LadderSettings,
     /// The text of notes, notices and halts.
@@ -99,6 +107,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// What is valid, but cannot do what it seems to.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.tools.keys().filter(|pattern| !can_name_a_tool(pattern)).map(|pattern| {
+            format!("tools.{pattern:?} cannot match any tool's name; a shell command goes under [commands.\"PATTERN\"]")
+        })
+    }
+
     /// Refuses values of the ladder, the budgets and the burst rule that cannot work.
     fn check(&self) -> Result<(), String> {
         let (ladder, budget, burst) = (&self.ladder, &self.budget, &self.burst);
@@ -238,11 +253,13 @@ impl Policy {
     /// A noise pattern that one of the `others` has is not compiled again.
     pub fn new(name: &str, settings: Settings, others: &[&Self]) -> Result<Self, String> {
         settings.guards.check()?;
+        settings.reviewer.check()?;
         settings.check()?;
         settings.detectors.check()?;
         let others: Vec<_> = others.iter().map(|other| &other.knowledge).collect();
         let knowledge =
-            Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages, &others)?;
+            Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages, &others)?
+                .with_commands(&settings.commands)?;
         let prices = Prices::new(&settings.prices, false)?;
         Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge, prices })
     }

@@ -68,6 +68,11 @@ impl<'a> Iterator for Steps<'_, 'a> {
             {
                 item = Item::Hosted;
             }
+            // Some clients begin the next turn in the system's role, with no user's message.
+            let ends_turn = self.open.as_ref().is_some_and(RawStep::is_unanswered_text);
+            if item == Item::System && ends_turn && self.request.read_instruction(span.clone(), &mut self.parts) {
+                item = Item::Client;
+            }
             let opens_step = match item {
                 Item::System => {
                     self.has_skipped = true;
@@ -93,6 +98,11 @@ impl<'a> Iterator for Steps<'_, 'a> {
 }
 
 impl<'a> RawStep<'a> {
+    /// Whether the reply has no calls, and nothing has come back.
+    fn is_unanswered_text(&self) -> bool {
+        self.anchor.is_none() && self.reply.as_ref().is_some_and(|reply| reply.calls.is_empty())
+    }
+
     fn add(&mut self, item: Item, span: Range<usize>, parts: &mut Vec<Part<'a>>) {
         self.end = span.end;
         self.is_script |= matches!(item, Item::Script | Item::ScriptGoesOn);

@@ -150,7 +150,7 @@ fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
     for piece in pieces {
         let _ = match placeholder(piece) {
             Some(("reason", rest)) => write!(text, "{}{rest}", values.reason.replace(TOOLS, " ")),
-            Some(("suggestion", rest)) => write!(text, "{}{rest}", values.suggestion),
+            Some(("suggestion", rest)) => write!(text, "{}{rest}", values.suggestion.replace(TOOLS, " ")),
             Some(("calls", rest)) if !values.calls.is_empty() => write!(text, "Last tried: {}.{rest}", values.calls),
             Some(("task", rest)) if !values.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", values.task),
             Some(("tools", rest)) if values.tools => write!(text, "{TOOLS}{rest}"),

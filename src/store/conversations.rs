@@ -96,6 +96,7 @@ fn weight(event: &StoredEvent) -> usize {
     let text = match &event.kind {
         EventKind::Note { text } | EventKind::NamedTools { names: text } => text.len(),
         EventKind::Halt { detector, reason } => detector.len() + reason.len(),
+        EventKind::Answered(answer) | EventKind::Reviewed(answer) => answer.advice.len(),
         _ => 0,
     };
     size_of::<StoredEvent>() + text

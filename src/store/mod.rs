@@ -11,6 +11,7 @@ mod handle;
 mod incidents;
 mod memo;
 mod redis;
+mod reviews;
 mod scope;
 mod state;
 mod stop;
@@ -28,6 +29,7 @@ pub use folder::{lasting_secret, random_secret};
 pub use handle::{OpenError, Store};
 pub use incidents::IncidentFilter;
 pub use memo::{Hashed, Known, Memo};
+pub use reviews::{Admission, Reviews};
 pub use stop::Stops;
 pub use table::Table;
 

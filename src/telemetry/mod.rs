@@ -9,6 +9,8 @@ mod webhook;
 
 pub use incident::{Incident, IncidentStatus, Report, TimelineStep, clip_name};
 pub use log::start_log;
-pub use metrics::{Delivery, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, Spent, Totals, Write};
+pub use metrics::{
+    Delivery, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Totals, Write,
+};
 pub use timestamp::Timestamp;
 pub use webhook::Webhooks;

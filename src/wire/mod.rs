@@ -15,6 +15,7 @@ mod glimpse;
 pub mod json;
 mod logs;
 mod ollama;
+pub mod one_question;
 mod recorded;
 mod reply;
 mod request;

@@ -17,12 +17,20 @@ pub fn write(out: &mut impl Write, replayed: &Replayed) -> io::Result<()> {
 
     writeln!(out, "  step  {:CALL_WIDTH$}  progress  {:width$}  counts", "call", "reason")?;
     let mut interventions = replayed.interventions.iter().peekable();
-    for TracedStep { step, action, rule, counts } in &replayed.trace {
+    for TracedStep { step, action, rule, counts, .. } in &replayed.trace {
         let call = excerpt(&printable(action), CALL_WIDTH - 1);
         let counts = counts.iter().map(describe).collect::<Vec<_>>().join(", ");
         let line =
             format!("{step:>6}  {call:CALL_WIDTH$}  {:8}  {:width$}  {counts}", rule.progress.as_str(), rule.name);
         writeln!(out, "{}", line.trim_end())?;
+        for answer in replayed.reviews.iter().filter(|answer| answer.step == *step) {
+            let line = format!(
+                "        -> reviewed: {}% sure that it is stuck. {}",
+                answer.percent,
+                printable(&answer.advice)
+            );
+            writeln!(out, "{}", line.trim_end())?;
+        }
         while let Some(finding) = interventions.next_if(|next| next.step == *step).map(|next| &next.finding) {
             writeln!(
                 out,

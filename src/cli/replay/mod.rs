@@ -4,6 +4,7 @@ mod explain;
 pub mod input;
 mod records;
 pub mod report;
+mod reviewer;
 
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use self::input::{Conversation, Found};
 use self::report::{Format, Name, Report, printable};
+use self::reviewer::Reviewer;
 use super::failure::Failure;
 use crate::config::{Flags, PolicyQuery, RouteQuery, Snapshot, Source};
 use crate::policy::{self, Clock, Detail, Policy, Replayed};
@@ -47,8 +49,10 @@ pub struct Args {
 /// Replays every file. The status is a failure unless all input was read.
 pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     let snapshot = Source::new(args.config, Flags::default()).load()?;
+    snapshot.warnings().for_each(|warning| super::tell(&warning));
     let mut replay = Replay {
         snapshot: &snapshot,
+        reviewer: Reviewer::default(),
         report: Report::new(args.format, if args.explain { Detail::Explained } else { Detail::Verdicts }),
         progress: progress_bar(&args.files),
         out: io::stdout().lock(),
@@ -57,6 +61,9 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     };
     let written = args.files.iter().try_for_each(|path| replay.file(path));
     replay.progress.finish_and_clear();
+    if let Some(summary) = replay.reviewer.summary() {
+        super::tell(&summary);
+    }
     match written.and_then(|()| replay.report.finish(&mut replay.out)) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::Io("cannot write the output", error)),
@@ -68,6 +75,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
 /// One run of the command. Its methods fail only when the output does: faults in the input are reported and passed.
 struct Replay<'a, O, E> {
     snapshot: &'a Snapshot,
+    reviewer: Reviewer,
     report: Report,
     progress: ProgressBar,
     out: O,
@@ -105,7 +113,7 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
 
     fn conversation(&mut self, Conversation { place, recorded, clock, .. }: Conversation<'_>) -> io::Result<()> {
         let name = recorded.id.map_or(Name::Place(&place), Name::Id);
-        let (replayed, _) = judge(self.snapshot, &recorded, self.report.detail, clock);
+        let (replayed, _) = judge(self.snapshot, &recorded, self.report.detail, clock, Some(&mut self.reviewer));
         self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed, None))
     }
 
@@ -126,13 +134,21 @@ pub fn judge(
     recorded: &Recorded<'_>,
     detail: Detail,
     clock: &mut Clock,
+    reviewer: Option<&mut Reviewer>,
 ) -> (Replayed, Arc<Policy>) {
     let request = &recorded.request;
     let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
     let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
     let route = routed.as_ref().map_or("", |routed| routed.name);
     let policy = snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
-    (policy::replay(recorded, &policy, detail, clock), policy)
+    let replayed = match reviewer {
+        Some(reviewer) => {
+            let ask = reviewer.for_conversation(&snapshot.settings, &policy.settings.reviewer);
+            policy::replay_with_reviewer(recorded, &policy, detail, clock, ask)
+        }
+        None => policy::replay(recorded, &policy, detail, clock),
+    };
+    (replayed, policy)
 }
 
 /// Drawn on standard error, and only if that is a terminal.

@@ -27,7 +27,15 @@ fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, Str
 fn report(config: &str, report: Report, input: impl AsRef<[u8]>) -> (String, String) {
     let snapshot = Snapshot::from_toml(config).unwrap();
     let progress = ProgressBar::hidden();
-    let mut replay = Replay { snapshot: &snapshot, report, progress, out: vec![], errors: vec![], all_read: true };
+    let mut replay = Replay {
+        snapshot: &snapshot,
+        reviewer: Reviewer::default(),
+        report,
+        progress,
+        out: vec![],
+        errors: vec![],
+        all_read: true,
+    };
     replay.input("f", input.as_ref()).unwrap();
     replay.report.finish(&mut replay.out).unwrap();
     assert_eq!(replay.all_read, replay.errors.is_empty() || replay.errors.ends_with(b"is empty\n"));
@@ -203,8 +211,8 @@ fn pasted_suggestion_lets_the_run_go_on() {
     let cases = [
         ("", stuck(20), "[tools.\"fetch\"]\nhalt = 24\n"),
         ("", stuck(8), "[tools.\"fetch\"]\nhalt = 16\n"),
-        ("", polls, "[detectors.poll]\nhalt = 74\n"),
-        ("", cycle, "[detectors.cycle]\nhalt_after = 27\n[detectors.no_progress]\nhalt = 33\n"),
+        ("", polls, "[commands.\"ls\"]\nhalt = 74\n"),
+        ("", cycle, "[commands.\"./a\"]\nhalt = 14\n"),
         ("[[policies]]\nname = 'all'\n", stuck(20), "[policies.tools.\"fetch\"]\nhalt = 24\n"),
     ];
     for (config, run, start) in cases {

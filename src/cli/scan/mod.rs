@@ -133,7 +133,7 @@ impl<O: Write> Scan<'_, O> {
             return Ok(());
         }
         // The trace shows where each loop ends.
-        let (replayed, policy) = replay::judge(self.snapshot, &recorded, Detail::Explained, clock);
+        let (replayed, policy) = replay::judge(self.snapshot, &recorded, Detail::Explained, clock, None);
         let cost = self.ledger.add(session, logged, &replayed, &policy);
         let has_loop = !replayed.interventions.is_empty();
         if self.format == Format::Text && self.explain.as_ref().is_none_or(|id| id.is_empty() && !has_loop) {

@@ -80,6 +80,5 @@ fn judge(calls: Streak, cap: u32, tool: Option<String>, counts: &mut Counts) -> 
     let reason = || format!("This turn has made {} {what}, and its cap is {cap}.", calls.count);
     let setting = if tool.is_some() { "max_per_turn" } else { "per_turn" };
     let finding = counts.judge(calls, Thresholds { warn: cap - cap.div_ceil(5), halt: cap, setting }, tool, reason)?;
-    // There is no particular call to block.
-    Some(Finding { rung: if finding.rung == Rung::Redirect { Rung::Warn } else { finding.rung }, ..finding })
+    Some(finding.without_redirect())
 }

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 use super::Detector;
 use super::laps::Laps;
 use super::thresholds::{Counts, Thresholds, within};
-use crate::conversation::Status;
 use crate::detect::step::{Step, Streak};
 use crate::detect::{Finding, Rung};
 
@@ -60,7 +59,7 @@ impl Detector for Cycle {
         }
         self.recent.push(step.summary.fingerprint, step, settings.max_period);
         // Without its results, a step cannot be shown to equal another.
-        if step.progress().is_made() || step.polls() || step.calls.iter().all(|call| call.status == Status::Unknown) {
+        if step.progress().is_made() || step.polls() || step.is_blind() {
             self.recent.break_laps();
             return None;
         }

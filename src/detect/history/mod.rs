@@ -3,19 +3,24 @@
 mod call_cap;
 mod call_pattern;
 mod cycle;
+mod fruitless;
 mod laps;
 mod no_progress;
 mod poll;
 mod recurrence;
 mod repeat;
 mod reread;
+mod scratchpad;
+mod stall;
 mod text;
 mod thresholds;
+mod treadmill;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::recurrence::{Recurrence, Sighting};
+pub use self::scratchpad::Scratchpad;
 pub use self::thresholds::Count;
 use self::thresholds::Counts;
 use super::step::Step;
@@ -39,13 +44,13 @@ trait Detector: Default {
 
 /// Whether the findings of the detector `name` follow from one request's history.
 pub fn reads_history(name: &str) -> bool {
-    name != recurrence::NAME && NAMES.contains(&name)
+    name != recurrence::NAME && name != scratchpad::NAME && NAMES.contains(&name)
 }
 
 macro_rules! detectors {
     ($(#[doc = $doc:literal] $name:ident: $state:ident,)*) => {
         /// The names of the history detectors.
-        pub const NAMES: &[&str] = &[$(stringify!($name),)* recurrence::NAME];
+        pub const NAMES: &[&str] = &[$(stringify!($name),)* recurrence::NAME, scratchpad::NAME];
 
         /// The settings of the detectors that read a conversation's history.
         #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +60,8 @@ macro_rules! detectors {
             $(#[doc = $doc] pub $name: $name::Settings,)*
             /// The same steps again after the history was compacted.
             pub recurrence: recurrence::RecurrenceSettings,
+            /// The same steps again in a history that is kept inside one message.
+            pub scratchpad: scratchpad::ScratchpadSettings,
         }
 
         impl Settings {
@@ -62,6 +69,7 @@ macro_rules! detectors {
             pub fn check(&self) -> Result<(), String> {
                 $($name::$state::check(&self.$name)
                     .map_err(|problem| format!("detectors.{}.{problem}", stringify!($name)))?;)*
+                self.scratchpad.check().map_err(|problem| format!("detectors.scratchpad.{problem}"))?;
                 self.recurrence.check().map_err(|problem| format!("detectors.recurrence.{problem}"))
             }
         }
@@ -104,6 +112,12 @@ detectors! {
     text: Text,
     /// One unchanged file, read again and again.
     reread: Reread,
+    /// New edits, round after round, and the same outcome of the check.
+    treadmill: Treadmill,
+    /// Search after search that finds nothing.
+    fruitless: Fruitless,
+    /// Many signs of being stuck in the latest steps, whatever scraps of progress lie between.
+    stall: Stall,
     /// Repeated calls and patterns of calls, whatever their results. Off by default.
     call_pattern: CallPattern,
     /// A cap on the calls in one turn. Off until a cap is set.

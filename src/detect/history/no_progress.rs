@@ -126,8 +126,8 @@ impl NoProgress {
 
     /// Progress ends the stretch. A short new error only pauses it, and a few new words only shorten a long one.
     fn credit_progress(&mut self, step: &Step) {
-        let new_words = step.calls.iter().map(|call| call.new_words).fold(0, u32::saturating_add);
-        let is_slight = step.progress() == Progress::NewOutput && new_words <= FEW_WORDS && !step.polls();
+        let says_little = step.new_words() <= FEW_WORDS || step.calls.iter().all(|call| call.fails_in_known_words);
+        let is_slight = step.progress() == Progress::NewOutput && says_little && !step.polls();
         if is_slight && step.calls.iter().all(JudgedCall::failed) {
             return;
         }

@@ -28,11 +28,22 @@ pub struct Settings {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub patience: Duration,
+    /// A call that takes this long to give its usual result is a poll from then on.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub blocking: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 20, halt: 60, patience: Duration::from_mins(30) }
+        Self {
+            enabled: true,
+            max_rung: Rung::Halt,
+            warn: 20,
+            halt: 60,
+            patience: Duration::from_mins(30),
+            blocking: Duration::from_secs(10),
+        }
     }
 }
 
@@ -46,6 +57,9 @@ impl Detector for Poll {
     fn check(settings: &Settings) -> Result<(), String> {
         if settings.patience.is_zero() {
             return Err("patience: must be longer than 0s".to_owned());
+        }
+        if settings.blocking.is_zero() {
+            return Err("blocking: must be longer than 0s".to_owned());
         }
         Thresholds::new(settings.warn, settings.halt).check()
     }
@@ -64,9 +78,9 @@ impl Detector for Poll {
                 reason,
             )
         }))?;
+        // Blocking a poll would leave the agent no way to see the work end.
+        let finding = finding.without_redirect();
         Some(Finding {
-            // Blocking a poll would leave the agent no way to see the work end.
-            rung: if finding.rung == Rung::Redirect { Rung::Warn } else { finding.rung },
             calls: step.summary.calls.clone(),
             patience: finding.steps_left.map(|_| settings.patience),
             ..finding

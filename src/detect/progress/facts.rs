@@ -26,6 +26,10 @@ pub struct Novelties {
     pub failure: Novelty,
     /// The long text beside a call that only passes the word on.
     pub text: Novelty,
+    /// What the call searches for. It is new if at least half of its words are.
+    pub query: Novelty,
+    /// The script without its labels and comments, where it has any.
+    pub unlabelled: Option<Novelty>,
 }
 
 /// How a call came to give the same result as a recent one.
@@ -37,6 +41,7 @@ pub enum Repeat {
 }
 
 /// The facts about one call.
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent of each other")]
 pub struct Facts<'a> {
     pub action: &'a Action,
     pub outcome: &'a Outcome,
@@ -53,6 +58,8 @@ pub struct Facts<'a> {
     pub has_trend: bool,
     /// A new edit failed in the last few steps.
     pub follows_failed_edit: bool,
+    /// No shell took this call's input, nor that of the call before.
+    pub is_unanswered_again: bool,
 }
 
 impl Facts<'_> {
@@ -73,6 +80,17 @@ impl Facts<'_> {
     pub fn is_new_subject(&self) -> bool {
         let names_no_place = !self.action.searches && self.action.target.is_none();
         self.is_new_shape() && names_no_place && !self.outcome.content.has_media
+    }
+
+    /// Whether the call searches for something unrelated to earlier searches, as one of a sweep does.
+    pub fn is_new_query(&self) -> bool {
+        self.is_new_shape() && self.novelty.query == Novelty::New
+    }
+
+    /// Whether the call is an earlier one under a new label or comment, and shows no more than that label.
+    pub fn is_relabelled(&self) -> bool {
+        let shows_only_label = self.action.labels.is_some_and(|labels| self.new_words <= labels.printed_words);
+        self.is_new_call() && self.novelty.unlabelled == Some(Novelty::Known) && shows_only_label
     }
 
     pub fn is_known_result(&self) -> bool {

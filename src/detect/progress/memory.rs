@@ -8,17 +8,18 @@ use super::rules::first_that_holds;
 use super::same_result::{Baseline, Trend};
 use super::seen::{Key, Seen};
 use super::tuning::{
-    ACKNOWLEDGEMENT_WORDS, LOOKS_AFTER_WAIT, MESSAGE_WORDS, POLLS_AFTER_WAIT, REMEMBERED_CALLS, SAME_TEXT_SIMILARITY,
-    STEPS_TO_MEND_EDIT,
+    ACKNOWLEDGEMENT_WORDS, KNOWN_TEXT_RATIO, LOOKS_AFTER_WAIT, MESSAGE_WORDS, POLLS_AFTER_WAIT, REMEMBERED_CALLS,
+    REMEMBERED_LINES, REMEMBERED_WORDS, SAME_TEXT_SIMILARITY, STEPS_TO_MEND_EDIT, STRAY_WORDS,
 };
-use crate::conversation::{Action, Effect, Fingerprint, Kind, Outcome, Prose, Status, StepNumber, Words};
+use crate::conversation::{Action, Effect, Fingerprint, Kind, Outcome, Prose, Screen, Status, StepNumber, Words};
 use crate::detect::step::{JudgedCall, Streak, ToolLimits};
 
 /// The memory of one turn. It is bounded and holds no text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TurnMemory {
-    seen: Seen,
+    seen: Seen<REMEMBERED_LINES>,
+    failure_words: Seen<REMEMBERED_WORDS>,
     recent: Vec<RecentCall>,
     /// The words of the latest edit's result.
     last_edit_result: Words,
@@ -37,6 +38,8 @@ pub struct TurnMemory {
     acted_at: StepNumber,
     /// The latest step with an edit that failed and had not been tried before.
     failed_edit_at: Option<StepNumber>,
+    /// No shell took the latest call's input.
+    was_unanswered: bool,
 }
 
 /// A recent call, and how often it has given its usual result.
@@ -55,6 +58,9 @@ struct RecentCall {
     /// One odd result was let pass in this streak.
     #[serde(alias = "forgave")]
     had_odd_result: bool,
+    /// It was seen to block for long, so it is a wait.
+    #[serde(default)]
+    blocks: bool,
 }
 
 impl TurnMemory {
@@ -71,14 +77,21 @@ impl TurnMemory {
             Some(text) if text.is_long() && calls.iter().all(is_handover) => self.learn_handover_text(text),
             _ => Novelty::Known,
         };
-        let judged: Vec<_> = calls.iter().map(|(action, outcome)| self.judge(number, action, outcome, text)).collect();
+        let is_alone = calls.len() == 1;
+        let judged: Vec<_> =
+            calls.iter().map(|(action, outcome)| self.judge(number, action, outcome, text, is_alone)).collect();
         self.learn_from_step(number, &judged);
         judged
     }
 
+    /// Takes the calls of step `number` for waits from now on, since they blocked for long.
+    pub fn step_blocked(&mut self, number: StepNumber) {
+        self.recent.iter_mut().filter(|recent| recent.step == number).for_each(|recent| recent.blocks = true);
+    }
+
     /// Roughly the bytes that this holds.
     pub fn weight(&self) -> usize {
-        self.seen.weight() + size_of_val(&self.recent[..])
+        self.seen.weight() + self.failure_words.weight() + size_of_val(&self.recent[..])
     }
 
     fn judge<'a>(
@@ -87,8 +100,14 @@ impl TurnMemory {
         action: &'a Action,
         outcome: &Outcome,
         text: Novelty,
+        is_alone: bool,
     ) -> JudgedCall<'a> {
-        let waits = (action.waits || self.follows_wait(number, action)) && !outcome.ended;
+        // Sleeping a little longer each time is still the same poll.
+        let call = if action.waits && !action.writes() { action.shape } else { action.call };
+        let blocks = self.recent.iter().any(|recent| recent.blocks && recent.call == call);
+        let waits = blocks || ((action.waits || self.follows_wait(number, action)) && !outcome.ended);
+        let is_unanswered = outcome.screen == Screen::Unanswered;
+        let was_unanswered = std::mem::replace(&mut self.was_unanswered, is_unanswered);
         let mut facts = Facts {
             action,
             outcome,
@@ -99,11 +118,26 @@ impl TurnMemory {
             polls: waits || outcome.status == Status::Running,
             has_trend: false,
             follows_failed_edit: self.failed_edit_at.is_some_and(|at| number.saturating_sub(at) <= STEPS_TO_MEND_EDIT),
+            is_unanswered_again: is_unanswered && was_unanswered,
         };
-        // Sleeping a little longer each time is still the same poll.
-        let call = if action.waits && !action.writes() { action.shape } else { action.call };
         let has_result = outcome.status != Status::Unknown;
-        let repeated = if has_result { self.learn(number, call, &mut facts) } else { None };
+        let is_plain_read = is_alone && facts.reads() && !action.advances && !facts.polls;
+        let repeated = match self.stubbed_repeat(number, call, outcome).filter(|_| is_plain_read) {
+            Some(index) => {
+                facts.repeat = Some(self.count_repeat(index, number, action));
+                self.recent[index].baseline = Baseline::new(outcome);
+                Some(index)
+            }
+            None if has_result => self.learn(number, call, &mut facts),
+            None if is_plain_read && is_stub(outcome) => {
+                let known = self.recent.iter().position(|recent| recent.call == call);
+                self.remember_result(known, call, number, outcome);
+                None
+            }
+            None => None,
+        };
+        let stray_words = STRAY_WORDS.min((outcome.content.sketch.size / KNOWN_TEXT_RATIO) as usize);
+        let has_known_words = facts.failed() && self.count_new_words(action, outcome) <= stray_words;
         facts.novelty.text = text;
 
         let repeated = repeated.map(|index| &self.recent[index]);
@@ -115,12 +149,34 @@ impl TurnMemory {
             result,
             status: outcome.status,
             new_words: if text == Novelty::New { MESSAGE_WORDS } else { facts.new_words },
+            gist: outcome.content.gist,
+            fails_in_known_words: has_known_words || facts.is_unanswered_again,
+            rewords: facts.reads() && action.query.count() > 2 && facts.novelty.query == Novelty::Known,
+            finds_nothing: facts.reads()
+                && (outcome.status == Status::Empty || (has_result && outcome.content.sketch.size == 0)),
             polls: facts.polls,
             repeats: streak(|recent| recent.repeats),
             repeats_across_reads: streak(|recent| recent.repeats_across_reads),
             retraces: has_result && self.seen.insert(Key::AnswerSince(call, result, self.effect_at)) == Novelty::Known,
             limits: ToolLimits::default(),
         }
+    }
+
+    /// The recent call that was also made in the step before, where the client has removed one of the two results.
+    fn stubbed_repeat(&self, number: StepNumber, call: Fingerprint, outcome: &Outcome) -> Option<usize> {
+        let index = self.recent.iter().position(|recent| recent.call == call && recent.step + 1 == number)?;
+        (self.recent[index].baseline.is_stub || is_stub(outcome)).then_some(index)
+    }
+
+    /// Takes in a failure, and counts its words that neither its call nor an earlier failure had.
+    fn count_new_words(&mut self, action: &Action, outcome: &Outcome) -> usize {
+        action.own_words.iter().for_each(|word| _ = self.failure_words.insert(Key::Word(word)));
+        outcome.failure_words.iter().filter(|&word| self.failure_words.insert(Key::Word(word)) == Novelty::New).count()
+    }
+
+    fn learn_query(&mut self, query: &Words) -> Novelty {
+        let new = query.iter().filter(|&word| self.seen.insert(Key::QueryWord(word)) == Novelty::New).count();
+        if new > 0 && 2 * new >= query.count() { Novelty::New } else { Novelty::Known }
     }
 
     /// Takes in a call's result and completes its `facts`. Gives the index of the recent call that it repeats, if any.
@@ -167,6 +223,8 @@ impl TurnMemory {
             target: action.target.map(|target| self.seen.insert(Key::Target(target))),
             failure: self.learn_failure_words(facts),
             text: Novelty::Known,
+            query: self.learn_query(&action.query),
+            unlabelled: action.labels.map(|labels| self.seen.insert(Key::Unlabelled(labels.commands))),
         }
     }
 
@@ -200,7 +258,7 @@ impl TurnMemory {
             if progress == Progress::Change {
                 self.change_at = number;
             }
-            if call.action.waits {
+            if call.action.waits && (call.polls || call.action.effect != Effect::Idles) {
                 self.wait_at = Some(number);
             } else if !only_looks(call.action) {
                 self.acted_at = number;
@@ -257,13 +315,14 @@ impl TurnMemory {
             repeats: Streak::starting(number),
             repeats_across_reads: Streak::starting(number),
             had_odd_result: false,
+            blocks: false,
         };
         if let Some(recent) = known.map(|index| &mut self.recent[index]) {
             let is_in_streak = recent.repeats.count > 1 && self.progress_at <= recent.step;
             if is_in_streak && !recent.had_odd_result {
                 (recent.step, recent.had_odd_result) = (number, true);
             } else {
-                *recent = RecentCall { trend: recent.trend, ..fresh };
+                *recent = RecentCall { trend: recent.trend, blocks: recent.blocks, ..fresh };
             }
         } else if self.recent.len() < REMEMBERED_CALLS {
             self.recent.push(fresh);
@@ -279,6 +338,11 @@ impl TurnMemory {
 fn is_handover((action, outcome): &(&Action, Outcome)) -> bool {
     let went_through = !matches!(outcome.status, Status::Failed | Status::Unknown);
     action.effect == Effect::HandsOver && went_through && outcome.content.sketch.size <= ACKNOWLEDGEMENT_WORDS
+}
+
+/// Whether the client has put a remark in place of the result.
+fn is_stub(outcome: &Outcome) -> bool {
+    outcome.status == Status::Unknown && outcome.content.sketch.size > 0
 }
 
 fn only_looks(action: &Action) -> bool {

@@ -14,7 +14,7 @@ pub use memory::TurnMemory;
 pub use rules::{NO_CALL, NO_RESULT, Rule};
 #[cfg(test)]
 pub use rules::{RULES, SWITCHED_OFF};
-pub use tuning::FEW_WORDS;
+pub use tuning::{FEW_WORDS, MESSAGE_WORDS};
 
 /// What a call brought, from the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

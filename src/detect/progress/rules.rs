@@ -30,7 +30,7 @@ pub const NO_RESULT: Rule = Rule {
     name: "no_result",
     sentence: "The result is missing, or the client has removed it.",
     progress: Progress::Unknown,
-    holds: |call| call.outcome.status == Status::Unknown,
+    holds: |call| call.outcome.status == Status::Unknown && call.repeat.is_none(),
 };
 
 /// The last rule, which always holds.
@@ -66,6 +66,18 @@ pub const RULES: &[Rule] = &[
         sentence: "The call gave the same result as before, noise aside.",
         progress: Progress::SameResult,
         holds: |call| call.repeat.is_some(),
+    },
+    Rule {
+        name: "dead_terminal",
+        sentence: "The terminal shows what was typed, or asks for a password, and once again no shell has answered.",
+        progress: Progress::NothingNew,
+        holds: |call| call.is_unanswered_again,
+    },
+    Rule {
+        name: "only_label_changed",
+        sentence: "An earlier command was run under a new label or comment, and shows nothing else that is new.",
+        progress: Progress::NothingNew,
+        holds: |call| call.is_relabelled(),
     },
     Rule {
         name: "only_prints",
@@ -107,13 +119,13 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         name: "empty_in_new_place",
-        sentence: "A new path, id or name turned out empty, which may be the answer.",
+        sentence: "A new path, id, name or unrelated search turned out empty, which may be the answer.",
         progress: Progress::Unknown,
-        holds: |call| call.found_nothing() && (call.is_new_target() || call.is_new_subject()),
+        holds: |call| call.found_nothing() && (call.is_new_target() || call.is_new_subject() || call.is_new_query()),
     },
     Rule {
         name: "empty_again",
-        sentence: "A search or a further page found nothing, as before.",
+        sentence: "A reworded search or a further page found nothing, as before.",
         progress: Progress::NothingNew,
         holds: |call| call.found_nothing(),
     },

@@ -13,11 +13,15 @@ use crate::conversation::{Fingerprint, Outcome, Sketch, Status, Words};
 pub struct Baseline {
     result: Sketch,
     failed: bool,
+    /// The client has put a stub in its place, so it may have been any result.
+    #[serde(default)]
+    pub is_stub: bool,
 }
 
 impl Baseline {
     pub fn new(outcome: &Outcome) -> Self {
-        Self { result: outcome.content.sketch.clone(), failed: outcome.status == Status::Failed }
+        let is_stub = matches!(outcome.status, Status::Unknown | Status::Unchanged);
+        Self { result: outcome.content.sketch.clone(), failed: outcome.status == Status::Failed, is_stub }
     }
 
     pub fn fingerprint(&self) -> Fingerprint {

@@ -7,8 +7,6 @@ use serde::{Deserialize, Serialize};
 use super::facts::Novelty;
 use crate::conversation::{Fingerprint, StepNumber};
 
-const SLOTS: usize = 8192;
-
 /// Something that a turn can have shown.
 #[derive(Clone, Copy)]
 pub enum Key {
@@ -25,13 +23,21 @@ pub enum Key {
     AnswerSince(Fingerprint, Fingerprint, StepNumber),
     /// A word of a failure, since the step that last changed something.
     FailureWord(u64, StepNumber),
+    /// A word of any failure, or of a call that failed.
+    Word(u64),
+    QueryWord(u64),
+    /// A script without its labels and comments.
+    Unlabelled(Fingerprint),
 }
 
 impl Key {
     fn hash(self) -> u64 {
         match self {
-            Self::Line(hash) => hash,
-            Self::Call(hash) | Self::Target(hash) | Self::Result(hash) | Self::Text(hash) => hash.0,
+            Self::Line(hash) | Self::Word(hash) => hash,
+            Self::QueryWord(word) => !word,
+            Self::Call(hash) | Self::Target(hash) | Self::Result(hash) | Self::Text(hash) | Self::Unlabelled(hash) => {
+                hash.0
+            }
             Self::FailedEdit(call) => call.0 ^ 1,
             Self::Shape(shape) => !shape.0,
             Self::Answer(call, result) => call.then(result).0,
@@ -45,12 +51,12 @@ impl Key {
 /// However full it is, it takes a new key for a known one at most once in 32,768 times.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Seen {
+pub struct Seen<const SLOTS: usize> {
     /// Empty until the first insertion, since most turns have no calls.
     tags: Vec<u16>,
 }
 
-impl Seen {
+impl<const SLOTS: usize> Seen<SLOTS> {
     /// Remembers `key`, and tells whether it was new.
     pub fn insert(&mut self, key: Key) -> Novelty {
         if self.tags.is_empty() {
@@ -70,19 +76,19 @@ impl Seen {
     }
 }
 
-impl From<Seen> for String {
-    fn from(seen: Seen) -> Self {
+impl<const SLOTS: usize> From<Seen<SLOTS>> for String {
+    fn from(seen: Seen<SLOTS>) -> Self {
         STANDARD.encode(seen.tags.iter().flat_map(|tag| tag.to_le_bytes()).collect::<Vec<_>>())
     }
 }
 
-impl TryFrom<String> for Seen {
+impl<const SLOTS: usize> TryFrom<String> for Seen<SLOTS> {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let bytes = STANDARD.decode(text).map_err(|_| "the table of seen lines is not base64")?;
         let tags: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)).collect();
-        if matches!(tags.len(), 0 | SLOTS) {
+        if tags.is_empty() || tags.len() == SLOTS {
             Ok(Self { tags })
         } else {
             Err("the table of seen lines has the wrong size")

@@ -22,6 +22,14 @@ pub const KNOWN_TEXT_RATIO: u32 = 16;
 /// The share of SimHash bits from which a long text is not a new one. It is the `text` detector's default.
 pub const SAME_TEXT_SIMILARITY: f64 = 0.9;
 
+/// A long failure with up to this many words that no earlier failure had says nothing new. Set by screens, whose edges cut
+/// a word or two in half.
+pub const STRAY_WORDS: usize = 3;
+/// The lines and calls that a turn remembers. Chosen: 16 KiB.
+pub const REMEMBERED_LINES: usize = 8192;
+/// The words of failures that a turn remembers. Chosen: those of a dozen different screens.
+pub const REMEMBERED_WORDS: usize = 2048;
+
 /// Reads are excused for this many steps after an edit has failed. Set by the usual mend: search, then read.
 pub const STEPS_TO_MEND_EDIT: u32 = 2;
 /// This many steps after a wait are polls. Set by the usual round: sleep, check the process, check its log.

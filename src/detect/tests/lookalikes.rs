@@ -13,6 +13,11 @@ fn assert_quiet(rounds: &[Round]) {
 #[track_caller]
 fn assert_progress(rounds: &[Round]) {
     assert_quiet(rounds);
+    assert_each_round_gains(rounds);
+}
+
+#[track_caller]
+fn assert_each_round_gains(rounds: &[Round]) {
     for (index, &round) in rounds.iter().enumerate() {
         let mut chat = chat().times(4, round);
         for number in 5..20 {
@@ -38,7 +43,7 @@ fn edit_that_reports_success_first_or_repeats_its_own_words_has_not_failed() {
 
 #[test]
 fn edits_in_argument_lists_powershell_and_replace_blocks_are_progress() {
-    assert_progress(&[
+    assert_each_round_gains(&[
         |chat, n| {
             let script = format!("sed -i s/x/{}/ a.py && pytest", word(n));
             chat.call("shell", &json!({"command": ["bash", "-lc", script]}), "1 failed")

@@ -1,9 +1,11 @@
 //! Conversations, from a small builder, through every history detector at once.
 
+mod commands;
 mod disguised;
 mod healthy;
 mod lookalikes;
 mod loops;
+mod outcomes;
 mod rules;
 mod settings;
 mod state;
@@ -47,7 +49,8 @@ fn configured(toml: &str) -> Result<Chat, String> {
     let settings: Settings = section(&config, "detectors");
     settings.check()?;
     let (tools, noise) = (section(&config, "tools"), section(&config, "noise"));
-    let knowledge = Knowledge::new(&tools, &noise, &section(&config, "results"), &section(&config, "messages"), &[])?;
+    let knowledge = Knowledge::new(&tools, &noise, &section(&config, "results"), &section(&config, "messages"), &[])?
+        .with_commands(&section(&config, "commands"))?;
     Ok(Chat { settings, knowledge, detectors: Detectors::default(), steps: Vec::new() })
 }
 

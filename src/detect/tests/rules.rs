@@ -29,6 +29,8 @@ fn example(rule: &str, chat: &mut Chat) {
         }
         "read_to_mend_edit" => read(failed_edit(read(chat, &file, &page), "x"), &file, &page),
         "same_result" => chat.bash("./report", "12 rows in 0.31s").bash("./report", "12 rows in 0.29s"),
+        "dead_terminal" => chat.bash("ls", "$ cat 'a\n> ls\n>").bash("pwd", "$ cat 'a\n> ls\n> pwd\n>"),
+        "only_label_changed" => chat.bash("ls; echo alpha", "a.rs\nalpha").bash("ls; echo bravo", "a.rs\nbravo"),
         "only_prints" => chat.bash("echo 'All done'", "All done"),
         "edit_refused" => failed_edit(failed_edit(chat, "x"), "y"),
         "new_edit_error" => failed_edit(chat, "x"),
@@ -43,7 +45,7 @@ fn example(rule: &str, chat: &mut Chat) {
         "empty_in_new_place" | "empty_again" => {
             let path = if rule == "empty_again" { "src" } else { "docs" };
             chat.call("Grep", &json!({"pattern": "alpha", "path": "src"}), "No matches for alpha");
-            chat.call("Grep", &json!({"pattern": "bravo", "path": path}), "No matches for bravo")
+            chat.call("Grep", &json!({"pattern": "alpha.*", "path": path}), "No matches for alpha.*")
         }
         "new_output" => read(chat, &file, &page),
         "status_changed" => chat.call("move", &json!({}), "#@..#\n#...#").call("move", &json!({}), "#...#\n#@..#"),

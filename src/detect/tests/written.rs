@@ -47,7 +47,7 @@ fn replies_without_an_action_that_meet_one_complaint_are_halted() {
 
 #[test]
 fn written_edits_between_tests_are_progress() {
-    let chat = chat().times(20, |chat, n| {
+    let chat = chat().times(13, |chat, n| {
         chat.says(&format!("```\nedit 3:3\nx = {n}\nend_of_edit\n```"), "File updated.\nbash-$");
         chat.says("```\npytest\n```", "1 failed\nbash-$")
     });

@@ -1,6 +1,7 @@
 //! The fold: everything that a history and its stored events imply, built step by step in bounded state.
 
 mod chain;
+mod growing;
 mod outline;
 mod repeats;
 mod rescue;
@@ -14,6 +15,7 @@ pub use self::repeats::Rewind;
 pub use self::splices::Note;
 use self::splices::Splices;
 use super::ladder::Ladder;
+use super::review::{Answer, Review};
 use super::steps::{RawStep, strip_notices};
 use super::timeline::{PastStep, Timeline};
 use super::wording::{self, HALT_PREFIX};
@@ -37,6 +39,7 @@ pub struct Fold {
     pub ladder: Ladder,
     pub timeline: Timeline,
     pub splices: Splices,
+    pub(super) review: Review,
     #[serde(deserialize_with = "or_default")]
     detectors: Detectors,
     /// The reply that a provider-held history ends with, waiting for its results.
@@ -65,7 +68,11 @@ impl ReadReply {
 impl Fold {
     /// Roughly the bytes that this state occupies.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.detectors.weight() + self.timeline.weight() + self.splices.weight()
+        size_of::<Self>()
+            + self.detectors.weight()
+            + self.timeline.weight()
+            + self.splices.weight()
+            + self.review.digest.weight()
     }
 
     /// This state without its bulk, for when no step will be folded onto it.
@@ -129,18 +136,25 @@ impl Fold {
         let (policy, number, follows) = (inputs.policy, self.outline.steps + 1, self.outline.position);
         let observed =
             self.detectors.observe(number, &reply.reply, &raw.returned, &policy.settings.detectors, &policy.knowledge);
-        let step = observed.step;
+        let (step, mut findings) = (observed.step, observed.findings);
         self.outline.advance(reply.id, step.fingerprint);
         self.outline.style = Some(step.style);
         self.track_place(&reply.reply, raw, start, &step, policy);
+        self.outline.may_be_a_wait = step.may_be_a_wait;
+        self.outline.is_kept_going = raw.returned.user.iter().any(|text| policy.knowledge.says_keep_going(text));
 
         let events: Vec<_> = inputs.events.iter().filter(|event| self.outline.is_at(event.at)).collect();
         if events.iter().any(|event| event.kind == EventKind::Scheduled) {
             self.ladder.schedule();
         }
+        if policy.settings.reviewer.is_on() {
+            self.review.digest.push(number, raw.reply.as_ref(), &raw.returned);
+            self.review.observe(number, observed.suspicion, &policy.settings.reviewer);
+        }
+        let answer = self.take_answer(&events, step.max_rung, &mut findings, policy);
         // Each turn starts with an empty memory, so a step of an earlier turn would pass for progress.
         let gets_further = step.rule.progress.is_made() && !self.timeline.contains(step.fingerprint);
-        let is_note_due = self.ladder.climb(number, step.fingerprint, gets_further, observed.findings);
+        let is_note_due = self.ladder.climb(number, step.fingerprint, gets_further, findings) || answer.is_some();
         self.timeline.push(PastStep {
             number,
             follows,
@@ -150,10 +164,28 @@ impl Fold {
             reason: Some(step.rule.name.into()),
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
-        self.answer_finding(raw, is_note_due, policy);
+        self.answer_finding(raw, is_note_due, answer.and_then(|answer| answer.suggestion()).as_deref(), policy);
         self.apply_all(&events);
         self.take_turn(step.speaker, &raw.returned, policy);
         (step.rule, observed.counts)
+    }
+
+    /// Takes in the reviewer's answer that has effect at the latest step. If it says "stuck", adds to `findings` and gives it.
+    fn take_answer(
+        &mut self,
+        events: &[&StoredEvent],
+        max_rung: Rung,
+        findings: &mut Vec<Finding>,
+        policy: &Policy,
+    ) -> Option<Answer> {
+        let stored = events.iter().find_map(|event| match &event.kind {
+            EventKind::Reviewed(answer) => Some(answer.clone()),
+            _ => None,
+        });
+        let answer = self.review.next_answer.take().or(stored)?;
+        let finding = self.review.take_in(&answer, self.outline.steps, &policy.settings.reviewer)?.capped(max_rung);
+        findings.insert(findings.partition_point(|other| other.rung >= finding.rung), finding);
+        Some(answer)
     }
 
     /// Takes in the events at the latest step: the releases first, since a halt of a later round outlasts them.
@@ -162,6 +194,7 @@ impl Fold {
         if let Some(round) = released {
             self.ladder.release_by_operator(self.outline.steps, round + 1, &self.timeline);
             self.detectors.restart();
+            self.review.restart(self.outline.steps);
         }
         for event in events {
             let is_lifted = matches!(event.kind, EventKind::Halt { .. }) && Some(event.round) <= released;
@@ -183,12 +216,17 @@ impl Fold {
             }
             EventKind::Fallback => self.splices.fallback_at = Some(steps),
             EventKind::DropRewind => self.splices.note_at(steps).into_iter().for_each(|note| note.rewind = None),
+            EventKind::Blocked => self.detectors.step_blocked(steps),
             EventKind::DropNote => self.splices.drop_notes(steps, steps),
             EventKind::DropNotes => {
                 self.splices.drop_notes(0, steps);
                 self.splices.hint_refused = true;
             }
-            EventKind::Release | EventKind::Scheduled | EventKind::DropThinking => {}
+            EventKind::Answered(_)
+            | EventKind::Reviewed(_)
+            | EventKind::Release
+            | EventKind::Scheduled
+            | EventKind::DropThinking => {}
         }
         true
     }
@@ -222,10 +260,11 @@ impl Fold {
         self.splices.has_note_since(self.outline.steps)
     }
 
-    /// Whether the history ends with a finished turn that is being repeated.
+    /// Whether the history ends with a finished turn that is being repeated, perhaps on a schedule.
     pub fn repeats_turn(&self) -> bool {
         let is_repeated = matches!(self.outline.speaker, Speaker::Repeated { .. });
         self.outline.style == Some(Style::Finished)
+            && !self.outline.is_kept_going
             && (is_repeated || self.ladder.finding().is_some_and(|finding| finding.across_turns))
     }
 
@@ -260,6 +299,7 @@ impl Fold {
         }
         if self.ladder.human_turn(&self.timeline, policy.settings.ladder.max_releases) {
             self.outline.turn_began = self.outline.steps;
+            self.review.restart(self.outline.steps);
             self.splices.notice_at = None;
         }
         // After a finished turn a human's text is the next task; in mid-turn it is a remark on the present one.
@@ -271,6 +311,9 @@ impl Fold {
     fn remember_task(&mut self, returned: &Returned<'_>, policy: &Policy) {
         if let Some(task) = human_text(returned, policy).next_back() {
             self.splices.task = wording::quote_task(task).into();
+            if policy.settings.reviewer.is_on() {
+                self.review.digest.set_task(task);
+            }
         }
     }
 }

@@ -13,6 +13,7 @@ const CHANGES_IN_RANDOM_ID: usize = 6;
 /// Where a history stands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent of each other")]
 pub struct Outline {
     /// How many steps there were.
     pub steps: StepNumber,
@@ -28,6 +29,10 @@ pub struct Outline {
     pub turn_began: StepNumber,
     /// The history ends by asking for a summary or a title.
     pub is_side_call: bool,
+    /// The client has refused to let the latest turn end.
+    pub is_kept_going: bool,
+    /// The latest step repeats calls that are waits if they blocked for long.
+    pub may_be_a_wait: bool,
     /// It passes through a step by which an operator's halt knows its run.
     pub is_singled_out: bool,
 }

@@ -3,7 +3,7 @@
 use super::Fold;
 use super::repeats::{self, Candidate};
 use crate::conversation::{Action, Reply, StepNumber};
-use crate::detect::{Speaker, StepSummary, Style};
+use crate::detect::{Rung, Speaker, StepSummary, Style};
 use crate::policy::Policy;
 use crate::policy::steps::RawStep;
 use crate::policy::wording::{self, Placeholders};
@@ -36,19 +36,27 @@ impl Fold {
         });
     }
 
-    /// Remembers the calls behind the finding in force and, where one `is_note_due`, adds the note.
-    pub(super) fn answer_finding(&mut self, raw: &RawStep<'_>, is_note_due: bool, policy: &Policy) {
+    /// Remembers the calls behind the finding in force and, where one `is_note_due`, adds the note. The reviewer's
+    /// `advice` takes the place of the tool's suggestion.
+    pub(super) fn answer_finding(
+        &mut self,
+        raw: &RawStep<'_>,
+        is_note_due: bool,
+        advice: Option<&str>,
+        policy: &Policy,
+    ) {
         let (Some(finding), Some(latest)) = (self.ladder.finding(), self.ladder.latest()) else { return };
         if let Some(reply) = &raw.reply {
             let is_written = self.outline.style == Some(Style::TextAction);
             self.splices.last_calls =
                 if is_written { wording::quote_reply(reply) } else { wording::quote_calls(&reply.calls) }.into();
         }
-        if !is_note_due {
+        if !is_note_due || finding.rung == Rung::Halt {
             return;
         }
         let (steps, splices) = (self.outline.steps, &mut self.splices);
-        let suggestion = policy.knowledge.suggestion(finding.tool.as_deref().unwrap_or_default());
+        let suggestion =
+            advice.unwrap_or_else(|| policy.knowledge.suggestion(finding.tool.as_deref().unwrap_or_default()));
         let values = Placeholders {
             reason: &finding.reason,
             calls: &splices.last_calls,

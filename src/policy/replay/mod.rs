@@ -5,6 +5,7 @@ mod suggestion;
 
 pub use self::clock::Clock;
 use super::fold::{Fold, FoldInputs};
+use super::review::Answer;
 use super::steps::Steps;
 use super::verdict::Verdict;
 use super::{Activity, Policy, Situation, decide, wording};
@@ -34,6 +35,8 @@ pub struct Replayed {
     pub interventions: Vec<Intervention>,
     /// For each step, the bytes of history that its request carried.
     pub step_ends: Vec<usize>,
+    /// What the reviewer answered.
+    pub reviews: Vec<Answer>,
     /// Every step, if they are to be explained.
     pub trace: Vec<TracedStep>,
     /// The TOML that would have let a halted run go on, if it is to be explained.
@@ -58,12 +61,25 @@ pub struct TracedStep {
     pub step: StepNumber,
     /// Its calls or, where it has none, its text; shortened.
     pub action: String,
+    /// The shell command by which a profile would name its first call.
+    pub command: Option<String>,
     pub rule: &'static Rule,
     pub counts: Vec<Count>,
 }
 
 /// Replays a recording. Rules that need a live reply take no part, unless a checkpoint says that one halted.
 pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail, clock: &mut Clock) -> Replayed {
+    replay_with_reviewer(recorded, policy, detail, clock, |_, _| None)
+}
+
+/// The same, with each step at which a review is due, and its digest, put to `reviewer`.
+pub fn replay_with_reviewer(
+    recorded: &Recorded<'_>,
+    policy: &Policy,
+    detail: Detail,
+    clock: &mut Clock,
+    mut reviewer: impl FnMut(StepNumber, &str) -> Option<Answer>,
+) -> Replayed {
     let (mut replayed, mut fold, mut sent) = (Replayed::default(), Fold::default(), 0);
     let mut steps = Steps::new(&recorded.request, 0);
     let mut latest = None;
@@ -78,21 +94,34 @@ pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail, clock: &
         let is_unanswered = steps.is_done() && step.anchor.is_none();
         clock.advance(&step, &mut fold, policy);
         let observed = fold.push(step, steps.is_done(), FoldInputs { policy, events: &[] });
+        let is_step = observed.is_some();
         let Some(reply) = latest.as_ref() else { continue };
         if is_reply && detail == Detail::Explained {
             let unjudged = if reply.calls.is_empty() { &NO_CALL } else { &NO_RESULT };
             let (rule, counts) = observed.unwrap_or((unjudged, Vec::new()));
-            replayed.trace.push(TracedStep { step: replayed.steps, action: wording::quote_reply(reply), rule, counts });
+            let command = reply.calls.first().and_then(|call| policy.knowledge.main_command(call));
+            replayed.trace.push(TracedStep {
+                step: replayed.steps,
+                action: wording::quote_reply(reply),
+                command,
+                rule,
+                counts,
+            });
         }
         if !is_unanswered && let Some(verdict) = clock.verdict(&fold, policy) {
             replayed.add(verdict, || wording::quote_calls(&reply.calls));
+        }
+        let may_matter = is_step && replayed.halt.is_none() && !steps.is_done();
+        if may_matter && let Some(digest) = fold.digest_to_review() {
+            fold.review.next_answer = reviewer(fold.outline.steps, &digest);
+            replayed.reviews.extend(fold.review.next_answer.clone());
         }
     }
     if let Some(verdict) = recorded.halt.as_ref().and_then(|halt| halt_of_checkpoint(halt, &fold, policy)) {
         replayed.add(verdict, || latest.map(|reply| wording::quote_calls(&reply.calls)).unwrap_or_default());
     }
     if replayed.halt.is_some() && detail == Detail::Explained {
-        replayed.suggestion = suggestion::to_go_on(&replayed.trace, policy);
+        replayed.suggestion = suggestion::to_go_on(&replayed, policy);
     }
     replayed
 }

@@ -21,7 +21,7 @@ use crate::wire::{Api, Head, Recorded, Request};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
-fn policy(settings: Value) -> Policy {
+pub(super) fn policy(settings: Value) -> Policy {
     Policy::new("test", serde_json::from_value(settings).unwrap(), &[]).unwrap()
 }
 
@@ -33,7 +33,7 @@ fn said(text: &str) -> Vec<Value> {
     vec![json!({"role": "assistant", "content": text})]
 }
 
-fn ran(command: &str, output: &str) -> Vec<Value> {
+pub(super) fn ran(command: &str, output: &str) -> Vec<Value> {
     let function = json!({"name": "bash", "arguments": json!({"command": command}).to_string()});
     vec![
         json!({"role": "assistant", "tool_calls": [{"id": "c", "function": function}]}),
@@ -45,7 +45,7 @@ fn body(pieces: &[Vec<Value>]) -> Vec<u8> {
     json!({"messages": pieces.concat(), "model": "m"}).to_string().into_bytes()
 }
 
-fn repeated(piece: Vec<Value>, times: usize) -> Vec<Vec<Value>> {
+pub(super) fn repeated(piece: Vec<Value>, times: usize) -> Vec<Vec<Value>> {
     [vec![user("Fix the build.")], vec![piece; times]].concat()
 }
 
@@ -53,7 +53,7 @@ fn request(body: &[u8], known: usize) -> Request<'_> {
     Head::read(Api::Chat, "/", body).unwrap().finish(known).unwrap()
 }
 
-fn fold(pieces: &[Vec<Value>], policy: &Policy, events: &[StoredEvent]) -> Arc<Fold> {
+pub(super) fn fold(pieces: &[Vec<Value>], policy: &Policy, events: &[StoredEvent]) -> Arc<Fold> {
     Folded::onto(Fold::default(), &request(&body(pieces), 0), FoldInputs { policy, events }).fold
 }
 

@@ -10,10 +10,10 @@ use super::body::Body;
 use super::memory::MemoryBudget;
 use crate::config::Live;
 use crate::conversation::Fingerprint;
-use crate::detect::Recurrence;
-use crate::egress::{Client, Connector};
+use crate::detect::{Recurrence, Scratchpad};
+use crate::egress::{Client, Connector, ReviewerClient};
 use crate::policy::{Fold, contain};
-use crate::store::{Activities, Memo, Store, Table};
+use crate::store::{Activities, Memo, Reviews, Store, Table};
 use crate::telemetry::Metrics;
 use crate::wire::Stamp;
 
@@ -38,6 +38,11 @@ pub struct Shared {
     pub activities: Activities,
     /// For each agent of a session, its histories so far.
     pub recurrences: Table<Recurrence>,
+    /// The callers whose reply to a single message has been an action.
+    pub acting_callers: Table<()>,
+    /// The replies to those callers' messages.
+    pub scratchpads: Table<Scratchpad>,
+    pub reviews: Reviews,
     /// For requests' bodies.
     pub request_memory: Arc<MemoryBudget>,
     /// For what is kept to inspect replies.
@@ -54,6 +59,7 @@ pub struct Shared {
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub client: Client<Body>,
+    pub reviewer: ReviewerClient,
     pub connector: Connector,
 }
 
@@ -67,6 +73,9 @@ impl Shared {
             no_steps: Arc::default(),
             activities: Activities::new(limits.conversations),
             recurrences: Table::new(limits.conversations),
+            acting_callers: Table::new(limits.conversations),
+            scratchpads: Table::new(limits.conversations),
+            reviews: Reviews::new(limits.conversations),
             request_memory: MemoryBudget::new(limits.buffered_bytes - for_replies, &metrics),
             reply_memory: MemoryBudget::new(for_replies, &metrics),
             tasks: TaskTracker::new(),
@@ -102,6 +111,6 @@ impl Shared {
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, connector: Connector) -> Self {
-        Self { shared, client: connector.client(), connector }
+        Self { shared, client: connector.client(), reviewer: ReviewerClient::new(connector.clone()), connector }
     }
 }

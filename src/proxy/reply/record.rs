@@ -4,7 +4,7 @@ use super::{chain, spend};
 use crate::conversation::{Call, ConversationId, Fingerprint, StepNumber};
 use crate::detect::{self, Finding, Rung, Style};
 use crate::policy::{Activity, Cause, EventKind, GateResult, Next, Opening, ReplyId, Retry, Verdict};
-use crate::proxy::request::JudgedRequest;
+use crate::proxy::request::{JudgedRequest, growing};
 use crate::store::{ActivityKey, Checkpoint, CheckpointStatus};
 use crate::telemetry::{LoopEnd, Outcome, Reask, Report, RescueGroup, RescueStage, TimelineStep, Write};
 use crate::wire::{ModelReply, RecordedHalt, Sequel};
@@ -214,6 +214,15 @@ fn count(request: &JudgedRequest, reply: &ModelReply) {
         let opening = Opening { reply: ReplyId::of(&reply.raw), ..outline.opening };
         conversation = request.caller.identity.conversation(&opening);
         activity = ActivityKey::new(conversation, &opening, outline.position);
+    }
+    if outline.steps == 0 || request.caller.growing.is_some() {
+        growing::replied(
+            request.shared(),
+            &request.caller.identity,
+            request.caller.growing.as_ref(),
+            &reply.raw,
+            request.policy(),
+        );
     }
     if !request.judgement.is_side_call() {
         if outline.steps > 0 || Activity::needed_from_start(request.policy()) {

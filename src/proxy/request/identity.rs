@@ -19,7 +19,7 @@ pub struct Identity {
     /// The session's name, for reports.
     pub session: Option<String>,
     /// Covers the credential and every name given, so that sub-agents and runs under one label stay apart.
-    agent: Fingerprint,
+    pub(super) agent: Fingerprint,
 }
 
 impl Identity {

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::body::RequestBody;
+use super::growing;
 use super::history::History;
 use super::identity::Identity;
 use super::judged::{Caller, JudgedRequest};
 use super::read::{Read, Unread};
+use super::review;
 use crate::conversation::Scope;
 use crate::detect::{Finding, Sighting, Style};
 use crate::policy::{
@@ -59,15 +61,10 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judged {
             Ok(Pass::Judged(judged)) => {
                 shared.metrics.overhead(shared.now().saturating_sub(read_at));
                 let (Unjudged { exchange, body, .. }, (envelope, caller, judgement)) = (*request, *judged);
-                return Judged::Yes(Box::new(JudgedRequest {
-                    exchange,
-                    api,
-                    body,
-                    envelope,
-                    caller,
-                    judgement,
-                    other_model: None,
-                }));
+                let request =
+                    Box::new(JudgedRequest { exchange, api, body, envelope, caller, judgement, other_model: None });
+                review::start(&request);
+                return Judged::Yes(request);
             }
             Ok(Pass::NeedsChain { scope, id, may_be_new }) => {
                 let state = shared.store.chain(scope, &id).await;
@@ -114,13 +111,21 @@ impl Unjudged {
         // The conversation's id comes from the fold, so its events can only be taken in by a second one.
         let mut fold = fold_with(&[]);
         let identity = Identity::of(&self.exchange, scope, envelope.session.as_deref());
+        let growing = growing::follow(shared, &identity, &history.request, &mut fold, &policy);
+        let is_own_fold = growing.as_ref().is_none_or(|growing| growing.finding.is_none());
         let conversation = identity.conversation(&fold.outline.opening);
         let activity = shared.activities.follow(conversation, &fold, shared.now());
-        let caller = Caller { identity, conversation, activity };
-        store_schedule(shared, &caller, &fold, &policy);
+        let caller = Caller { identity, conversation, activity, growing };
+        store_timing(shared, &caller, &fold, &policy);
         let stored = stored(shared, &caller, &fold);
-        if !stored.events.is_empty() {
+        if is_own_fold && !stored.events.is_empty() {
             fold = fold_with(&stored.events);
+        }
+        let with_answer;
+        if let Some(answer) = fold.answer_to_apply(&stored.events) {
+            shared.store.add_event(caller.conversation, answer.clone());
+            with_answer = [&stored.events[..], &[answer]].concat();
+            fold = fold_with(&with_answer);
         }
         let judgement = weigh(shared, &caller, fold, Arc::clone(&policy), self.purpose(&envelope), &stored);
         Ok(Pass::Judged(Box::new((envelope, caller, judgement))))
@@ -138,11 +143,15 @@ impl Unjudged {
     }
 }
 
-/// Stores that a conversation runs on a schedule, if its repeated turn comes after an idle gap.
-fn store_schedule(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) {
+/// Stores what only the clock shows: that a repeated turn came after an idle gap, or that a repeated call blocked.
+fn store_timing(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) {
     let was_idle = |activity: &mut Activity| activity.newly_scheduled(shared.now(), fold, policy);
     if fold.repeats_turn() && shared.activities.with(caller.activity, was_idle) {
         shared.store.add_event(caller.conversation, fold.event(EventKind::Scheduled));
+    }
+    let blocked = |activity: &mut Activity| activity.step_blocked(shared.now(), fold, policy);
+    if fold.outline.may_be_a_wait && shared.activities.with(caller.activity, blocked) {
+        shared.store.add_event(caller.conversation, fold.event(EventKind::Blocked));
     }
 }
 
@@ -170,6 +179,7 @@ fn weigh(
     let (verdict, bursting) = if is_step {
         shared.activities.with(caller.activity, |activity| {
             activity.requested(now, &fold);
+            activity.pace.requested(now, &fold);
             (decide_on(activity), activity.recent_calls.bursting(now, &fold, &policy))
         })
     } else {
@@ -182,6 +192,9 @@ fn weigh(
 
 fn recurrence(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) -> Option<Finding> {
     let (outline, settings) = (&fold.outline, &policy.settings.detectors.recurrence);
+    if let Some(growing) = &caller.growing {
+        return growing.finding.clone();
+    }
     if !settings.enabled {
         return None;
     }

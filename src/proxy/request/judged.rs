@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::body::RequestBody;
+use super::growing::Growing;
 use super::identity::Identity;
 use crate::conversation::ConversationId;
 use crate::policy::{EventKind, Fold, Judgement, Policy};
@@ -28,6 +29,8 @@ pub struct Caller {
     pub identity: Identity,
     pub conversation: ConversationId,
     pub activity: ActivityKey,
+    /// Set where its history may be inside one message.
+    pub growing: Option<Growing>,
 }
 
 impl JudgedRequest {

@@ -1,12 +1,14 @@
 //! The first phases: a request is read, then judged.
 
 mod body;
+pub mod growing;
 mod history;
 mod identity;
 mod judge;
 mod judged;
 pub mod keep;
 mod read;
+mod review;
 pub mod unread;
 
 pub use judge::{Judged, judge};

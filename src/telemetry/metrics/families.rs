@@ -6,7 +6,7 @@ use prometheus::{
     Registry, Result,
 };
 
-use super::labels::{Delivery, LoopEnd, OTHER, Reask, RescueGroup, RescueStage, Write};
+use super::labels::{Delivery, LoopEnd, OTHER, Reask, RescueGroup, RescueStage, ReviewResult, Write};
 use crate::policy::Mode;
 use crate::telemetry::log::DROPPED_LINES;
 use crate::wire::Api;
@@ -107,6 +107,8 @@ pub(super) struct Loops {
     pub ended: IntCounterVec,
     pub rescue: IntCounterVec,
     pub reasks: IntCounterVec,
+    pub reviews: IntCounterVec,
+    pub review_tokens: IntCounterVec,
 }
 
 impl Loops {
@@ -137,6 +139,16 @@ impl Loops {
                 &["tool", "detector", "action", "mode"],
             )?,
             ended,
+            reviews: r.counters_of(
+                "reviews_total",
+                "Reviews that were due, by what became of them.",
+                ("result", ReviewResult::LABELS),
+            )?,
+            review_tokens: r.counters_of(
+                "review_tokens_total",
+                "Tokens as the reviewer reported them.",
+                ("direction", &["input", "output"]),
+            )?,
             reasks: r.counters_of("reasks_total", "Times that a model was asked again.", ("reason", Reask::LABELS))?,
         })
     }

@@ -110,6 +110,24 @@ label! {
 }
 
 label! {
+    /// What became of a review.
+    ReviewResult {
+        /// The reviewer found the run stuck.
+        Stuck => "stuck",
+        /// It did not.
+        Healthy => "healthy",
+        /// It did not answer in time.
+        Timeout => "timeout",
+        /// It could not be reached, or answered with an error.
+        Failed => "failed",
+        /// Its reply was not the JSON that was asked for.
+        Nonsense => "nonsense",
+        /// It was not asked, because of a cap.
+        Capped => "capped",
+    }
+}
+
+label! {
     /// What became of a webhook.
     Delivery {
         /// The receiver accepted it.

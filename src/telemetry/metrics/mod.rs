@@ -16,7 +16,7 @@ use std::time::{Duration, SystemTime};
 use prometheus::{IntGauge, Registry, TextEncoder};
 
 use self::families::{Health, Loops, MODES, Money, Registrar, Traffic};
-pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, RescueGroup, RescueStage, Spent, Write};
+pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Write};
 use self::labels::{NONE, Names, OTHER};
 use self::owners::Owners;
 pub use self::totals::Totals;
@@ -179,6 +179,13 @@ impl Metrics {
     /// Counts a further request to the model for one of the client's.
     pub fn reask(&self, reason: Reask) {
         self.loops.reasks.with_label_values(&[reason.as_str()]).inc();
+    }
+
+    /// Counts a review and its tokens.
+    pub fn review(&self, result: ReviewResult, input_tokens: u64, output_tokens: u64) {
+        self.loops.review_tokens.with_label_values(&["input"]).inc_by(input_tokens);
+        self.loops.review_tokens.with_label_values(&["output"]).inc_by(output_tokens);
+        self.loops.reviews.with_label_values(&[result.as_str()]).inc();
     }
 
     /// Counts a request or reply that was relayed without being inspected.

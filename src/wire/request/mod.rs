@@ -195,6 +195,19 @@ impl<'a> Request<'a> {
         item
     }
 
+    /// Appends the text of a system or developer message to `parts`, as if the user had sent it. Tells whether it is one.
+    pub fn read_instruction(&self, span: Range<usize>, parts: &mut Vec<Part<'a>>) -> bool {
+        let Some([Some(role), content]) = self.item(span).map(|item| item.pick(["role", "content"])) else {
+            return false;
+        };
+        let is_instruction =
+            matches!(self.api, Api::Chat | Api::Responses | Api::Ollama) && (role.is("system") || role.is("developer"));
+        if is_instruction {
+            parts.extend(super::content::blocks(content).map(super::content::user_part));
+        }
+        is_instruction
+    }
+
     /// Whether the history holds the result of any call.
     pub fn has_results(&self) -> bool {
         self.items(0).into_iter().any(|span| {

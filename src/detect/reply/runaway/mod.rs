@@ -21,6 +21,10 @@ pub const NAME: &str = "runaway";
 /// The bytes between two looks.
 const STRIDE: usize = 384;
 
+/// Longer periods must repeat exactly, and are looked for only at one look in [`LOOKS_PER_LONG_LOOK`].
+const SHORT_PERIOD: usize = 2000;
+const LOOKS_PER_LONG_LOOK: usize = 8;
+
 /// How often the request is searched for one text. A text that was found there each time is left alone from then on.
 const MAX_SEARCHES: u8 = 48;
 
@@ -38,7 +42,7 @@ pub struct RunawaySettings {
 
 impl Default for RunawaySettings {
     fn default() -> Self {
-        Self { enabled: true, min_chars: 3200, max_period: 2000 }
+        Self { enabled: true, min_chars: 3200, max_period: 8000 }
     }
 }
 
@@ -86,10 +90,13 @@ impl Runaway {
     /// Whether `text`, which extends the text of the last call, has run away. A copy has not.
     pub fn check(&mut self, text: &str, is_copy: impl Fn(&str) -> bool, settings: &RunawaySettings) -> bool {
         self.next_look = self.next_look.max(settings.min_chars);
+        let short = RunawaySettings { max_period: settings.max_period.min(SHORT_PERIOD), ..*settings };
         while self.next_look <= text.len() && self.searches < MAX_SEARCHES {
             let so_far = &text[..text.floor_char_boundary(self.next_look)];
+            let is_long_look = (self.next_look / STRIDE).is_multiple_of(LOOKS_PER_LONG_LOOK);
             self.next_look += STRIDE;
-            if let Some(stretch) = exact::stretch(so_far, settings).or_else(|| near::stretch(so_far, settings)) {
+            let exact = exact::stretch(so_far, if is_long_look { settings } else { &short });
+            if let Some(stretch) = exact.or_else(|| near::stretch(so_far, &short)) {
                 if !is_copy(stretch) {
                     return true;
                 }

@@ -44,6 +44,14 @@ fn every_period_is_cut_within_4000_characters_or_four_periods() {
 }
 
 #[test]
+fn long_block_is_cut_soon_after_three_and_a_half_periods() {
+    for period in [2001, 3200, 8000] {
+        assert_cut(&passage(period, "abcdefghijklmnopqrstuvwxyz").repeat(32), period * 7 / 2 + 3072);
+    }
+    assert_eq!(cut_after(&passage(3200, "abcdefghijklmnopqrstuvwxyz").repeat(3), "{}"), None);
+}
+
+#[test]
 fn a_counter_does_not_hide_the_repetition() {
     assert_cut(&lines(|n| format!("{n}. Let me check the file again.\n")), 4000);
     assert_cut(&lines(|n| format!("Step {n}: retry. ")), 4000);

@@ -1,0 +1,71 @@
+//! Adds up the signs of being stuck over the latest steps, so that a scrap of progress does not wipe out the rest.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Detector;
+use super::thresholds::{Counts, Thresholds, within};
+use crate::conversation::StepNumber;
+use crate::detect::step::{Step, Streak};
+use crate::detect::{Finding, Rung};
+
+/// The settings of the `stall` detector.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "StallSettings")]
+pub struct Settings {
+    /// Turn the detector on.
+    pub enabled: bool,
+    /// The highest rung that it may reach.
+    pub max_rung: Rung,
+    /// The number of latest steps whose signs are added up. A step can show three.
+    pub window: u32,
+    /// Warn at this many signs.
+    pub warn: u32,
+    /// Halt at this many. With 0 it only warns.
+    pub halt: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { enabled: true, max_rung: Rung::Halt, window: 12, warn: 20, halt: 25 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stall {
+    /// The latest steps with their signs, from the oldest.
+    steps: Vec<(StepNumber, u8)>,
+}
+
+impl Detector for Stall {
+    type Settings = Settings;
+
+    fn check(settings: &Settings) -> Result<(), String> {
+        Thresholds::new(settings.warn, settings.halt).check()?;
+        within("window", settings.window, 4, 100)
+    }
+
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+        if step.is_blind() || step.polls() {
+            return None;
+        }
+        self.steps.push((step.number, step.signs()));
+        self.steps.drain(..self.steps.len().saturating_sub(settings.window as usize));
+        let count = self.steps.iter().map(|(_, signs)| u32::from(*signs)).sum();
+        let is_left_to_repeat = step.same_since < step.number;
+        if step.signs() == 0 || is_left_to_repeat || 2 * count < settings.warn {
+            return None;
+        }
+        let &(since, _) = self.steps.iter().find(|(_, signs)| *signs > 0)?;
+        let reason = || {
+            let steps = self.steps.iter().filter(|(_, signs)| *signs > 0).count();
+            format!("{steps} of the last {} steps have brought nothing new or failed in known ways.", self.steps.len())
+        };
+        let thresholds = Thresholds::new(settings.warn, settings.halt);
+        counts
+            .judge(Streak { count, since }, thresholds, step.summary.tool.clone(), reason)
+            .map(Finding::without_redirect)
+    }
+}

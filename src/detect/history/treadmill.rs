@@ -1,0 +1,130 @@
+//! Finds round after round of new edits whose check keeps giving the same outcome.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Detector;
+use super::thresholds::{Counts, Thresholds, gravest};
+use crate::conversation::{Fingerprint, Kind, Status, StepNumber};
+use crate::detect::progress::{MESSAGE_WORDS, Progress};
+use crate::detect::step::{JudgedCall, Step, Streak};
+use crate::detect::{Finding, Rung};
+
+/// The most outcomes that are followed. An edit and its revert make two, and there may be two checks.
+const MOST_OUTCOMES: usize = 4;
+
+/// The settings of the `treadmill` detector.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(rename = "TreadmillSettings")]
+pub struct Settings {
+    /// Turn the detector on.
+    pub enabled: bool,
+    /// The highest rung that it may reach.
+    pub max_rung: Rung,
+    /// Warn at this many rounds with one outcome.
+    pub warn: u32,
+    /// Halt at this many. With 0 it only warns.
+    pub halt: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { enabled: true, max_rung: Rung::Halt, warn: 14, halt: 32 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Treadmill {
+    /// From the least recently seen.
+    outcomes: Vec<CheckOutcome>,
+    /// The latest step with a new edit.
+    edited_at: StepNumber,
+    /// The latest step at which the model said that it is not getting on.
+    complained_at: StepNumber,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct CheckOutcome {
+    call: Fingerprint,
+    gist: Fingerprint,
+    rounds: Streak,
+    seen_at: StepNumber,
+}
+
+impl Detector for Treadmill {
+    type Settings = Settings;
+
+    fn check(settings: &Settings) -> Result<(), String> {
+        Thresholds::new(settings.warn, settings.halt).check()
+    }
+
+    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+        if step.reply.complains {
+            self.complained_at = step.number;
+        }
+        let edits = |call: &JudgedCall| call.progress() == Progress::Change && call.action.writes();
+        if step.calls.iter().any(edits) {
+            self.edited_at = step.number;
+        } else if step.progress().is_made() && step.new_words() > MESSAGE_WORDS && !self.has_any_outcome_of(step) {
+            // The agent is learning something between its tries.
+            for outcome in &mut self.outcomes {
+                outcome.rounds.count = outcome.rounds.count.saturating_sub(1);
+            }
+        }
+        let checks = step.calls.iter().filter(|call| is_check(call));
+        let finding = gravest(checks.filter_map(|call| {
+            let rounds = self.count_round(call, step.number)?;
+            let reason = || format!("The check has had the same outcome after {} rounds of new edits.", rounds.count);
+            counts.judge(rounds, Thresholds::new(settings.warn, settings.halt), call.tool(), reason)
+        }));
+        finding.map(Finding::without_redirect)
+    }
+}
+
+impl Treadmill {
+    fn has_any_outcome_of(&self, step: &Step) -> bool {
+        step.calls.iter().any(|call| self.outcomes.iter().any(|outcome| outcome.gist == call.gist))
+    }
+
+    /// Takes in a check. Gives the rounds of its outcome, if it completes another.
+    fn count_round(&mut self, check: &JudgedCall, number: StepNumber) -> Option<Streak> {
+        let call = check.action.call;
+        let Some(index) = self.outcomes.iter().position(|outcome| outcome.gist == check.gist) else {
+            // Any new failure shows that the work moves, and so does a new outcome of the same check.
+            self.outcomes
+                .iter_mut()
+                .filter(|it| check.failed() || it.call == call)
+                .for_each(|it| it.rounds = Streak::default());
+            if self.outcomes.len() >= MOST_OUTCOMES {
+                self.outcomes.remove(0);
+            }
+            self.outcomes.push(CheckOutcome {
+                call,
+                gist: check.gist,
+                rounds: Streak::starting(number),
+                seen_at: number,
+            });
+            return None;
+        };
+        let mut outcome = self.outcomes.remove(index);
+        // A check that passes after each edit is healthy, unless the model says that its outcome is wrong.
+        let is_unwanted = check.failed() || (outcome.call == call && self.complained_at > outcome.seen_at);
+        let is_round = is_unwanted && self.edited_at > outcome.seen_at;
+        if is_round {
+            outcome.rounds.extend(number);
+        } else if !is_unwanted {
+            // A check that passes now and then was mended each time.
+            self.outcomes.iter_mut().filter(|it| it.call == call).for_each(|it| it.rounds = Streak::default());
+        }
+        let rounds = outcome.rounds;
+        self.outcomes.push(CheckOutcome { call, seen_at: number, ..outcome });
+        is_round.then_some(rounds)
+    }
+}
+
+/// Whether `call` runs something, and so can show what the edits did.
+fn is_check(call: &JudgedCall) -> bool {
+    matches!(call.action.kind, Kind::Shell | Kind::Other) && !call.polls && call.status != Status::Unknown
+}

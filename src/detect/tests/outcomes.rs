@@ -1,0 +1,179 @@
+//! Effort that varies and changes no outcome, and the healthy work that looks like it.
+
+use super::*;
+
+const FAILURE: &str = "FAILED test_total: expected 3, got 4";
+
+fn edit(chat: &mut Chat, n: usize) -> &mut Chat {
+    chat.call("Edit", &json!({"file_path": "a.py", "new_string": word(n)}), "Updated a.py")
+}
+
+fn says_and_runs<'a>(chat: &'a mut Chat, text: &str, command: &str, result: &str) -> &'a mut Chat {
+    chat.step(exchange(text, &[("bash", &json!({"command": command}), result)]))
+}
+
+#[test]
+fn treadmill_is_warned_about_at_fourteen_rounds_and_halted_far_later() {
+    let treadmills: [Round; 3] = [
+        |chat, n| edit(chat, n).bash("pytest", FAILURE),
+        |chat, n| edit(chat, n).bash("pytest", &format!("a.py:{}: AssertionError: failed", 10 + n)),
+        |chat, n| edit(chat, n).bash(&format!("python try_{n}.py"), &format!("try_{n}.py failed: expected 3, got 4")),
+    ];
+    for (index, round) in treadmills.into_iter().enumerate() {
+        let chat = chat().times(40, round);
+        assert_eq!((chat.ladder(), chat.halt()), ([Some(28), None, Some(64)], Some((64, "treadmill"))), "{index}");
+    }
+}
+
+#[test]
+fn debugging_that_moves_and_checks_that_pass_are_no_treadmill() {
+    let rounds: [Round; 4] = [
+        |chat, n| edit(chat, n).bash("pytest", &format!("{} failed", 20 - n / 4)),
+        |chat, n| edit(chat, n).bash("pytest", &format!("FAILED test_{}", word(n / 8))),
+        |chat, n| edit(chat, n).bash("pytest", "12 passed"),
+        |chat, n| edit(chat, n).bash("pytest", if n % 2 == 0 { "12 passed" } else { FAILURE }),
+    ];
+    for (index, round) in rounds.into_iter().enumerate() {
+        assert_eq!(chat().times(60, round).ladder(), QUIET, "{index}");
+    }
+}
+
+#[test]
+fn check_that_does_not_fail_is_a_treadmill_only_if_the_model_says_so() {
+    let rounds =
+        |text: &'static str| chat().times(20, |chat, n| says_and_runs(edit(chat, n), text, "./show", "total 4"));
+    assert_eq!(rounds("The total was still wrong.").ladder(), [Some(28), None, None]);
+    assert_eq!(rounds("Now the next part.").ladder(), QUIET);
+}
+
+#[test]
+fn the_models_words_alone_are_no_evidence() {
+    let chat = chat().times(60, |chat, n| {
+        says_and_runs(
+            chat,
+            "Still stuck on the same error.",
+            &format!("cat {}", word(n)),
+            &listing(n * 20..n * 20 + 20),
+        )
+    });
+    assert_eq!(chat.ladder(), QUIET);
+}
+
+#[test]
+fn typing_into_an_open_quote_is_halted_though_the_screen_scrolls() {
+    let command = |n| format!("touch {}", word(n));
+    let screen = |n| (1..=n).fold("me@box:~$ echo 'a\n".to_owned(), |all, n| all + "> " + &command(n) + "\n") + ">";
+    assert_eq!(chat().times(14, |chat, n| chat.bash(&command(n), &screen(n))).halt(), Some((12, "no_progress")));
+    let answered = |n| (1..=n).fold(String::new(), |all, n| all + "me@box:~$ " + &command(n) + "\n") + "me@box:~$";
+    assert_eq!(chat().times(40, |chat, n| chat.bash(&command(n), &answered(n))).ladder(), QUIET);
+}
+
+#[test]
+fn typing_nothing_is_a_wait_only_while_something_runs() {
+    let idle = |screen: &'static str| {
+        chat().times(60, |chat, _| chat.says(r#"{"commands": []}"#, screen)).halt().map(|halt| halt.0)
+    };
+    assert_eq!(idle("me@box:~$ make\ncc -c big.c"), Some(60));
+    assert_eq!(idle("me@box:~$ make\ncc -c big.c\nme@box:~$"), Some(8));
+    assert_eq!(idle("me@box:~$ echo 'a\n>"), Some(8));
+}
+
+#[test]
+fn scrap_of_progress_does_not_wipe_out_a_long_fruitless_stretch() {
+    let chat = chat().times(20, |chat, n| match n % 6 {
+        0 => chat.bash(&format!("touch {}", word(n)), ""),
+        _ => says_and_runs(chat, &format!("Still {}", word(n + 99)), &format!("./login {}", word(n)), "Error: denied"),
+    });
+    assert_eq!(chat.halt().map(|halt| halt.1), Some("stall"));
+}
+
+#[test]
+fn cosmetic_change_does_not_make_a_call_new() {
+    let rounds: [Round; 4] = [
+        |chat, n| chat.bash(&format!("cmd /c echo marker{n}"), &format!("marker{n}")),
+        |chat, n| chat.bash(&format!("cmd /c \"echo marker{n}\""), &format!("marker{n}")),
+        |chat, n| chat.bash(&format!("echo 'check {}'; ./probe", word(n)), &format!("check {}\nnothing", word(n))),
+        |chat, n| chat.bash(&format!("./probe # {}", word(n)), "nothing"),
+    ];
+    for (index, round) in rounds.into_iter().enumerate() {
+        assert!(chat().times(14, round).halt().is_some(), "{index}");
+    }
+    let labelled: Round = |chat, n| chat.bash(&format!("echo '== {n}'; ./pop"), &format!("== {n}\n{}", word(n)));
+    assert_eq!(chat().times(40, labelled).ladder(), QUIET);
+}
+
+#[test]
+fn refusal_that_counts_the_calls_is_the_same_result() {
+    for tool in ["frobnicate", "check_status"] {
+        let chat = chat().times(15, |chat, n| chat.call(tool, &json!({}), &format!("Blocked: called {n} times")));
+        assert_eq!(chat.ladder(), PLAINEST, "{tool}");
+    }
+}
+
+#[test]
+fn stubs_in_place_of_all_results_but_the_newest_do_not_erase_a_loop() {
+    for stub in ["[Old tool result content cleared]", "[superseded by a later read]", "[Duplicate tool output]"] {
+        let file = json!({"file_path": "a.rs"});
+        let mut chat = chat().times(7, |chat, _| chat.call("read_file", &file, stub));
+        assert_eq!(chat.call("read_file", &file, &listing(1..30)).halt(), Some((8, "repeat")), "{stub}");
+    }
+}
+
+#[test]
+fn reads_between_other_steps_whose_results_were_all_removed_are_no_loop() {
+    let chat = chat().times(30, |chat, n| {
+        chat.call("read_file", &json!({"file_path": "a.rs"}), "[cleared]").bash(&word(n), "[cleared]")
+    });
+    assert_eq!(chat.ladder(), QUIET);
+}
+
+#[test]
+fn sweep_for_unrelated_names_is_untouched_unless_the_model_says_that_it_is_stuck() {
+    let sweep = |text: &'static str| {
+        let nothing = r#"{"exit_code":1,"exit_code_meaning":"No matches found"}"#;
+        chat().times(40, |chat, n| says_and_runs(chat, text, &format!("grep -rn {} src", word(n)), nothing))
+    };
+    assert_eq!(sweep("Next name.").ladder(), QUIET);
+    assert_eq!(sweep("Still nothing.").halt(), Some((20, "fruitless")));
+}
+
+#[test]
+fn reworded_search_that_finds_nothing_is_halted() {
+    let chat = chat().times(14, |chat, n| {
+        chat.call("search", &json!({"query": format!("fix the login {}", word(n))}), "No results")
+    });
+    assert_eq!(chat.halt(), Some((12, "no_progress")));
+}
+
+#[test]
+fn status_in_unknown_words_gets_the_budget_of_a_poll_and_a_final_one_does_not() {
+    let ladder =
+        |tool: &str, result: &str| chat().times(60, |chat, _| chat.call(tool, &json!({"id": 1}), result)).ladder();
+    for result in [r#"{"status":"SUBMITTED"}"#, r#"{"status":"active"}"#, r#""active""#, "käsitellään"] {
+        assert_eq!(ladder("get_job_status", result), [Some(20), None, Some(60)], "{result}");
+    }
+    assert_eq!(ladder("get_export", r#"{"state":"odottaa"}"#), [Some(20), None, Some(60)]);
+    for result in [r#"{"status":"finished"}"#, r#"{"status":"failed"}"#] {
+        assert_eq!(ladder("get_job_status", result), PLAINEST, "{result}");
+    }
+}
+
+#[test]
+fn machines_turn_with_a_counter_or_a_time_stamp_is_no_humans() {
+    let messages: [fn(usize) -> String; 5] = [
+        |n| format!("Continue. Tokens used: {}", n * 731),
+        |n| format!("Continue. {},{:03} of 90,000 tokens are left.", 50 - n, n * 37),
+        |n| format!("[Thu 2026-03-05 10:{:02} UTC] Continue.", 10 + n),
+        |n| format!("<codex_internal_context source=\"goal\">Used: {n}</codex_internal_context>"),
+        |n| format!("<goal_context>Used: {n}</goal_context>"),
+    ];
+    for message in messages {
+        assert_eq!(
+            chat().times(14, |chat, n| chat.says("Still blocked.", &message(n))).ladder(),
+            PLAINEST,
+            "{}",
+            message(1)
+        );
+    }
+    assert_eq!(chat().times(20, |chat, n| chat.says("No, it is not.", &format!("Is {n}:30 free?"))).ladder(), QUIET);
+}

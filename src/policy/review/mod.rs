@@ -1,0 +1,130 @@
+//! The reviewer: when a second model is asked about a run, and what its answers come to.
+//!
+//! The moments follow from the history alone. An answer is stored at the step that was reviewed. The next request that
+//! finds it there stores it again at its own step, where it takes effect, so that no note is ever added to the past.
+
+mod digest;
+mod quota;
+mod settings;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::digest::{Answer, INSTRUCTIONS};
+use self::digest::{Digest, STEPS};
+pub use self::quota::Quota;
+pub use self::settings::ReviewerSettings;
+use super::{EventKind, Fold, StoredEvent};
+use crate::conversation::StepNumber;
+use crate::detect::{Finding, Rung};
+
+/// What stands as the detector of the reviewer's findings.
+pub const NAME: &str = "reviewer";
+
+/// An answer about steps that lie further back says nothing about the present.
+const STALE_AFTER: StepNumber = 2 * STEPS;
+
+/// Where a conversation stands with the reviewer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Review {
+    /// The suspicion of the latest steps, from the latest.
+    suspicion: [u8; STEPS as usize],
+    /// The latest step at which a review was due.
+    due_at: Option<StepNumber>,
+    /// Answers about this step and earlier ones have been taken in, or are void.
+    settled_to: StepNumber,
+    /// The answers in a row that said "stuck", and the first step that they saw.
+    stuck_answers: u32,
+    stuck_since: StepNumber,
+    #[serde(skip)]
+    pub(super) digest: Digest,
+    /// In a replay, the answer that takes effect at the next step.
+    #[serde(skip)]
+    pub(super) next_answer: Option<Answer>,
+}
+
+impl Review {
+    /// Takes in the `suspicion` of step `number`.
+    pub(super) fn observe(&mut self, number: StepNumber, suspicion: u8, settings: &ReviewerSettings) {
+        self.suspicion.rotate_right(1);
+        self.suspicion[0] = suspicion;
+        let is_suspect =
+            suspicion > 0 && self.suspicion.iter().copied().map(u32::from).sum::<u32>() >= settings.suspicion;
+        if is_suspect
+            && self.digest.is_long_enough()
+            && self.due_at.is_none_or(|last| number - last >= settings.interval)
+        {
+            self.due_at = Some(number);
+        }
+    }
+
+    /// Takes in an answer at step `number`, and gives its finding if it says that the run is stuck.
+    pub(super) fn take_in(
+        &mut self,
+        answer: &Answer,
+        number: StepNumber,
+        settings: &ReviewerSettings,
+    ) -> Option<Finding> {
+        if !self.is_open(answer, number) {
+            return None;
+        }
+        let is_new_stretch =
+            self.stuck_answers == 0 || answer.step - self.settled_to > STALE_AFTER.max(settings.interval);
+        if is_new_stretch {
+            (self.stuck_answers, self.stuck_since) = (0, answer.step.saturating_sub(STEPS) + 1);
+        }
+        self.settled_to = answer.step;
+        if !settings.means_stuck(answer.percent) {
+            self.stuck_answers = 0;
+            return None;
+        }
+        self.stuck_answers += 1;
+        let halts = settings.is_on() && settings.halt > 0 && self.stuck_answers >= settings.halt;
+        let reason = match self.stuck_answers {
+            1 => format!("A reviewing model is {}% sure that the run is stuck.", answer.percent),
+            times => format!("A reviewing model has found the run stuck {times} times in a row."),
+        };
+        Some(Finding::new(NAME, if halts { Rung::Halt } else { Rung::Warn }, self.stuck_since, reason))
+    }
+
+    /// Starts afresh after step `number`, as a human's turn or a release does.
+    pub(super) fn restart(&mut self, number: StepNumber) {
+        self.digest.forget_steps();
+        *self = Self { settled_to: number, digest: std::mem::take(&mut self.digest), ..Self::default() };
+    }
+
+    fn is_open(&self, answer: &Answer, number: StepNumber) -> bool {
+        answer.step > self.settled_to && number.saturating_sub(answer.step) <= STALE_AFTER
+    }
+}
+
+impl Answer {
+    /// The advice, attributed, as a note gives it.
+    pub(super) fn suggestion(&self) -> Option<String> {
+        (!self.advice.is_empty())
+            .then(|| format!("The reviewing model, which may be wrong, advises: \"{}\"", self.advice))
+    }
+}
+
+impl Fold {
+    /// What to send the reviewer, if a review is due at the latest step.
+    pub fn digest_to_review(&self) -> Option<String> {
+        let is_due = self.review.due_at == Some(self.outline.steps) && !self.ladder.is_halted();
+        is_due.then(|| self.review.digest.text())
+    }
+
+    /// The event that puts in force an answer among `events` which is about this history and has had no effect yet.
+    pub fn answer_to_apply(&self, events: &[StoredEvent]) -> Option<StoredEvent> {
+        let is_passed = |event: &StoredEvent| self.timeline.steps().any(|step| step.follows == event.at);
+        let answers = events.iter().filter_map(|event| match &event.kind {
+            EventKind::Answered(answer) if self.review.is_open(answer, self.outline.steps) && is_passed(event) => {
+                Some(answer)
+            }
+            _ => None,
+        });
+        let has_one =
+            |event: &StoredEvent| event.at == self.outline.position && matches!(event.kind, EventKind::Reviewed(_));
+        let answer = answers.min_by_key(|answer| answer.step).filter(|_| !events.iter().any(has_one))?;
+        Some(self.event(EventKind::Reviewed(answer.clone())))
+    }
+}
