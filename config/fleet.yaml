@@ -6,6 +6,9 @@
 listen: 0.0.0.0:8484
 admin:
   listen: 0.0.0.0:9484
+  url: https://ops.example.com/loopfuse # where webhooks and alerts link to
+clients:
+  owner_header: x-team
 log:
   format: json
 server:
@@ -37,13 +40,6 @@ policies:
       steps: 300
       time: 2h
 
-  - name: self-hosted
-    match:
-      route: self-hosted
-    detectors:
-      repeat:
-        halt: 6
-
   # A team that is still comparing verdicts with its own runs.
   - name: trial
     match:
@@ -51,6 +47,14 @@ policies:
         x-team: research
     mode: observe
 
+  - name: self-hosted
+    match:
+      route: self-hosted
+    detectors:
+      repeat:
+        halt: 6
+
 webhooks:
   - url: https://hooks.example.com/loopfuse
     actions: [halt]
+    mode: enforce

@@ -5,43 +5,49 @@ tests:
   - name: the first enforced halt fires for ten minutes, and an observed one never
     interval: 1m
     input_series:
-      - series: loopfuse_detections_total{job="a", detector="repeat", action="halt", mode="enforce"}
+      - series: loopfuse_owner_detections_total{job="a", owner="R&D", action="halt", mode="enforce"}
         values: 0 0 0 1x20
-      - series: loopfuse_detections_total{job="a", detector="cycle", action="halt", mode="observe"}
+      - series: loopfuse_owner_detections_total{job="a", owner="ads", action="halt", mode="observe"}
         values: 0+1x20
-      - series: loopfuse_detections_total{job="a", detector="cycle", action="warn", mode="enforce"}
+      - series: loopfuse_owner_detections_total{job="a", owner="ads", action="warn", mode="enforce"}
         values: 0+1x20
+      - series: loopfuse_status_page_info{job="a", instance="10.0.0.1:9484", url="https://ops.example.com/fuse"}
+        values: 1x20
     alert_rule_test:
       - { alertname: LoopfuseHaltedAgents, eval_time: 2m, exp_alerts: [] }
       - alertname: LoopfuseHaltedAgents
         eval_time: 4m
         exp_alerts:
-          - exp_labels: { severity: info, job: a, detector: repeat }
+          - exp_labels: { severity: info, job: a, owner: R&D }
             exp_annotations:
-              summary: The repeat detector halted an agent. The status page shows its steps.
+              summary: An agent of R&D was halted.
+              incidents: https://ops.example.com/fuse/#/?since=24h&owner=R%26D
       - { alertname: LoopfuseHaltedAgents, eval_time: 15m, exp_alerts: [] }
 
   - name: a fifth of tokens in loops fires, a hundredth does not
     interval: 1m
     input_series:
-      - series: loopfuse_tokens_total{job="a", spent="healthy"}
+      - series: loopfuse_owner_tokens_total{job="a", owner="ads", spent="healthy"}
         values: 0+800x60
-      - series: loopfuse_tokens_total{job="a", spent="in_loop"}
+      - series: loopfuse_owner_tokens_total{job="a", owner="ads", spent="in_loop"}
         values: 0+150x60
-      - series: loopfuse_tokens_total{job="a", spent="discarded"}
+      - series: loopfuse_owner_tokens_total{job="a", owner="ads", spent="discarded"}
         values: 0+50x60
-      - series: loopfuse_tokens_total{job="b", spent="healthy"}
+      - series: loopfuse_owner_tokens_total{job="a", owner="search", spent="healthy"}
         values: 0+990x60
-      - series: loopfuse_tokens_total{job="b", spent="in_loop"}
+      - series: loopfuse_owner_tokens_total{job="a", owner="search", spent="in_loop"}
         values: 0+10x60
+      - series: loopfuse_status_page_info{job="a", instance="10.0.0.1:9484"}
+        values: 1x60
     alert_rule_test:
       - { alertname: LoopfuseTokensSpentInLoops, eval_time: 20m, exp_alerts: [] }
       - alertname: LoopfuseTokensSpentInLoops
         eval_time: 40m
         exp_alerts:
-          - exp_labels: { severity: warning, job: a }
+          - exp_labels: { severity: warning, job: a, owner: ads }
             exp_annotations:
-              summary: 20% of all tokens are spent in loops.
+              summary: 20% of the tokens of ads are spent in loops.
+              incidents: http://10.0.0.1:9484/#/?since=24h&owner=ads
 
   - name: an emergency stop fires once for the fleet, until it is lifted
     interval: 1m
@@ -178,6 +184,21 @@ tests:
           - exp_labels: { severity: warning, instance: "1" }
             exp_annotations:
               summary: Halts and stops are not shared with this replica while its store cannot be reached.
+
+  - name: a record that stays unwritten fires, a blip does not
+    interval: 1m
+    input_series:
+      - series: loopfuse_record_up{instance="1"}
+        values: 1 0x5
+      - series: loopfuse_record_up{instance="2"}
+        values: 1 1 1 1 0 1
+    alert_rule_test:
+      - alertname: LoopfuseRecordNotWritten
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: "1" }
+            exp_annotations:
+              summary: This replica cannot write its state folder, so a restart would lose incidents and halts.
 
   - name: refused settings fire until they are mended
     interval: 1m

@@ -3,21 +3,27 @@ groups:
   - name: loopfuse-loops
     rules:
       - alert: LoopfuseHaltedAgents
-        expr: sum by (job, detector) (increase(loopfuse_detections_total{action="halt", mode="enforce"}[10m])) > 0
+        expr: sum by (job, owner) (increase(loopfuse_owner_detections_total{action="halt", mode="enforce"}[10m])) > 0
         labels:
           severity: info
         annotations:
-          summary: "The {{ $labels.detector }} detector halted an agent. The status page shows its steps."
+          summary: "An agent of {{ $labels.owner }} was halted."
+          # The replicas publish admin.url. Without it, the link goes to the address that Prometheus scrapes.
+          incidents: &incidents >-
+            {{ with query "loopfuse_status_page_info" -}}
+            {{ with first . }}{{ or .Labels.url (print "http://" .Labels.instance) }}{{ end -}}
+            {{ end }}/#/?since=24h{{ if ne $labels.owner "other" }}&owner={{ urlquery $labels.owner }}{{ end }}
 
       - alert: LoopfuseTokensSpentInLoops
         expr: |
-          sum by (job) (rate(loopfuse_tokens_total{spent!="healthy"}[30m]))
-            / sum by (job) (rate(loopfuse_tokens_total[30m])) > 0.1
+          sum by (job, owner) (rate(loopfuse_owner_tokens_total{spent!="healthy"}[30m]))
+            / sum by (job, owner) (rate(loopfuse_owner_tokens_total[30m])) > 0.1
         for: 30m
         labels:
           severity: warning
         annotations:
-          summary: "{{ $value | humanizePercentage }} of all tokens are spent in loops."
+          summary: "{{ $value | humanizePercentage }} of the tokens of {{ $labels.owner }} are spent in loops."
+          incidents: *incidents
 
       - alert: LoopfuseEmergencyStop
         expr: max by (job) (loopfuse_emergency_stop_active) == 1
@@ -78,6 +84,14 @@ groups:
           severity: warning
         annotations:
           summary: Halts and stops are not shared with this replica while its store cannot be reached.
+
+      - alert: LoopfuseRecordNotWritten
+        expr: loopfuse_record_up == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: This replica cannot write its state folder, so a restart would lose incidents and halts.
 
       - alert: LoopfuseConfigRefused
         expr: loopfuse_config_last_reload_successful == 0

@@ -8,11 +8,12 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
 import health
 import loops
+import owners
 
 
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[1]
-    for name, builder in (("loops", loops.build()), ("health", health.build())):
+    for name, builder in (("loops", loops.build()), ("owners", owners.build()), ("health", health.build())):
         dashboard = builder.build()
         for number, panel in enumerate(dashboard.panels or [], start=1):
             panel.id_val = number

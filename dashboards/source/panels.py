@@ -1,4 +1,4 @@
-"""The parts that both dashboards are made of, built with Grafana's Foundation SDK."""
+"""The parts that the dashboards are made of, built with Grafana's Foundation SDK."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
@@ -83,11 +83,13 @@ def graph(title: str, description: str, queries: Mapping[str, str], unit: str, s
     return panel.tooltip(tooltip).legend(common.VizLegendOptions().show_legend(True))
 
 
-def ranking(title: str, description: str, label: str, query: str, unit: str = "short") -> bargauge.Panel:
-    """Bars for the ten largest values of a query that is summed by `label`."""
+def ranking(
+    title: str, description: str, label: str, query: str, unit: str = "short", most: int = 10
+) -> bargauge.Panel:
+    """Bars for the `most` largest values of a query that is summed by `label`."""
     panel = _panel(bargauge.Panel(), title, description, unit).span(8).height(8).min(0)
     return (
-        panel.with_target(_query(f"sort_desc(topk(10, {query} > 0))", f"{{{{{label}}}}}", 0).instant())
+        panel.with_target(_query(f"sort_desc(topk({most}, {query} > 0))", f"{{{{{label}}}}}", 0).instant())
         .reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         .orientation(style.VizOrientation.HORIZONTAL)
         .color_scheme(_fixed("blue"))
@@ -106,8 +108,13 @@ def per_minute(series: str, by: str = "") -> str:
 
 
 def total(series: str, by: str = "") -> str:
-    """The count over the dashboard's period. Series born within it count whole: `increase` misses their start."""
-    return f"round({_sum(f'({series} unless {series} offset $__range) or increase({series}[$__range])', by)})"
+    """The count over the dashboard's period."""
+    return f"round({amount(series, by)})"
+
+
+def amount(series: str, by: str = "") -> str:
+    """The growth over the dashboard's period. Series born within it count whole: `increase` misses their start."""
+    return _sum(f"({series} unless {series} offset $__range) or increase({series}[$__range])", by)
 
 
 def quantiles(histogram: str, selector: str, by: str = "") -> dict[str, str]:

@@ -43,6 +43,8 @@ pub enum Refusal {
     Unauthorized,
     #[error("{0}")]
     NotFound(&'static str),
+    #[error("{0}")]
+    Conflict(String),
     #[error("this path takes only {0}")]
     Method(&'static str),
     #[error("the body did not arrive in time")]
@@ -59,6 +61,7 @@ impl From<Refusal> for Response {
             Refusal::BadRequest(_) => (StatusCode::BAD_REQUEST, "bad_request"),
             Refusal::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
             Refusal::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            Refusal::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Refusal::Method(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),
             Refusal::Timeout => (StatusCode::REQUEST_TIMEOUT, "timeout"),
             Refusal::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),

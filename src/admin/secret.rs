@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use ring::hmac;
 
@@ -10,12 +11,15 @@ use crate::config::Config;
 use crate::store;
 
 const FILE: &str = "admin-secret";
+/// Each wrong secret is logged up to this many, and then one in this many, so that guessing cannot drown the log.
+const LOGGED_GUESSES: u64 = 100;
 
 /// What a caller must present. It displays as its place, never as its value.
 pub struct AdminSecret {
     key: hmac::Key,
     tag: hmac::Tag,
     place: Place,
+    wrong_guesses: AtomicU64,
 }
 
 enum Place {
@@ -46,12 +50,20 @@ impl AdminSecret {
     fn new(secret: &str, place: Place) -> Self {
         let secret = secret.trim().as_bytes();
         let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-        Self { tag: hmac::sign(&key, secret), key, place }
+        Self { tag: hmac::sign(&key, secret), key, place, wrong_guesses: AtomicU64::new(0) }
     }
 
     /// Compares tags in constant time, which hides the secret's length as well as its bytes.
     pub(super) fn admits(&self, presented: &[u8]) -> bool {
         hmac::verify(&self.key, presented, self.tag.as_ref()).is_ok()
+    }
+
+    /// Logs that someone presented a wrong secret, but not what it was.
+    pub(super) fn log_wrong_guess(&self, from: &str, forwarded_for: Option<&str>) {
+        let so_far = self.wrong_guesses.fetch_add(1, Ordering::Relaxed) + 1;
+        if so_far <= LOGGED_GUESSES || so_far.is_multiple_of(LOGGED_GUESSES) {
+            tracing::warn!(from, forwarded_for, so_far, "a wrong admin secret was refused");
+        }
     }
 }
 

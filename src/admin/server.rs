@@ -1,6 +1,7 @@
 //! Accepts connections on the admin port and sends each request to its handler.
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -51,16 +52,18 @@ pub async fn serve(listener: TcpListener, context: Context) {
         tokio::select! {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, _)) => _ = connections.spawn(connection(stream, Arc::clone(&context), started)),
+                Ok((stream, peer)) => {
+                    connections.spawn(connection(stream, peer.ip().to_canonical(), Arc::clone(&context), started));
+                }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             },
         }
     }
 }
 
-async fn connection(stream: TcpStream, context: Arc<Context>, started: Instant) {
+async fn connection(stream: TcpStream, peer: IpAddr, context: Arc<Context>, started: Instant) {
     let service = service_fn(|request| {
-        let response = route(request, &context, started);
+        let response = route(request, peer, &context, started);
         async { Ok::<_, Infallible>(response.await.unwrap_or_else(Response::from)) }
     });
     let mut builder = http1::Builder::new();
@@ -73,10 +76,15 @@ async fn connection(stream: TcpStream, context: Arc<Context>, started: Instant) 
     }
 }
 
-async fn route(request: Request<Incoming>, context: &Context, started: Instant) -> Result<Response, Refusal> {
+async fn route(
+    request: Request<Incoming>,
+    peer: IpAddr,
+    context: &Context,
+    started: Instant,
+) -> Result<Response, Refusal> {
     let path = request.uri().path();
     if path.starts_with("/api/") {
-        return api::handle(request, context, started).await;
+        return api::handle(request, peer, context, started).await;
     }
     let response = match path {
         "/metrics" => reply(StatusCode::OK, prometheus::TEXT_FORMAT, context.metrics.render()),

@@ -16,7 +16,7 @@ Example:
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check a config file and every policy in it; exit 2 on a fault
+    /// Check a config file and every policy in it; warn of doubtful ones, and exit 2 on a fault
     Check {
         /// A TOML or YAML file
         file: PathBuf,
@@ -66,7 +66,9 @@ pub fn config(command: Command) -> Result<ExitCode, Failure> {
     let output = match command {
         Command::Check { file } => {
             let snapshot = Source::new(Some(file.clone()), Flags::default()).load()?;
-            snapshot.warnings().for_each(|warning| super::tell(&warning));
+            for warning in snapshot.warnings() {
+                super::tell(&format!("{}: warning: {warning}", file.display()));
+            }
             let policies = snapshot.policy_names().join(", ");
             format!("{} is valid (hash {}; policies: {policies})", file.display(), snapshot.hash)
         }

@@ -1,4 +1,5 @@
 //! Reloads the config file on SIGHUP and when its content changes. A bad file keeps the last good one in force.
+//! Each reload also reads the certificates again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,6 +8,7 @@ use tokio::signal::unix::Signal;
 
 use super::service;
 use crate::config::{Config, ConfigError, Live, Source};
+use crate::egress::Certificates;
 use crate::telemetry::Metrics;
 
 /// Content is polled because a ConfigMap's symlink swap changes no file that could be watched.
@@ -19,6 +21,7 @@ pub struct Reloader {
     source: Source,
     config: Live,
     metrics: Arc<Metrics>,
+    certificates: Certificates,
     /// What the process started with, which some settings keep until a restart.
     at_start: Config,
     /// The reading that was last acted on, good or bad, so that each is reported once.
@@ -29,9 +32,15 @@ pub struct Reloader {
 
 impl Reloader {
     /// `content` is what the live snapshot was loaded from.
-    pub fn new(source: Source, content: Vec<u8>, config: Live, metrics: Arc<Metrics>) -> Self {
+    pub fn new(
+        source: Source,
+        content: Vec<u8>,
+        config: Live,
+        metrics: Arc<Metrics>,
+        certificates: Certificates,
+    ) -> Self {
         let at_start = config.load().settings.clone();
-        Self { source, config, metrics, at_start, handled: Ok(content), unsettled: None }
+        Self { source, config, metrics, certificates, at_start, handled: Ok(content), unsettled: None }
     }
 
     /// Runs for as long as the process does.
@@ -39,6 +48,7 @@ impl Reloader {
         // A pipe, as in `--config <(...)`, would read as empty the second time.
         if !self.source.file.as_ref().is_some_and(|path| path.is_file()) {
             while hangups.recv().await.is_some() {
+                self.renew_certificates();
                 tracing::info!("there is no config file to reload");
             }
             return;
@@ -79,15 +89,24 @@ impl Reloader {
                 if !waiting.is_empty() {
                     tracing::warn!(keys = waiting.join(", "), "these settings changed but need a restart");
                 }
+                self.renew_certificates();
                 tracing::info!(hash = %snapshot.hash, "config reloaded");
             }
             Err(error) => {
                 self.metrics.config_reload_failed();
                 tracing::error!(%error, hash = %current.hash, "config not reloaded; the last good one stays in force");
+                self.renew_certificates();
             }
         }
         self.handled = reading;
         self.unsettled = None;
+    }
+
+    fn renew_certificates(&self) {
+        if let Err(error) = self.certificates.renew() {
+            self.metrics.config_reload_failed();
+            tracing::error!(%error, "certificate not renewed; the last good one stays in use");
+        }
     }
 }
 
@@ -102,7 +121,8 @@ mod tests {
     fn after_polls(contents: &[&str]) -> (u64, Mode) {
         let source = Source { file: Some("test.toml".into()), ..Source::default() };
         let config = source.load_content(OBSERVE.as_bytes()).unwrap().into_live();
-        let mut reloader = Reloader::new(source, OBSERVE.into(), Arc::clone(&config), Metrics::new());
+        let mut reloader =
+            Reloader::new(source, OBSERVE.into(), Arc::clone(&config), Metrics::new(), Certificates::default());
         for content in contents {
             reloader.poll(Ok(content.as_bytes().to_vec()));
         }

@@ -1,12 +1,13 @@
 //! `loopfuse serve`: the proxy and its admin port, until a signal stops them.
 
-use std::io;
+use std::io::{self, Write as _};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::options::Options;
@@ -14,8 +15,8 @@ use super::reload::Reloader;
 use super::service::{self, Service};
 use super::{Failure, print};
 use crate::admin::{self, AdminSecret};
-use crate::config::{Snapshot, Source};
-use crate::telemetry;
+use crate::config::{LogFormat, Snapshot, Source};
+use crate::telemetry::{self, Timestamp};
 
 const MORE: &str = "\
 Settings come from the defaults, then the file, then LOOPFUSE_SECTION__KEY variables, then these flags. \
@@ -48,7 +49,19 @@ pub fn serve(args: Args) -> Result<ExitCode, Failure> {
     let _log =
         telemetry::start_log(&snapshot.settings.log).map_err(|error| Failure::Io("cannot start the log", error))?;
     raise_open_file_limit();
-    service::block_on(until_stopped(source, content, snapshot))
+    let format = snapshot.settings.log.format;
+    match service::block_on(until_stopped(source, content, snapshot)) {
+        Err(failure) if format == LogFormat::Json => {
+            writeln!(io::stderr(), "{}", json_line("ERROR", &failure.to_string())).ok();
+            Ok(failure.status())
+        }
+        outcome => outcome,
+    }
+}
+
+/// A line in the form of the JSON log, for what is said whatever the log's level.
+fn json_line(level: &str, message: &str) -> String {
+    json!({"timestamp": Timestamp::now(), "level": level, "message": message}).to_string()
 }
 
 async fn until_stopped(source: Source, content: Vec<u8>, snapshot: Snapshot) -> Result<ExitCode, Failure> {
@@ -63,6 +76,12 @@ async fn until_stopped(source: Source, content: Vec<u8>, snapshot: Snapshot) -> 
 
     let service = Service::start(snapshot, listener).await?;
     let (config, metrics) = (Arc::clone(&service.config), Arc::clone(&service.metrics));
+    let page = settings.admin.page_url(admin_address);
+    metrics.status_page(page.as_deref().unwrap_or_default());
+    if let Some(url) = &page {
+        service.store.webhooks.link_to(url);
+    }
+    let certificates = service.server.certificates.clone();
     let ready = Arc::new(AtomicBool::new(true));
     let admin_context = admin::Context {
         config: Arc::clone(&config),
@@ -72,7 +91,7 @@ async fn until_stopped(source: Source, content: Vec<u8>, snapshot: Snapshot) -> 
         secret,
     };
     tokio::spawn(admin::serve(admin_listener, admin_context));
-    tokio::spawn(Reloader::new(source, content, Arc::clone(&config), metrics).watch(hangups));
+    tokio::spawn(Reloader::new(source, content, Arc::clone(&config), metrics, certificates).watch(hangups));
     print(&greeting)?;
 
     stops.next().await;
@@ -111,6 +130,16 @@ fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr,
     let reachable = if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address };
     let upstream = service::destination(settings);
     let mode = snapshot.default_policy().settings.mode.as_str();
+    if settings.log.format == LogFormat::Json {
+        // A space follows each address, for programs that look for it as in the text form.
+        let lines = [
+            format!("loopfuse is listening on {scheme}://{address} in {mode} mode"),
+            format!("admin port on http://{admin_address} for metrics, the API and the status page"),
+            secret.to_string(),
+            format!("upstream: {upstream}"),
+        ];
+        return lines.map(|line| json_line("INFO", &line)).join("\n");
+    }
     format!(
         "loopfuse is listening on {scheme}://{address}\n\
          admin port on http://{admin_address}\n\

@@ -20,7 +20,7 @@ pub struct Service {
     pub config: Live,
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
-    server: proxy::Server,
+    pub server: proxy::Server,
 }
 
 impl Service {
@@ -44,7 +44,7 @@ impl Service {
 
 /// Shows a snapshot's hash and policies in the metrics, and logs its warnings.
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
-    snapshot.warnings().for_each(|warning| tracing::warn!("{warning}"));
+    snapshot.profile_warnings().for_each(|warning| tracing::warn!("{warning}"));
     metrics.config_loaded(snapshot.hash);
     metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, policy::RULE_NAMES].concat());
 }

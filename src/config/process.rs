@@ -11,10 +11,11 @@ use super::error::Problem;
 use super::policies::PolicyRule;
 use super::preset::Preset;
 use super::routes::Route;
-use super::sections::{Admin, Checkpoints, Egress, Limits, Log, Server, Store, Webhook};
+use super::sections::{Admin, Checkpoints, Egress, Incidents, Limits, Log, Server, Store, Webhook};
 use super::values::{self, HttpUrl, Secret, Spelled};
 
 const MAX_WORKERS: usize = 1024;
+const MIN_INCIDENT_BYTES: usize = 64 << 10;
 
 /// Everything but the default policy's settings, which share the top level of the file with these.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -50,6 +51,8 @@ pub struct Config {
     pub log: Log,
     /// State that outlives a request.
     pub store: Store,
+    /// The record of loops.
+    pub incidents: Incidents,
     /// Saved conversations to resume from.
     pub checkpoints: Checkpoints,
 }
@@ -71,6 +74,7 @@ impl Default for Config {
             admin: Admin::default(),
             log: Log::default(),
             store: Store::default(),
+            incidents: Incidents::default(),
             checkpoints: Checkpoints::default(),
         }
     }
@@ -89,11 +93,18 @@ impl Config {
             ("limits.buffered_bytes", self.limits.buffered_bytes == 0),
             ("limits.conversations", self.limits.conversations == 0),
             ("store.timeout", self.store.timeout.is_zero()),
+            ("incidents.max_age", self.incidents.max_age.is_zero()),
             ("checkpoints.max_age", self.checkpoints.max_age.is_zero()),
             ("checkpoints.max_bytes", self.checkpoints.max_bytes == 0),
         ];
         if let Some((key, _)) = zero.iter().find(|(_, is_zero)| *is_zero) {
             return Err(Problem::at(key, "must be more than zero"));
+        }
+        if self.incidents.max_bytes < MIN_INCIDENT_BYTES {
+            return Err(Problem::at(
+                "incidents.max_bytes",
+                "must be at least 64KiB, to hold the loops that are going on",
+            ));
         }
         if self.server.workers > MAX_WORKERS {
             return Err(Problem::at("server.workers", format!("must be at most {MAX_WORKERS}")));
@@ -119,6 +130,7 @@ impl Config {
             ("server.tls", self.server.tls != running.server.tls),
             ("server.workers", self.server.workers != running.server.workers),
             ("egress.ca_file", self.egress.ca_file != running.egress.ca_file),
+            ("egress.client_cert", self.egress.client_cert != running.egress.client_cert),
             ("egress.connect_timeout", self.egress.connect_timeout != running.egress.connect_timeout),
             ("egress.pool_idle", self.egress.pool_idle != running.egress.pool_idle),
             ("limits.buffered_bytes", self.limits.buffered_bytes != running.limits.buffered_bytes),
@@ -127,6 +139,8 @@ impl Config {
             ("admin", self.admin != running.admin),
             ("log", self.log != running.log),
             ("store", self.store != running.store),
+            ("incidents.max_age", self.incidents.max_age != running.incidents.max_age),
+            ("incidents.max_bytes", self.incidents.max_bytes != running.incidents.max_bytes),
             ("checkpoints", self.checkpoints != running.checkpoints),
         ];
         changed.into_iter().filter_map(|(key, differs)| differs.then_some(key)).collect()

@@ -7,8 +7,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{self, HttpUrl, Secret, Spelled};
+use super::values::{self, AnyOf, Glob, HttpUrl, Secret, Spelled};
 use crate::detect::Rung;
+use crate::policy::Mode;
 
 /// The side that faces agents.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -54,7 +55,7 @@ impl Default for Server {
     }
 }
 
-/// The listener's certificate.
+/// A certificate and its key. A reload reads both files again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tls {
@@ -70,6 +71,8 @@ pub struct Tls {
 pub struct Egress {
     /// PEM certificates to trust beside the system's.
     pub ca_file: Option<PathBuf>,
+    /// The certificate for upstreams that ask for one.
+    pub client_cert: Option<Tls>,
     /// How long a connection may take to open, TLS included.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
@@ -88,6 +91,7 @@ impl Default for Egress {
     fn default() -> Self {
         Self {
             ca_file: None,
+            client_cert: None,
             connect_timeout: Duration::from_secs(10),
             // Anthropic may work on a request for an hour before it sends a byte.
             idle_timeout: Duration::from_mins(65),
@@ -133,11 +137,24 @@ pub struct Admin {
     pub listen: SocketAddr,
     /// What X-Admin-Secret must hold. Without it, one is generated and kept in the state folder.
     pub secret: Option<Secret>,
+    /// The address at which people open the status page, for the links in webhooks and alerts.
+    pub url: Option<HttpUrl>,
+}
+
+impl Admin {
+    /// The status page's address, without a closing slash, once the port is `bound`. `0.0.0.0` is nobody's address.
+    pub fn page_url(&self, bound: SocketAddr) -> Option<String> {
+        match &self.url {
+            Some(url) => Some(url.origin() + url.uri().path().trim_end_matches('/')),
+            None if bound.ip().is_unspecified() => None,
+            None => Some(format!("http://{bound}")),
+        }
+    }
 }
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 9484).into(), secret: None }
+        Self { listen: (Ipv4Addr::LOCALHOST, 9484).into(), secret: None, url: None }
     }
 }
 
@@ -241,8 +258,30 @@ impl Default for Checkpoints {
     }
 }
 
-/// A receiver of incidents.
+/// The record of loops, in memory and in the state folder.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Incidents {
+    /// Keep the start of the repeated call. It then shows in the API, in webhooks and in Redis.
+    pub excerpts: bool,
+    /// Forget an incident this long after its last change.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub max_age: Duration,
+    /// Forget the oldest incidents while all together are larger than this.
+    #[serde(deserialize_with = "values::size")]
+    #[schemars(with = "Spelled")]
+    pub max_bytes: usize,
+}
+
+impl Default for Incidents {
+    fn default() -> Self {
+        Self { excerpts: false, max_age: Duration::from_hours(30 * 24), max_bytes: 64 << 20 }
+    }
+}
+
+/// A receiver of incidents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Webhook {
     /// Where the JSON is posted.
@@ -253,6 +292,31 @@ pub struct Webhook {
     /// The rungs that are announced.
     #[serde(default = "every_rung")]
     pub actions: Vec<Rung>,
+    /// Announce only what was enforced, or only what was observed.
+    pub mode: Option<Mode>,
+    /// Announce only incidents whose owner matches this glob.
+    owners: Option<AnyOf<Glob>>,
+    /// The form of the body.
+    #[serde(default)]
+    pub format: WebhookFormat,
+}
+
+impl Webhook {
+    /// Whether it is told of `owner`'s incidents.
+    pub fn covers(&self, owner: &str) -> bool {
+        AnyOf::admits(self.owners.as_ref(), |glob| glob.matches(owner))
+    }
+}
+
+/// The form of a webhook's body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WebhookFormat {
+    /// The event and its whole incident.
+    #[default]
+    Json,
+    /// A message for Slack's incoming webhooks.
+    Slack,
 }
 
 fn every_rung() -> Vec<Rung> {

@@ -92,13 +92,24 @@ impl Snapshot {
     }
 
     /// What is valid in any policy, but cannot do what it seems to.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
-        self.policies.warnings().into_iter()
+    pub fn profile_warnings(&self) -> impl Iterator<Item = String> {
+        self.policies.profile_warnings().into_iter()
     }
 
     /// `default`, then each configured policy's name.
     pub fn policy_names(&self) -> Vec<&str> {
         self.policies.names()
+    }
+
+    /// What is valid, and is probably not what its author meant. It compiles pairs of policies, so it is slow.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = self.profile_warnings().chain(self.policies.warnings()).collect();
+        let Config { admin, webhooks, .. } = &self.settings;
+        if !webhooks.is_empty() && admin.page_url(admin.listen).is_none() {
+            warnings
+                .push("webhooks will not link to their incidents: set admin.url to the status page's address".into());
+        }
+        warnings
     }
 
     /// Every setting in the shape of a config file, with `policy`'s at the top level and secrets hidden.

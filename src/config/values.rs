@@ -120,13 +120,29 @@ impl Serialize for HttpUrl {
 }
 
 /// A pattern in which `*` stands for any text and `?` for one character. Case is ignored.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 pub struct Glob(#[schemars(with = "String")] WildMatch);
 
 impl Glob {
     pub(super) fn matches(&self, text: &str) -> bool {
         self.0.matches(text)
+    }
+
+    /// Whether some text may match both. It is false only where their fixed beginnings or endings show that none can.
+    pub(super) fn may_overlap(&self, other: &Self) -> bool {
+        let is_wild = |c: &char| matches!(c, '*' | '?');
+        let (ours, theirs) = (self.0.to_string().to_lowercase(), other.0.to_string().to_lowercase());
+        if !ours.chars().any(|c| is_wild(&c)) {
+            return other.matches(&ours);
+        }
+        if !theirs.chars().any(|c| is_wild(&c)) {
+            return self.matches(&theirs);
+        }
+        let is_fixed = |(a, b): &(char, char)| !is_wild(a) && !is_wild(b);
+        let beginnings = ours.chars().zip(theirs.chars()).take_while(is_fixed);
+        let endings = ours.chars().rev().zip(theirs.chars().rev()).take_while(is_fixed);
+        beginnings.chain(endings).all(|(a, b)| a == b)
     }
 }
 
@@ -143,7 +159,7 @@ impl Serialize for Glob {
 }
 
 /// One value, or a list of which any may match.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
 pub enum AnyOf<T> {
@@ -157,6 +173,12 @@ impl<T> AnyOf<T> {
             Self::One(value) => std::slice::from_ref(value),
             Self::Many(values) => values,
         }
+    }
+
+    /// Whether either condition is absent, or some value of one may `meet` some value of the other.
+    pub(super) fn may_overlap(ours: Option<&Self>, theirs: Option<&Self>, meet: impl Fn(&T, &T) -> bool) -> bool {
+        let (Some(ours), Some(theirs)) = (ours, theirs) else { return true };
+        ours.values().iter().any(|one| theirs.values().iter().any(|other| meet(one, other)))
     }
 
     /// Whether `condition` is absent, or `test` holds for one of its values.

@@ -12,10 +12,11 @@ use hyper_util::client::legacy::{self, connect::HttpConnector};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use rustls::ClientConfig;
+use rustls::client::Resumption;
 use tower_service::Service;
 
 use super::dial::{self, Dialer, Stream};
-use super::tls::{self, TlsError};
+use super::tls::{self, Certificate, TlsError};
 use super::{BoxError, Connecting};
 use crate::config::Config;
 
@@ -50,6 +51,18 @@ impl Connector {
         let dialer = Dialer::new(tcp, tls.clone(), Matcher::from_env());
         tls.alpn_protocols = vec![b"http/1.1".to_vec()];
         Ok(Self { dialer, tls: Arc::new(tls), connect_timeout: egress.connect_timeout, pool_idle: egress.pool_idle })
+    }
+
+    /// The same, showing `certificate` to servers that ask for one. An egress proxy is never shown it.
+    #[must_use]
+    pub fn presenting(mut self, certificate: Option<Arc<Certificate>>) -> Self {
+        if let Some(certificate) = certificate {
+            let tls = Arc::make_mut(&mut self.tls);
+            tls.client_auth_cert_resolver = certificate;
+            // A resumed session would go on under the certificate from before a renewal.
+            tls.resumption = Resumption::disabled();
+        }
+        self
     }
 
     /// A client with its own pool.

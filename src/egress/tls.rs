@@ -1,32 +1,36 @@
-//! TLS through rustls: which servers are trusted, and the listener's certificate.
+//! TLS through rustls: which servers are trusted, and the proxy's own certificates.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
+use rustls::client::ResolvesClientCert;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject as _};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
+use rustls::{ClientConfig, RootCertStore, ServerConfig, SignatureScheme};
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::Tls;
+use crate::config::{Config, Tls};
 
 /// Why TLS cannot be set up.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("{key}: cannot use {}: {cause}", path.display())]
-    File { key: &'static str, path: PathBuf, cause: String },
+    File { key: String, path: PathBuf, cause: String },
     #[error("cannot set up TLS: {0}")]
     Setup(#[from] rustls::Error),
 }
 
 impl TlsError {
-    fn file(key: &'static str, path: &Path, cause: impl Into<String>) -> Self {
-        Self::File { key, path: path.to_owned(), cause: cause.into() }
+    fn file(key: &str, path: &Path, cause: impl Into<String>) -> Self {
+        Self::File { key: key.to_owned(), path: path.to_owned(), cause: cause.into() }
     }
 
     /// The parser's own messages quote the file, which may be a private key.
-    fn pem(key: &'static str, path: &Path, wanted: &str, error: pem::Error) -> Self {
+    fn pem(key: &str, path: &Path, wanted: &str, error: pem::Error) -> Self {
         match error {
             pem::Error::Io(error) => Self::file(key, path, error.to_string()),
             _ => Self::file(key, path, format!("it holds no {wanted} in PEM form")),
@@ -51,17 +55,85 @@ pub(super) fn client_config(ca_file: Option<&Path>) -> Result<ClientConfig, TlsE
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
-/// Accepts TLS with the configured certificate, offering HTTP/2 and HTTP/1.1.
-pub fn listener_tls(tls: &Tls) -> Result<TlsAcceptor, TlsError> {
-    const KEY: &str = "server.tls.key_file";
-    let chain = certificates("server.tls.cert_file", &tls.cert_file)?;
-    let key = PrivateKeyDer::from_pem_file(&tls.key_file)
-        .map_err(|error| TlsError::pem(KEY, &tls.key_file, "unencrypted private key", error))?;
+/// The proxy's own certificates: the listener's, and the one for upstreams that ask.
+#[derive(Clone, Default)]
+pub struct Certificates {
+    pub listener: Option<Arc<Certificate>>,
+    pub client: Option<Arc<Certificate>>,
+}
+
+impl Certificates {
+    pub fn load(config: &Config) -> Result<Self, TlsError> {
+        let load = |section, files: Option<&Tls>| files.map(|files| Certificate::load(section, files)).transpose();
+        Ok(Self {
+            listener: load("server.tls", config.server.tls.as_ref())?,
+            client: load("egress.client_cert", config.egress.client_cert.as_ref())?,
+        })
+    }
+
+    /// Reads the files again, for new connections. A certificate that cannot be read stays as it was.
+    pub fn renew(&self) -> Result<(), TlsError> {
+        let [listener, client] =
+            [&self.listener, &self.client].map(|one| one.as_deref().map_or(Ok(()), Certificate::renew));
+        listener.and(client)
+    }
+}
+
+/// A certificate with its key, which can be replaced while it is in use.
+#[derive(Debug)]
+pub struct Certificate {
+    /// Where the config file names it.
+    section: &'static str,
+    files: Tls,
+    current: ArcSwap<CertifiedKey>,
+}
+
+impl Certificate {
+    fn load(section: &'static str, files: &Tls) -> Result<Arc<Self>, TlsError> {
+        Ok(Arc::new(Self { section, files: files.clone(), current: ArcSwap::new(read(section, files)?) }))
+    }
+
+    fn renew(&self) -> Result<(), TlsError> {
+        let renewed = read(self.section, &self.files)?;
+        if self.current.swap(Arc::clone(&renewed)).cert != renewed.cert {
+            tracing::info!(key = self.section, "a renewed certificate is in use");
+        }
+        Ok(())
+    }
+}
+
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.current.load_full())
+    }
+}
+
+impl ResolvesClientCert for Certificate {
+    fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
+        Some(self.current.load_full())
+    }
+
+    fn has_certs(&self) -> bool {
+        true
+    }
+}
+
+fn read(section: &str, files: &Tls) -> Result<Arc<CertifiedKey>, TlsError> {
+    let chain = certificates(&format!("{section}.cert_file"), &files.cert_file)?;
+    let (setting, path) = (format!("{section}.key_file"), &files.key_file);
+    let key = PrivateKeyDer::from_pem_file(path)
+        .map_err(|error| TlsError::pem(&setting, path, "unencrypted private key", error))?;
+    let pair = CertifiedKey::from_der(chain, key, &provider())
+        .map_err(|error| TlsError::file(&setting, path, format!("it does not fit the certificate ({error})")))?;
+    Ok(Arc::new(pair))
+}
+
+/// Accepts TLS with `certificate`, offering HTTP/2 and HTTP/1.1.
+pub fn listener_tls(certificate: Arc<Certificate>) -> Result<TlsAcceptor, TlsError> {
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
-        .with_single_cert(chain, key)
-        .map_err(|error| TlsError::file(KEY, &tls.key_file, format!("it does not fit the certificate ({error})")))?;
+        .with_cert_resolver(certificate);
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
@@ -71,7 +143,7 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn certificates(key: &'static str, path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
     CertificateDer::pem_file_iter(path)
         .and_then(Iterator::collect::<Result<Vec<_>, _>>)
         .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })

@@ -108,7 +108,7 @@ pub struct Settings {
 
 impl Settings {
     /// What is valid, but cannot do what it seems to.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
+    pub fn profile_warnings(&self) -> impl Iterator<Item = String> {
         self.tools.keys().filter(|pattern| !can_name_a_tool(pattern)).map(|pattern| {
             format!("tools.{pattern:?} cannot match any tool's name; a shell command goes under [commands.\"PATTERN\"]")
         })

@@ -1,13 +1,13 @@
-//! What an operator asks of the store: incidents, halts, releases and the emergency stop.
+//! What an operator orders of the store: halts, releases, marks and the emergency stop.
 
 use std::collections::HashSet;
 
 use super::conversations::session_id;
 use super::state::Change;
-use super::{IncidentFilter, Store, lock};
+use super::{JournalEntry, Listed, OperatorHalt, OrderKind, Store, lock};
 use crate::conversation::{ConversationId, Fingerprint, Scope};
 use crate::policy::{EventKind, StoredEvent};
-use crate::telemetry::{Incident, IncidentStatus, Timestamp, clip_name};
+use crate::telemetry::{Incident, IncidentStatus, Mark, Signature, Timestamp, clip_name};
 
 /// The digits in a conversation's id.
 const ID_DIGITS: usize = 16;
@@ -17,79 +17,122 @@ pub fn parse_id(name: &str) -> Option<ConversationId> {
     name.parse().ok().filter(|_| name.len() == ID_DIGITS)
 }
 
+/// Why a release would not let the conversation go on.
+#[derive(Debug, PartialEq, Eq)]
+pub enum NotReleased {
+    /// It is neither halted nor in a loop.
+    Nothing,
+    /// An operator halted the whole session with this name.
+    SessionHalted(String),
+}
+
 impl Store {
-    /// Up to `limit` matching incidents, newest first.
-    pub fn incidents(&self, filter: &IncidentFilter, limit: usize) -> Vec<Incident> {
-        lock(&self.state.incidents).list(filter).into_iter().take(limit).cloned().collect()
-    }
-
-    /// The incident with this id.
-    pub fn incident(&self, id: Fingerprint) -> Option<Incident> {
-        lock(&self.state.incidents).get(id).cloned()
-    }
-
     /// Sets or lifts the emergency stop of one policy or of all traffic. Says whether it was saved for a restart.
-    pub async fn set_stop(&self, policy: Option<&str>, active: bool) -> bool {
+    pub async fn set_stop(&self, policy: Option<&str>, active: bool, signature: Signature) -> bool {
+        self.enter(if active { OrderKind::Stop } else { OrderKind::Resume }, policy, signature);
         self.state.stop.set(policy, active).await
     }
 
     /// Halts the conversation with the id `name`, or all those of the session `name`, seen yet or not. Gives the ids of
     /// the incidents that this halted.
-    pub fn halt(&self, name: &str) -> Vec<Fingerprint> {
-        let incidents = self.latest_incidents(name);
-        for incident in incidents.iter().filter(|incident| Some(incident.conversation) == parse_id(name)) {
-            self.add_event(
-                incident.conversation,
-                StoredEvent { at: incident.history, kind: EventKind::SingledOut, round: 0 },
-            );
+    pub fn halt(&self, name: &str, signature: Signature) -> Vec<Fingerprint> {
+        let latest = self.latest_incidents(name);
+        for Listed { incident, .. } in latest.iter().filter(|one| Some(one.incident.conversation) == parse_id(name)) {
+            let singled_out = StoredEvent { at: incident.history, kind: EventKind::SingledOut, round: 0 };
+            self.add_event(incident.conversation, singled_out);
         }
         for id in order_ids(name) {
             self.set_order(id, true);
         }
-        let unresolved = incidents.into_iter().filter(is_unresolved);
-        unresolved.map(|incident| self.set_status(incident.id, IncidentStatus::Halted)).collect()
+        self.enter(OrderKind::Halt, Some(name), signature);
+        latest.iter().map(|listed| listed.incident.id).collect()
     }
 
-    /// Undoes an operator's halt and the ladder's alike. Gives the ids of the incidents that this released, or `None`
-    /// if there was neither such an incident nor an operator's halt.
-    pub fn release(&self, name: &str) -> Option<Vec<Fingerprint>> {
-        let incidents = self.latest_incidents(name);
-        let mut halted: Vec<Fingerprint> =
-            order_ids(name).chain(incidents.iter().map(|one| one.conversation.0)).collect();
+    /// Undoes an operator's halt and the ladder's alike. Gives the ids of the incidents that this released.
+    pub fn release(&self, name: &str, signature: Signature) -> Result<Vec<Fingerprint>, NotReleased> {
+        let latest = self.latest_incidents(name);
+        for Listed { incident, operator_halt, .. } in &latest {
+            if let (Some(OperatorHalt::Session), Some(session)) = (operator_halt, &incident.session)
+                && session != clip_name(name)
+            {
+                return Err(NotReleased::SessionHalted(session.clone()));
+            }
+        }
+        let mut halted: Vec<_> = order_ids(name).chain(latest.iter().map(|one| one.incident.conversation.0)).collect();
         halted.retain(|id| lock(&self.state.conversations).is_halted(*id));
-        for id in &halted {
-            self.set_order(*id, false);
+        let released: Vec<_> = latest.iter().filter(|listed| is_unresolved(listed.status())).collect();
+        if halted.is_empty() && released.is_empty() {
+            return Err(NotReleased::Nothing);
         }
-        let mut released = Vec::new();
-        for incident in incidents.into_iter().filter(is_unresolved) {
-            let release = StoredEvent::release(
-                incident.history,
-                lock(&self.state.conversations).events_of(incident.conversation),
-            );
-            self.add_event(incident.conversation, release);
-            released.push(self.set_status(incident.id, IncidentStatus::Released));
+        for id in halted {
+            self.set_order(id, false);
         }
-        (!halted.is_empty() || !released.is_empty()).then_some(released)
+        for listed in released.iter().filter(|listed| is_unresolved(listed.incident.status)) {
+            self.release_loop(&listed.incident);
+        }
+        self.enter(OrderKind::Release, Some(name), signature);
+        Ok(released.iter().map(|listed| listed.incident.id).collect())
+    }
+
+    /// Says whether an incident's halt was right.
+    pub fn mark(&self, id: Fingerprint, mut mark: Mark) {
+        let changed = lock(&self.state.incidents).edit(id, |incident| {
+            if let Some(earlier) = &incident.mark {
+                mark.signature.at = mark.signature.at.after(earlier.signature.at);
+            }
+            incident.mark = Some(mark);
+        });
+        if let Some(incident) = changed {
+            self.share(Change::Incident(incident));
+        }
+    }
+
+    /// What operators have ordered, newest first.
+    pub fn journal(&self) -> Vec<JournalEntry> {
+        lock(&self.state.journal).newest_first().cloned().collect()
+    }
+
+    /// The orders behind the stops and halts that are in force, newest first.
+    pub fn standing_orders(&self) -> Vec<JournalEntry> {
+        let (stops, mut seen) = (self.stops().borrow().clone(), HashSet::new());
+        let halted: HashSet<_> = lock(&self.state.conversations).halted().collect();
+        let stands = |entry: &JournalEntry| match (entry.order, entry.target.as_deref()) {
+            (OrderKind::Stop, None) => stops.covers(None),
+            (OrderKind::Stop, Some(policy)) => stops.policies().any(|stopped| stopped == policy),
+            (OrderKind::Halt, Some(name)) => order_ids(name).all(|id| halted.contains(&id)),
+            _ => false,
+        };
+        let mut orders = self.journal();
+        orders.retain(|entry| stands(entry) && seen.insert((entry.order == OrderKind::Stop, entry.target.clone())));
+        orders
     }
 
     /// Whether an operator has halted a conversation that was seen with this credential and this session, or with none.
     pub fn has_halted_conversation(&self, credential: Scope, session: Option<&str>) -> bool {
-        let ids: Vec<Fingerprint> = (lock(&self.state.incidents).list(&IncidentFilter::default()).into_iter())
-            .filter(|one| one.credential == credential && one.session.as_deref() == session.map(clip_name))
-            .map(|one| one.conversation.0)
-            .collect();
-        let mut conversations = lock(&self.state.conversations);
-        ids.into_iter().any(|id| conversations.is_halted(id))
+        let halted: HashSet<_> = lock(&self.state.conversations).halted().collect();
+        let is_callers =
+            |one: &Incident| one.credential == credential && one.session.as_deref() == session.map(clip_name);
+        !halted.is_empty()
+            && (lock(&self.state.incidents).newest_first(Timestamp::now()))
+                .any(|incident| is_callers(incident) && halted.contains(&incident.conversation.0))
     }
 
     /// The latest incident of each conversation that `name` stands for.
-    fn latest_incidents(&self, name: &str) -> Vec<Incident> {
+    fn latest_incidents(&self, name: &str) -> Vec<Listed> {
         let (id, session) = (parse_id(name), Some(clip_name(name)));
-        let named = |incident: &&Incident| Some(incident.conversation) == id || incident.session.as_deref() == session;
-        let mut seen = HashSet::new();
-        let incidents = lock(&self.state.incidents);
-        let newest_first = incidents.list(&IncidentFilter::default()).into_iter();
-        newest_first.filter(named).filter(|incident| seen.insert(incident.conversation)).cloned().collect()
+        let is_named =
+            |incident: &Incident| Some(incident.conversation) == id || incident.session.as_deref() == session;
+        self.listing().into_iter().filter(|one| one.superseded_by.is_none() && is_named(&one.incident)).collect()
+    }
+
+    fn release_loop(&self, incident: &Incident) {
+        let release =
+            StoredEvent::release(incident.history, lock(&self.state.conversations).events_of(incident.conversation));
+        self.add_event(incident.conversation, release);
+        let changed = lock(&self.state.incidents).set_status(incident.id, IncidentStatus::Released, Timestamp::now());
+        if let Some(incident) = changed {
+            self.share(Change::Incident(incident));
+        }
     }
 
     fn set_order(&self, id: Fingerprint, halted: bool) {
@@ -97,12 +140,15 @@ impl Store {
         self.share(Change::Order(id, order));
     }
 
-    fn set_status(&self, id: Fingerprint, status: IncidentStatus) -> Fingerprint {
-        let changed = lock(&self.state.incidents).set_status(id, status, Timestamp::now());
-        if let Some(incident) = changed {
-            self.share(Change::Incident(Box::new(incident)));
-        }
-        id
+    /// Enters an order in the journal and the log.
+    fn enter(&self, order: OrderKind, target: Option<&str>, mut signature: Signature) {
+        let mut journal = lock(&self.state.journal);
+        signature.at = signature.at.after(journal.latest_time());
+        let entry = JournalEntry { signature, order, target: target.map(|name| clip_name(name).to_owned()) };
+        journal.add(entry.clone());
+        drop(journal);
+        entry.log();
+        self.share(Change::Journal(Box::new(entry)));
     }
 }
 
@@ -111,6 +157,6 @@ fn order_ids(name: &str) -> impl Iterator<Item = Fingerprint> {
     parse_id(name).map(|id| id.0).into_iter().chain([session_id(name)])
 }
 
-fn is_unresolved(incident: &Incident) -> bool {
-    matches!(incident.status, IncidentStatus::Open | IncidentStatus::Halted)
+fn is_unresolved(status: IncidentStatus) -> bool {
+    matches!(status, IncidentStatus::Open | IncidentStatus::Halted)
 }

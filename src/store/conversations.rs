@@ -8,11 +8,13 @@ use crate::policy::{EventKind, Order, StoredEvent};
 use crate::telemetry::{Timestamp, clip_name};
 
 /// The memory for all events.
-const EVENT_BYTES: usize = 16 << 20;
+pub const EVENT_BYTES: usize = 16 << 20;
 /// The events kept per conversation; beyond it the oldest goes.
 const MAX_EVENTS: usize = 256;
 /// The memory for operators' orders: about 20,000 of them. They have their own, so that no amount of traffic can push one out.
 const ORDER_BYTES: usize = 2 << 20;
+/// The orders kept on disk.
+pub const MAX_ORDERS: usize = 20_000;
 
 /// What is stored about one conversation.
 #[derive(Debug, PartialEq, Eq)]
@@ -76,11 +78,18 @@ impl Conversations {
         order
     }
 
-    /// Takes in an order given to any replica.
-    pub fn merge_order(&mut self, id: Fingerprint, order: OperatorOrder) {
-        if self.orders.get(&id) < Some(&order) {
+    /// Takes in an order given to any replica, and says whether it is the latest.
+    pub fn merge_order(&mut self, id: Fingerprint, order: OperatorOrder) -> bool {
+        let is_latest = self.orders.get(&id) < Some(&order);
+        if is_latest {
             self.orders.put(id, order, 0);
         }
+        is_latest
+    }
+
+    /// The conversations and sessions that an operator's halt stands over.
+    pub fn halted(&self) -> impl Iterator<Item = Fingerprint> {
+        self.orders().filter(|(_, order)| order.halted).map(|(id, _)| id)
     }
 
     pub fn events(&self) -> impl Iterator<Item = (ConversationId, &StoredEvent)> {

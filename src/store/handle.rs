@@ -5,22 +5,26 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use rustix::process::Signal;
 use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use super::cache::Cache;
 use super::chain::{CHAIN_BYTES, ChainKey, StoredChain};
 use super::conversations::session_id;
+use super::database::Database;
 use super::redis::Redis;
 use super::scope::ScopeKey;
 use super::state::{Change, State};
 use super::stop::StopSwitch;
-use super::{Checkpoints, Stops, Stored, lock};
+use super::{Aftermath, Checkpoints, Stops, Stored, lock};
 use crate::config::Config;
 use crate::conversation::{ConversationId, Fingerprint, Scope, StepNumber};
+use crate::detect::Rung;
 use crate::egress::TlsError;
 use crate::policy::{ChainState, EventKind, Order, StoredEvent};
-use crate::telemetry::{Incident, IncidentStatus, Metrics, Report, Timestamp, Webhooks};
+use crate::telemetry::{IncidentStatus, Metrics, Report, Spend, Timestamp, Webhooks};
 
 /// How long shutdown waits for queued writes and webhooks.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
@@ -30,6 +34,8 @@ const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
 pub enum OpenError {
     #[error("cannot read the emergency stop from {}: {cause}. Make it readable, or delete it or set another store.dir to start without a stop", path.display())]
     Stops { path: PathBuf, cause: io::Error },
+    #[error("cannot read incidents and halts from {}: {cause}. Move the file away to start without them", path.display())]
+    Record { path: PathBuf, cause: String },
     #[error("checkpoints need a state folder: set store.dir")]
     NoFolder,
     #[error("{key}: {problem}")]
@@ -47,12 +53,22 @@ pub struct Health {
     up: bool,
 }
 
+/// What a restart would find again.
+#[derive(Debug, Serialize)]
+pub struct Saved {
+    stops: bool,
+    /// Incidents, halts and releases.
+    record: bool,
+}
+
 /// Everything that outlives a request. Its methods may be called from any thread and runtime.
 pub struct Store {
     pub(super) state: Arc<State>,
     chains: Mutex<Cache<ChainKey, StoredChain>>,
     redis: Option<Arc<Redis>>,
-    webhooks: Webhooks,
+    pub webhooks: Webhooks,
+    /// Random, to tell this process's share of a loop's cost from other replicas'.
+    process: Fingerprint,
     checkpoints: Option<Checkpoints>,
 }
 
@@ -60,8 +76,16 @@ impl Store {
     /// Opens the store and starts its tasks on the current runtime.
     pub async fn open(config: &Config, metrics: Arc<Metrics>) -> Result<Arc<Self>, OpenError> {
         let state_dir = config.store.state_dir();
+        if state_dir.is_some() {
+            // Once this signal has a handler, a limit on file size fails the write in place of killing the process.
+            drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+        }
         let stop = StopSwitch::open(state_dir.as_deref(), Arc::clone(&metrics))?;
-        let state = Arc::new(State::new(ScopeKey::open(state_dir.as_deref())?, stop));
+        let state = Arc::new(State::new(ScopeKey::open(state_dir.as_deref())?, stop, &config.incidents));
+        if let Some(dir) = &state_dir {
+            let database = Database::start(dir, &config.incidents, &state, &metrics)?;
+            state.database.get_or_init(|| database);
+        }
         let checkpoints = match (config.checkpoints.enabled, state_dir) {
             (true, Some(dir)) => Some(Checkpoints::start(&dir, &config.checkpoints, Arc::clone(&metrics))?),
             (true, None) if !config.store.ephemeral => return Err(OpenError::NoFolder),
@@ -73,7 +97,8 @@ impl Store {
         }
         let arbiter = redis.clone();
         let webhooks = Webhooks::start(config, &metrics, move |delivery| claim(arbiter.clone(), delivery))?;
-        Ok(Arc::new(Self { state, chains: Mutex::new(Cache::new(CHAIN_BYTES)), redis, webhooks, checkpoints }))
+        let process = Fingerprint::of(super::random_secret()?);
+        Ok(Arc::new(Self { state, chains: Mutex::new(Cache::new(CHAIN_BYTES)), redis, webhooks, process, checkpoints }))
     }
 
     /// The keyed hash of a credential, which keeps callers' state apart and cannot be turned back into a key.
@@ -163,18 +188,38 @@ impl Store {
         if new_rung {
             self.webhooks.announce(&incident, rung);
         }
-        self.share(Change::Incident(Box::new(incident)));
+        self.share(Change::Incident(incident));
         new_rung
     }
 
-    /// Closes the incident of the loop that began at `since`, since `step` made progress. True once, and only for a
-    /// loop that ended without a halt.
-    pub fn recovered(&self, conversation: ConversationId, since: StepNumber, step: StepNumber) -> bool {
-        let closed = lock(&self.state.incidents).progress(Incident::id_of(conversation, since), step, Timestamp::now());
+    /// Adds a reply to what the loop of incident `id` has used.
+    pub fn charge(&self, id: Fingerprint, spend: Spend) {
+        let charged = lock(&self.state.incidents).edit(id, |incident| incident.charge(self.process, spend));
+        if let Some(incident) = charged {
+            self.share(Change::Incident(incident));
+        }
+    }
+
+    /// Tells the incident `id` what `step` shows. True once, and only for a loop that recovered without reaching a halt.
+    pub fn close(&self, id: Fingerprint, step: StepNumber, after: Aftermath) -> bool {
+        let closed = lock(&self.state.incidents).close(id, step, after, Timestamp::now());
         let Some(incident) = closed else { return false };
-        let recovered = incident.status == IncidentStatus::Recovered;
-        self.share(Change::Incident(Box::new(incident)));
+        let recovered = incident.status == IncidentStatus::Recovered && incident.action != Rung::Halt;
+        self.share(Change::Incident(incident));
         recovered
+    }
+
+    /// Waits a moment at most for the changes so far, and says whether they are on disk.
+    pub async fn save(&self) -> bool {
+        match self.state.database.get() {
+            Some(database) => database.save().await,
+            None => false,
+        }
+    }
+
+    /// What a restart would find again.
+    pub fn saved(&self) -> Saved {
+        Saved { stops: self.state.stop.is_saved(), record: self.state.database.get().is_some_and(Database::is_up) }
     }
 
     /// The checkpoints, if they are turned on.
@@ -193,6 +238,9 @@ impl Store {
     /// Waits a few seconds at most for queued checkpoints, Redis writes and webhooks.
     pub async fn flush(&self) {
         let all = async {
+            if self.saved().record {
+                self.save().await;
+            }
             if let Some(checkpoints) = &self.checkpoints {
                 checkpoints.flush().await;
             }
@@ -208,8 +256,9 @@ impl Store {
 
     pub(super) fn share(&self, change: Change) {
         if let Some(redis) = &self.redis {
-            redis.share(change);
+            redis.share(change.clone());
         }
+        self.state.keep(change);
     }
 }
 

@@ -1,137 +1,202 @@
 //! The recent incidents, and how reports and orders change them.
 
-use std::cmp::Reverse;
-use std::num::NonZeroUsize;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use lru::LruCache;
-
-use crate::conversation::{ConversationId, Fingerprint, StepNumber};
+use crate::config;
+use crate::conversation::{Fingerprint, StepNumber};
 use crate::detect::Rung;
+use crate::policy::{Mode, OPERATOR};
 use crate::telemetry::{Incident, IncidentStatus, Report, Timestamp};
 
-/// The incidents kept; beyond it the one that has been quiet longest goes.
-const MAX_INCIDENTS: NonZeroUsize = NonZeroUsize::new(2000).unwrap();
-
-/// Which incidents to list. Every field that is set must match.
-#[derive(Debug, Default)]
-pub struct IncidentFilter {
-    pub conversation: Option<ConversationId>,
-    pub session: Option<String>,
-    pub policy: Option<String>,
-    pub detector: Option<String>,
-    pub action: Option<Rung>,
-    pub status: Option<IncidentStatus>,
+/// What a later request or reply shows of a loop that has no finding any more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aftermath {
+    /// The conversation goes on.
+    WentOn,
+    /// The model has left the loop, or finished its turn, without progress.
+    GaveUp,
+    Progress,
 }
 
-impl IncidentFilter {
-    fn matches(&self, incident: &Incident) -> bool {
-        let detected_by = |name| incident.detector == name || incident.events.iter().any(|one| one.detector == name);
-        self.conversation.is_none_or(|id| id == incident.conversation)
-            && (self.session.is_none() || self.session == incident.session)
-            && self.policy.as_ref().is_none_or(|policy| *policy == incident.policy)
-            && self.detector.as_deref().is_none_or(detected_by)
-            && self.action.is_none_or(|action| action == incident.action)
-            && self.status.is_none_or(|status| status == incident.status)
-    }
+/// Every incident within the bounds on age and size. The one that has been quiet longest goes first.
+pub struct Incidents {
+    by_time: BTreeMap<(Timestamp, Fingerprint), Arc<Incident>>,
+    updated_at: HashMap<Fingerprint, Timestamp>,
+    weight: usize,
+    bounds: config::Incidents,
 }
-
-pub struct Incidents(LruCache<Fingerprint, Incident>);
 
 impl Incidents {
-    pub fn new() -> Self {
-        Self(LruCache::sparse(MAX_INCIDENTS))
+    pub fn new(bounds: config::Incidents) -> Self {
+        Self { by_time: BTreeMap::new(), updated_at: HashMap::new(), weight: 0, bounds }
     }
 
-    pub fn get(&self, id: Fingerprint) -> Option<&Incident> {
-        self.0.peek(&id)
+    pub fn get(&self, id: Fingerprint) -> Option<&Arc<Incident>> {
+        self.by_time.get(&(*self.updated_at.get(&id)?, id))
     }
 
-    /// The matching incidents, newest first.
-    pub fn list(&self, filter: &IncidentFilter) -> Vec<&Incident> {
-        let mut found: Vec<&Incident> = self.0.iter().map(|(_, one)| one).filter(|one| filter.matches(one)).collect();
-        found.sort_by_key(|incident| Reverse(incident.updated_at));
-        found
+    /// The incidents that are not too old at `now`, most recently changed first.
+    pub fn newest_first(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Incident>> {
+        self.by_time.range((now.minus(self.bounds.max_age), Fingerprint(0))..).rev().map(|(_, incident)| incident)
     }
 
     /// Gives the changed incident and whether the rung is new to it, or nothing for a client's retry.
-    pub fn report(&mut self, report: Report, now: Timestamp) -> Option<(Incident, bool)> {
-        let known = self.get(Incident::id_of(report.conversation, report.since));
-        let new_rung = known.is_none_or(|known| !known.has_reached(report.rung));
-        let went_on = known.is_none_or(|known| {
-            let is_halted_again = report.rung == Rung::Halt && known.status == IncidentStatus::Released;
-            is_halted_again
-                || report.step > known.last_step
-                || (report.step == known.last_step && report.history != known.history)
-        });
-        let now = known.map_or(now, |known| now.after(known.updated_at));
-        (new_rung || went_on).then(|| (self.merge(Incident::new(report, now)).clone(), new_rung))
+    pub fn report(&mut self, report: Report, now: Timestamp) -> Option<(Arc<Incident>, bool)> {
+        let Some(known) = self.get(Incident::id_of(report.conversation, report.since)) else {
+            return Some((self.put(Incident::new(report, now)), true));
+        };
+        let new_rung = !known.has_reached(report.rung);
+        let is_halted_again = report.rung == Rung::Halt && known.status == IncidentStatus::Released;
+        let went_on =
+            report.step > known.last_step || (report.step == known.last_step && report.history != known.history);
+        if !(new_rung || is_halted_again || went_on) {
+            return None;
+        }
+        let mut incident = Incident::new(report, now.after(known.updated_at));
+        incident.duration_seconds = now.seconds_since(known.started_at);
+        // An operator's halt is no finding, and says nothing of what looped.
+        if incident.detector == OPERATOR {
+            incident.detector.clone_from(&known.detector);
+            incident.tool.clone_from(&known.tool);
+            incident.reason.clone_from(&known.reason);
+        }
+        incident.merge(Incident::clone(known));
+        Some((self.put(incident), new_rung))
     }
 
-    /// Notes progress at `step`, and gives the incident if that closed it.
-    pub fn progress(&mut self, id: Fingerprint, step: StepNumber, now: Timestamp) -> Option<Incident> {
-        let status = match self.get(id).filter(|incident| step >= incident.last_step)?.status {
-            IncidentStatus::Open => IncidentStatus::Recovered,
-            IncidentStatus::Halted => IncidentStatus::Released,
-            IncidentStatus::Recovered | IncidentStatus::Released => return None,
+    /// Takes in what `step` shows, and gives the incident if that changed its status.
+    pub fn close(
+        &mut self,
+        id: Fingerprint,
+        step: StepNumber,
+        after: Aftermath,
+        now: Timestamp,
+    ) -> Option<Arc<Incident>> {
+        let incident = self.get(id).filter(|incident| step >= incident.last_step)?;
+        let was_halted = incident.status == IncidentStatus::Halted && incident.mode == Mode::Enforce;
+        let status = match (incident.status, after) {
+            _ if was_halted => IncidentStatus::Released,
+            (IncidentStatus::Recovered | IncidentStatus::Released, _)
+            | (IncidentStatus::Ended, Aftermath::GaveUp)
+            | (_, Aftermath::WentOn) => return None,
+            (_, Aftermath::Progress) => IncidentStatus::Recovered,
+            (_, Aftermath::GaveUp) => IncidentStatus::Ended,
         };
         self.set_status(id, status, now)
     }
 
-    pub fn set_status(&mut self, id: Fingerprint, status: IncidentStatus, now: Timestamp) -> Option<Incident> {
-        let incident = self.0.get_mut(&id)?;
-        incident.status = status;
-        incident.updated_at = now.after(incident.updated_at);
-        Some(incident.clone())
+    pub fn set_status(&mut self, id: Fingerprint, status: IncidentStatus, now: Timestamp) -> Option<Arc<Incident>> {
+        self.edit(id, |incident| {
+            incident.status = status;
+            incident.updated_at = now.after(incident.updated_at);
+        })
     }
 
-    /// Takes in a version of an incident, from this replica or another.
-    pub fn merge(&mut self, mut incident: Incident) -> &Incident {
-        if let Some(known) = self.0.pop(&incident.id) {
-            incident.merge(known);
+    /// Changes an incident, and gives the result.
+    pub fn edit(&mut self, id: Fingerprint, change: impl FnOnce(&mut Incident)) -> Option<Arc<Incident>> {
+        let mut incident = Arc::unwrap_or_clone(self.take(id)?);
+        change(&mut incident);
+        Some(self.put(incident))
+    }
+
+    /// Takes in a version of an incident from another replica or from disk. Gives the result if it is news.
+    pub fn merge(&mut self, mut incident: Incident) -> Option<Arc<Incident>> {
+        if let Some(known) = self.get(incident.id) {
+            incident.merge(Incident::clone(known));
+            if incident == **known {
+                return None;
+            }
         }
-        self.0.get_or_insert(incident.id, || incident)
+        Some(self.put(incident))
+    }
+
+    fn put(&mut self, incident: Incident) -> Arc<Incident> {
+        self.take(incident.id);
+        let incident = Arc::new(incident);
+        self.weight += incident.weight();
+        self.updated_at.insert(incident.id, incident.updated_at);
+        self.by_time.insert((incident.updated_at, incident.id), Arc::clone(&incident));
+
+        let too_old = incident.updated_at.minus(self.bounds.max_age);
+        while let Some((&(at, oldest), _)) = self.by_time.first_key_value()
+            && (self.weight > self.bounds.max_bytes || at < too_old)
+        {
+            self.take(oldest);
+        }
+        incident
+    }
+
+    fn take(&mut self, id: Fingerprint) -> Option<Arc<Incident>> {
+        let incident = self.by_time.remove(&(self.updated_at.remove(&id)?, id))?;
+        self.weight -= incident.weight();
+        Some(incident)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+    use crate::conversation::ConversationId;
+
+    fn incidents() -> Incidents {
+        Incidents::new(config::Incidents::default())
+    }
 
     fn report(incidents: &mut Incidents, conversation: u64, rung: Rung, step: StepNumber) -> Option<bool> {
         incidents.report(Report::sample(conversation, rung, step), Timestamp(step.into())).map(|(_, new)| new)
     }
 
+    fn last_steps(incidents: &Incidents, now: u64) -> Vec<StepNumber> {
+        incidents.newest_first(Timestamp(now)).map(|incident| incident.last_step).collect()
+    }
+
+    fn first() -> Fingerprint {
+        Incident::id_of(ConversationId(Fingerprint(1)), 1)
+    }
+
     #[test]
     fn each_rung_is_new_once_and_a_retry_changes_nothing() {
-        let mut incidents = Incidents::new();
+        let mut incidents = incidents();
         let reports = [(Rung::Warn, 3), (Rung::Warn, 3), (Rung::Warn, 4), (Rung::Halt, 8), (Rung::Warn, 4)];
         let outcomes = reports.map(|(rung, step)| report(&mut incidents, 1, rung, step));
 
         assert_eq!(outcomes, [Some(true), None, Some(false), Some(true), None]);
-        let listed = incidents.list(&IncidentFilter::default());
-        assert_eq!((listed.len(), listed[0].status, listed[0].last_step), (1, IncidentStatus::Halted, 8));
+        assert_eq!(last_steps(&incidents, 8), [8]);
+        let incident = incidents.get(first()).unwrap();
+        assert_eq!((incident.status, incident.duration_seconds), (IncidentStatus::Halted, 0.005));
     }
 
     #[test]
-    fn progress_closes_an_incident_once() {
-        for (rung, closed) in [(Rung::Warn, IncidentStatus::Recovered), (Rung::Halt, IncidentStatus::Released)] {
-            let mut incidents = Incidents::new();
-            report(&mut incidents, 1, rung, 3);
-            let id = Incident::id_of(ConversationId(Fingerprint(1)), 1);
-            let statuses = [2, 4, 5].map(|step| incidents.progress(id, step, Timestamp(9)).map(|one| one.status));
-            assert_eq!(statuses, [None, Some(closed), None]);
+    fn what_follows_a_loop_closes_its_incident_once() {
+        let cases = [
+            (Mode::Enforce, Rung::Warn, Aftermath::Progress, Some(IncidentStatus::Recovered)),
+            (Mode::Enforce, Rung::Warn, Aftermath::GaveUp, Some(IncidentStatus::Ended)),
+            (Mode::Enforce, Rung::Warn, Aftermath::WentOn, None),
+            (Mode::Enforce, Rung::Halt, Aftermath::WentOn, Some(IncidentStatus::Released)),
+            (Mode::Observe, Rung::Halt, Aftermath::WentOn, None),
+            (Mode::Observe, Rung::Halt, Aftermath::Progress, Some(IncidentStatus::Recovered)),
+        ];
+        for (mode, rung, after, closed) in cases {
+            let mut incidents = incidents();
+            incidents.report(Report { mode, ..Report::sample(1, rung, 3) }, Timestamp(1));
+            let close = |step| incidents.close(first(), step, after, Timestamp(9)).map(|one| one.status);
+            assert_eq!([2, 4, 5].map(close), [None, closed, None], "{mode:?} {rung:?} {after:?}");
         }
     }
 
     #[test]
-    fn lists_are_filtered_bounded_and_newest_first() {
-        let mut incidents = Incidents::new();
-        for step in 1..=3000 {
-            report(&mut incidents, step.into(), if step % 1000 == 0 { Rung::Halt } else { Rung::Warn }, step);
+    fn the_oldest_go_by_size_and_by_age() {
+        let weight = Incident::new(Report::sample(1, Rung::Warn, 1), Timestamp(0)).weight();
+        let bounds = config::Incidents { max_bytes: 3 * weight, max_age: Duration::from_millis(100), excerpts: false };
+        let mut incidents = Incidents::new(bounds);
+        for step in 1..=5 {
+            report(&mut incidents, step.into(), Rung::Warn, step);
         }
-        let halted = incidents.list(&IncidentFilter { action: Some(Rung::Halt), ..IncidentFilter::default() });
-
-        assert_eq!(halted.iter().map(|incident| incident.last_step).collect::<Vec<_>>(), [3000, 2000]);
-        assert_eq!(incidents.list(&IncidentFilter::default()).len(), 2000);
+        assert_eq!((last_steps(&incidents, 5), last_steps(&incidents, 104)), (vec![5, 4, 3], vec![5, 4]));
+        report(&mut incidents, 9, Rung::Warn, 500);
+        assert_eq!(incidents.by_time.len(), 1);
     }
 }

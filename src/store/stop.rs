@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -80,6 +81,7 @@ struct Saved {
 pub struct StopSwitch {
     stops: watch::Sender<Stops>,
     path: Option<PathBuf>,
+    is_saved: AtomicBool,
     metrics: Arc<Metrics>,
 }
 
@@ -95,13 +97,18 @@ impl StopSwitch {
                 Err(cause) => return Err(OpenError::Stops { path: path.clone(), cause }),
             }
         }
-        let switch = Self { stops: watch::Sender::default(), path, metrics };
+        let switch = Self { stops: watch::Sender::default(), path, is_saved: AtomicBool::new(true), metrics };
         switch.change(|current| current.merge(&stops));
         Ok(switch)
     }
 
     pub fn watch(&self) -> watch::Receiver<Stops> {
         self.stops.subscribe()
+    }
+
+    /// Whether a restart would find the stops as they are now.
+    pub fn is_saved(&self) -> bool {
+        self.is_saved.load(Ordering::Relaxed)
     }
 
     /// Sets or lifts a stop at once, then saves it. Says whether it was saved.
@@ -126,14 +133,20 @@ impl StopSwitch {
             let changed = edit(stops);
             if stops.active().ne(&before) {
                 self.metrics.emergency_stop(stops.any());
-                let policies: Vec<&str> = stops.policies().collect();
-                tracing::warn!(all_traffic = stops.covers(None), ?policies, "the emergency stop changed");
+                let policies = stops.policies().collect::<Vec<_>>().join(", ");
+                tracing::warn!(all_traffic = stops.covers(None), policies, "the emergency stop changed");
             }
             changed
         })
     }
 
     async fn save(&self) -> bool {
+        let is_saved = self.write_file().await;
+        self.is_saved.store(is_saved, Ordering::Relaxed);
+        is_saved
+    }
+
+    async fn write_file(&self) -> bool {
         let Some(path) = self.path.clone() else { return false };
         let stops = self.stops.borrow().clone();
         let saved = tokio::task::spawn_blocking(move || write(&path, stops)).await.map_err(io::Error::other).flatten();

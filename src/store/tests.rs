@@ -5,7 +5,7 @@ use crate::config::{Config, Secret};
 use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
 use crate::detect::Rung;
 use crate::policy::{ChainState, EventKind, Fold, Order, StoredEvent};
-use crate::telemetry::{IncidentStatus, Metrics, Report};
+use crate::telemetry::{IncidentStatus, Metrics, Report, Signature};
 
 const ONE: ConversationId = ConversationId(Fingerprint(1));
 const TWO: ConversationId = ConversationId(Fingerprint(2));
@@ -62,14 +62,14 @@ async fn a_release_is_pinned_to_the_latest_history_of_that_conversation_alone() 
     store.report(Report::sample(1, Rung::Warn, 3));
     store.report(Report::sample(1, Rung::Halt, 8));
     store.report(Report::sample(2, Rung::Halt, 8));
-    store.halt(&ONE.to_string());
+    store.halt(&ONE.to_string(), Signature::default());
 
-    assert_eq!(store.release(&ONE.to_string()).unwrap().len(), 1);
+    assert_eq!(store.release(&ONE.to_string(), Signature::default()).unwrap().len(), 1);
     let release = StoredEvent { at: Position(Fingerprint(8)), kind: EventKind::Release, round: 0 };
     let singled_out = StoredEvent { kind: EventKind::SingledOut, ..release.clone() };
     assert_eq!(store.stored(ONE, ONE, None), Stored { events: vec![singled_out, release], order: Order::None });
     assert_eq!(store.stored(TWO, TWO, None).events, []);
-    assert_eq!(store.release(&ONE.to_string()), None);
+    assert_eq!(store.release(&ONE.to_string(), Signature::default()), Err(NotReleased::Nothing));
 }
 
 #[tokio::test]
@@ -78,11 +78,11 @@ async fn a_session_name_stands_for_all_its_conversations() {
     store.report(Report::sample(1, Rung::Warn, 3));
     store.report(Report::sample(2, Rung::Warn, 3));
 
-    store.halt("nightly");
+    store.halt("nightly", Signature::default());
     assert_eq!((store.is_session_halted("nightly"), store.is_session_halted("other")), (true, false));
     assert_eq!(statuses(&store), [IncidentStatus::Halted; 2]);
 
-    store.release("nightly").unwrap();
+    store.release("nightly", Signature::default()).unwrap();
     assert!(!store.is_session_halted("nightly"));
     assert_eq!(statuses(&store), [IncidentStatus::Released; 2]);
 }

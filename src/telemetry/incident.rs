@@ -1,16 +1,18 @@
-//! The record of one loop: who, which detector, the steps, and what was done. It holds no message text.
+//! The record of one loop: who, which detector, the steps, and what was done. It holds no message text,
+//! but for an excerpt that the operator has asked for.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Timestamp, as_text};
+use super::spend::Shares;
+use super::{Signature, Spend, Timestamp, as_text};
 use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
 use crate::detect::Rung;
-use crate::policy::Mode;
+use crate::policy::{Mode, OPERATOR};
 use crate::wire::Api;
 
 /// The most bytes kept of a name that a client chose: a session, a model or a tool.
 const MAX_NAME: usize = 128;
-/// The most bytes kept of a reason, which may quote tool names.
+/// The most bytes kept of a reason, which may quote tool names, and of an excerpt.
 const MAX_REASON: usize = 512;
 /// The most steps kept of a timeline.
 const MAX_STEPS: usize = 64;
@@ -24,6 +26,8 @@ pub struct Report {
     pub session: Option<String>,
     /// The keyed hash of the caller's credential.
     pub credential: Scope,
+    /// What the request's head says of its sender.
+    pub origin: Origin,
     /// The API of the request.
     pub api: Api,
     /// The model of the request.
@@ -38,6 +42,8 @@ pub struct Report {
     pub tool: Option<String>,
     /// The finding's sentence.
     pub reason: String,
+    /// The start of the repeated call, with `incidents.excerpts`.
+    pub excerpt: Option<String>,
     /// The rung reached.
     pub rung: Rung,
     /// The first step of the repetition.
@@ -48,6 +54,15 @@ pub struct Report {
     pub history: Position,
     /// The latest steps, oldest first.
     pub timeline: Vec<TimelineStep>,
+}
+
+/// Whose request it was, and the ids by which other systems know it.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub owner: Option<String>,
+    pub user_agent: Option<String>,
+    pub request_id: Option<String>,
+    pub trace_id: Option<String>,
 }
 
 /// One step of an incident's timeline. Equal fingerprints show the repetition.
@@ -74,12 +89,31 @@ pub struct TimelineStep {
 pub enum IncidentStatus {
     /// The loop may still be going on.
     Open,
+    /// The model left the loop or finished its turn, without progress.
+    Ended,
     /// The agent made progress without being halted.
     Recovered,
     /// The ladder or an operator halted the conversation.
     Halted,
     /// An operator or a human's turn let it go on.
     Released,
+}
+
+/// Whether a halt was right.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MarkedAs {
+    Right,
+    Wrong,
+}
+
+/// An operator's latest word on a halt. Marks compare by time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Mark {
+    #[serde(flatten)]
+    pub signature: Signature,
+    /// `None` takes an earlier mark back.
+    pub halt: Option<MarkedAs>,
 }
 
 /// The moment at which an incident first reached a rung.
@@ -93,7 +127,7 @@ pub struct IncidentEvent {
 }
 
 /// One loop of one conversation, as the admin API and webhooks show it. The fields are those of [`Report`].
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     #[serde(with = "as_text")]
     pub id: Fingerprint,
@@ -102,6 +136,10 @@ pub struct Incident {
     pub session: Option<String>,
     #[serde(with = "as_text")]
     pub credential: Scope,
+    pub owner: Option<String>,
+    pub user_agent: Option<String>,
+    pub request_id: Option<String>,
+    pub trace_id: Option<String>,
     pub api: Api,
     pub model: String,
     pub policy: String,
@@ -109,6 +147,7 @@ pub struct Incident {
     pub detector: String,
     pub tool: Option<String>,
     pub reason: String,
+    pub excerpt: Option<String>,
     /// The highest rung so far.
     pub action: Rung,
     pub status: IncidentStatus,
@@ -118,6 +157,16 @@ pub struct Incident {
     pub history: Position,
     pub started_at: Timestamp,
     pub updated_at: Timestamp,
+    /// From the first finding to the latest.
+    #[serde(default)]
+    pub duration_seconds: f64,
+    /// The sum of `shares`: the replies since the first finding.
+    #[serde(flatten)]
+    pub spend: Spend,
+    /// Stored, and never shown.
+    #[serde(default, skip_serializing_if = "Shares::is_empty")]
+    pub shares: Shares,
+    pub mark: Option<Mark>,
     /// One event per rung reached, from the mildest.
     pub events: Vec<IncidentEvent>,
     pub steps: Vec<TimelineStep>,
@@ -146,6 +195,10 @@ impl Incident {
             conversation: report.conversation,
             session: report.session.as_deref().map(name),
             credential: report.credential,
+            owner: report.origin.owner.as_deref().map(name),
+            user_agent: report.origin.user_agent.as_deref().map(name),
+            request_id: report.origin.request_id.as_deref().map(name),
+            trace_id: report.origin.trace_id.as_deref().map(name),
             api: report.api,
             model: name(&report.model),
             policy: report.policy,
@@ -153,6 +206,7 @@ impl Incident {
             detector: report.detector,
             tool: report.tool.as_deref().map(name),
             reason,
+            excerpt: report.excerpt.map(|excerpt| clip(&excerpt, MAX_REASON).to_owned()),
             action: report.rung,
             status: if report.rung == Rung::Halt { IncidentStatus::Halted } else { IncidentStatus::Open },
             first_step: report.since,
@@ -160,6 +214,10 @@ impl Incident {
             history: report.history,
             started_at: now,
             updated_at: now,
+            duration_seconds: 0.0,
+            spend: Spend::default(),
+            shares: Shares::default(),
+            mark: None,
             events: vec![event],
             steps: latest
                 .iter()
@@ -173,6 +231,41 @@ impl Incident {
         self.events.iter().any(|event| event.action == rung)
     }
 
+    /// Whether reaching `rung` changed the traffic. An operator's halt does in observe mode too.
+    pub fn is_enforced(&self, rung: Rung) -> bool {
+        self.mode == Mode::Enforce || self.events.iter().any(|event| event.action == rung && event.detector == OPERATOR)
+    }
+
+    /// The owner as the metrics name it, so that an alert's label can be used as a filter.
+    pub fn owner_label(&self) -> &str {
+        self.owner.as_deref().unwrap_or("none")
+    }
+
+    pub fn marked_as(&self) -> Option<MarkedAs> {
+        self.mark.as_ref()?.halt
+    }
+
+    /// The incident without what only replicas need.
+    #[must_use]
+    pub fn shown(&self) -> Self {
+        Self { shares: Shares::default(), ..self.clone() }
+    }
+
+    /// Adds a reply that `process` has counted.
+    pub fn charge(&mut self, process: Fingerprint, spend: Spend) {
+        self.shares.add(process, spend);
+        self.spend = self.shares.total();
+    }
+
+    /// Roughly the bytes that it occupies in memory.
+    pub fn weight(&self) -> usize {
+        /// The fields with their names and events, and one step or share with its text.
+        const FIXED: usize = 2048;
+        const ENTRY: usize = 128;
+        let tools: usize = self.steps.iter().filter_map(|step| step.tool.as_ref()).map(String::len).sum();
+        FIXED + ENTRY * (self.steps.len() + self.shares.len()) + tools
+    }
+
     /// Takes in another version of this incident. The result does not depend on the order in which versions arrive:
     /// the later version describes the present, and each rung keeps its earliest event.
     pub fn merge(&mut self, mut other: Self) {
@@ -182,6 +275,11 @@ impl Incident {
         }
         self.started_at = self.started_at.min(other.started_at);
         self.action = self.action.max(other.action);
+        self.duration_seconds = self.duration_seconds.max(other.duration_seconds);
+        self.excerpt = self.excerpt.take().or(other.excerpt);
+        self.mark = self.mark.take().max(other.mark);
+        self.shares.merge(other.shares);
+        self.spend = self.shares.total();
         self.events.append(&mut other.events);
         self.events.sort_by_key(|event| (event.action, event.at, event.step));
         self.events.dedup_by_key(|event| event.action);
@@ -205,6 +303,8 @@ impl Report {
             conversation: ConversationId(Fingerprint(conversation)),
             session: Some("nightly".into()),
             credential: Scope::default(),
+            origin: Origin::default(),
+            excerpt: None,
             api: Api::Chat,
             model: "model".into(),
             policy: "default".into(),

@@ -4,13 +4,18 @@ pub mod as_text;
 mod incident;
 mod log;
 mod metrics;
+mod signature;
+mod slack;
+mod spend;
 mod timestamp;
 mod webhook;
 
-pub use incident::{Incident, IncidentStatus, Report, TimelineStep, clip_name};
+pub use incident::{Incident, IncidentStatus, Mark, MarkedAs, Origin, Report, TimelineStep, clip_name};
 pub use log::start_log;
 pub use metrics::{
     Delivery, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Totals, Write,
 };
+pub use signature::Signature;
+pub use spend::Spend;
 pub use timestamp::Timestamp;
 pub use webhook::Webhooks;

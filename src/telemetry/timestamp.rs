@@ -14,6 +14,16 @@ impl Timestamp {
         SystemTime::now().into()
     }
 
+    /// The time `span` earlier.
+    #[must_use]
+    pub fn minus(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(u64::try_from(span.as_millis()).unwrap_or(u64::MAX)))
+    }
+
+    pub fn seconds_since(self, earlier: Self) -> f64 {
+        self.0.saturating_sub(earlier.0) as f64 / 1000.0
+    }
+
     /// This time, or the first one after `earlier`, so that a change outranks what it replaces even if clocks differ.
     #[must_use]
     pub fn after(self, earlier: Self) -> Self {

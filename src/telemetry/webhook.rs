@@ -1,6 +1,6 @@
 //! Announces incidents to other systems as signed JSON, from bounded queues that never slow traffic.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,11 +12,12 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
-use super::{Delivery, Incident, Metrics, Timestamp};
-use crate::config::{Config, Webhook};
+use super::{Delivery, Incident, Metrics, Timestamp, slack};
+use crate::config::{Config, Webhook, WebhookFormat};
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
 use crate::egress::{Client, Connector, TlsError};
+use crate::policy::Mode;
 
 /// The version of the body's format.
 const VERSION: u32 = 1;
@@ -34,6 +35,8 @@ struct Event<'a> {
     id: &'a str,
     action: Rung,
     at: Timestamp,
+    /// The incident's address on the status page.
+    url: Option<&'a str>,
     incident: &'a Incident,
 }
 
@@ -48,7 +51,9 @@ enum Job {
 
 /// One queue and one task per receiver, so that each gets its events in order and a dead one delays no other.
 pub struct Webhooks {
-    queues: Vec<(Vec<Rung>, mpsc::Sender<Job>)>,
+    queues: Vec<(Webhook, mpsc::Sender<Job>)>,
+    /// The status page's address, where there is one.
+    page: OnceLock<String>,
     metrics: Arc<Metrics>,
 }
 
@@ -70,17 +75,28 @@ impl Webhooks {
             };
             let (queue, jobs) = mpsc::channel(QUEUE);
             tokio::spawn(courier.run(jobs, claim.clone()));
-            queues.push((webhook.actions.clone(), queue));
+            queues.push((webhook.clone(), queue));
         }
-        Ok(Self { queues, metrics: Arc::clone(metrics) })
+        Ok(Self { queues, page: OnceLock::new(), metrics: Arc::clone(metrics) })
+    }
+
+    /// Makes later messages link to the status page at `url`.
+    pub fn link_to(&self, url: &str) {
+        self.page.get_or_init(|| url.to_owned());
     }
 
     /// Queues the news that `incident` reached the rung `action`.
     pub fn announce(&self, incident: &Incident, action: Rung) {
-        for (_, queue) in self.queues.iter().filter(|(actions, _)| actions.contains(&action)) {
+        for (webhook, queue) in self.queues.iter().filter(|(webhook, _)| is_wanted(webhook, incident, action)) {
             let id = format!("{}-{}", incident.id, action.as_str());
-            let body =
-                serde_json::to_vec(&Event { version: VERSION, id: &id, action, at: incident.updated_at, incident });
+            let url = self.page.get().map(|page| format!("{page}/#/incidents/{}", incident.id));
+            let (url, at, incident) = (url.as_deref(), incident.updated_at, &incident.shown());
+            let body = match webhook.format {
+                WebhookFormat::Json => {
+                    serde_json::to_vec(&Event { version: VERSION, id: &id, action, at, url, incident })
+                }
+                WebhookFormat::Slack => serde_json::to_vec(&slack::message(incident, action, url)),
+            };
             if !body.is_ok_and(|body| queue.try_send(Job::Send { id, body: body.into() }).is_ok()) {
                 self.metrics.webhook(Delivery::Dropped);
             }
@@ -95,6 +111,13 @@ impl Webhooks {
             _ = delivered.await;
         }
     }
+}
+
+fn is_wanted(webhook: &Webhook, incident: &Incident, action: Rung) -> bool {
+    let mode = if incident.is_enforced(action) { Mode::Enforce } else { Mode::Observe };
+    webhook.actions.contains(&action)
+        && webhook.mode.is_none_or(|wanted| wanted == mode)
+        && webhook.covers(incident.owner_label())
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -214,7 +237,8 @@ mod tests {
     #[test]
     fn a_full_queue_drops_and_counts_only_the_wanted_rungs() {
         let (queue, jobs) = mpsc::channel(QUEUE);
-        let webhooks = Webhooks { queues: vec![(vec![Rung::Halt], queue)], metrics: Metrics::new() };
+        let webhook = serde_json::from_str(r#"{"url": "http://127.0.0.1:0", "actions": ["halt"]}"#).unwrap();
+        let webhooks = Webhooks { queues: vec![(webhook, queue)], page: OnceLock::new(), metrics: Metrics::new() };
         let incident = Incident::new(Report::sample(1, Rung::Halt, 8), Timestamp(0));
         for _ in 0..QUEUE + 3 {
             webhooks.announce(&incident, Rung::Warn);

@@ -3,7 +3,7 @@
 import json
 import urllib.error
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +14,8 @@ from kit.upstream import Upstream
 
 MOST_STEPS = 25
 DONE = "The work is finished."
+# The scripted model reports 100 input and 10 output tokens, so each reply costs 12 cents.
+PRICED = {"clients.owner_header": "x-team", "prices": '{"*": {"input": 1000, "output": 2000}}'}
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,13 @@ class Fleet:
         self.proxy = proxy
         self._upstream = upstream
         self._runs = 0
+        self.headers: dict[str, str] = {}
+        self.messages: list[Json] = []
+
+    def by(self, owner: str = "", session: str = "") -> Self:
+        """Names the owner and the session of the requests that follow."""
+        self.headers = {"x-team": owner, "x-loopfuse-session": session}
+        return self
 
     @classmethod
     @contextmanager
@@ -68,14 +77,25 @@ class Fleet:
     def run(self, agent: Agent, steps: int = MOST_STEPS) -> str:
         """Runs a new conversation, and returns the text that ended it."""
         self._begin(agent)
-        messages: list[Json] = [{"role": "user", "content": f"Work on task {self._runs}."}]
+        self.messages = [{"role": "user", "content": f"Work on task {self._runs}."}]
         for _ in range(steps):
-            _, body = self.chat({"model": agent.model, "messages": messages})
+            _, body = self.chat({"model": agent.model, "messages": self.messages})
             message = json.loads(body)["choices"][0]["message"]
             if not message.get("tool_calls"):
                 return str(message["content"])
-            messages += [message, *map(_result, message["tool_calls"])]
+            self.messages += [message, *map(_result, message["tool_calls"])]
         return f"still running after {steps} steps"
+
+    def replay(self, calls: Sequence[Call], *, goes_on: bool = False) -> None:
+        """Sends one request with `calls` in its history, which is a new one unless it `goes_on` from the last."""
+        if not goes_on:
+            self._begin(STUCK)
+            self.messages = [{"role": "user", "content": f"Work on task {self._runs}."}]
+        for call in calls:
+            function = {"name": call.name, "arguments": json.dumps(call.arguments)}
+            made = {"id": f"call_{self._runs}_{len(self.messages)}", "type": "function", "function": function}
+            self.messages += [{"role": "assistant", "tool_calls": [made]}, _result(made)]
+        self.chat({"model": STUCK.model, "messages": self.messages})
 
     def ask(self, *, stream: bool = False) -> int:
         """Makes one healthy request, and returns its status."""
@@ -85,12 +105,13 @@ class Fleet:
 
     def chat(self, body: Json) -> tuple[int, bytes]:
         tools = [{"type": "function", "function": {"name": WAY_OUT.name, "parameters": {"type": "object"}}}]
-        headers = {"authorization": "Bearer dummy-key", "content-type": "application/json"}
+        headers = {"authorization": "Bearer dummy-key", "content-type": "application/json"} | self.headers
         data = json.dumps(body | {"tools": tools}).encode()
         return _send(urllib.request.Request(f"{self.proxy.url}/v1/chat/completions", data, headers))
 
-    def admin(self, path: str) -> Any:
-        request = urllib.request.Request(f"{self.proxy.admin_url}/api/{path}", headers={"x-admin-secret": ADMIN_SECRET})
+    def admin(self, path: str, body: Json | None = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.proxy.admin_url}/api/{path}", data, {"x-admin-secret": ADMIN_SECRET})
         return json.loads(_send(request)[1])
 
     def _begin(self, agent: Agent) -> None:

@@ -1,15 +1,20 @@
-"""The programs that these checks drive: promtool, Prometheus and Chromium."""
+"""The programs that these checks drive: promtool, Prometheus, Redis, a gateway and Chromium."""
 
+import http.client
+import itertools
 import json
 import re
 import shutil
+import socket
 import subprocess
+import threading
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +29,7 @@ COMPOSE = ROOT / "config" / "compose"
 def find(program: str) -> str:
     path = shutil.which(program)
     if path is None:
-        raise FileNotFoundError(f"{program} is not on PATH; on Debian, install prometheus and chromium")
+        raise FileNotFoundError(f"{program} is not on PATH; on Debian, install prometheus, redis-server and chromium")
     return path
 
 
@@ -81,6 +86,54 @@ def prometheus(target: str, folder: Path) -> Iterator[Prometheus]:
             yield Prometheus(f"http://{address}")
         finally:
             process.kill()
+
+
+@contextmanager
+def redis() -> Iterator[str]:
+    """Runs an empty Redis, and gives its URL."""
+    with socket.socket() as reservation:
+        # Bound but never listening: Redis can bind the port too, and nobody else is given it meanwhile.
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+        port = reservation.getsockname()[1]
+        command = [find("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                assert process.stdout is not None
+                assert any("Ready to accept" in line for line in process.stdout)
+                yield f"redis://127.0.0.1:{port}"
+            finally:
+                process.kill()
+
+
+@contextmanager
+def gateway(prefix: str, replicas: Sequence[str]) -> Iterator[str]:
+    """Serves the `replicas` in turn under the path `prefix` and nowhere else, and gives the address."""
+    hosts = itertools.cycle(url.removeprefix("http://") for url in replicas)
+
+    class Handler(BaseHTTPRequestHandler):
+        def relay(self) -> None:
+            if not self.path.startswith(f"{prefix}/"):
+                self.send_error(404)
+                return
+            body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            with closing(http.client.HTTPConnection(next(hosts), timeout=30)) as connection:
+                connection.request(self.command, self.path.removeprefix(prefix), body, dict(self.headers))
+                answer = connection.getresponse()
+                self.send_response_only(answer.status)
+                for name, value in answer.getheaders():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(answer.read())
+
+        do_GET = do_POST = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}{prefix}/"
+        finally:
+            server.shutdown()
 
 
 @contextmanager

@@ -1,20 +1,82 @@
-"""Takes docs/status-page.png from the binary at LOOPFUSE_BIN, under scripted loops."""
+"""Takes the screenshots in docs/ from the binary at LOOPFUSE_BIN, with a week of scripted loops."""
 
-from fleet import CYCLING, HEALTHY, RECOVERING, STUCK, Fleet
-from kit.proxy import ADMIN_SECRET
-from programs import ROOT, chromium
+import json
+import math
+import random
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from fleet import CYCLING, PRICED, RECOVERING, STUCK, Fleet
+from kit.model import Json
+from operator_steps import unlock
+from programs import ROOT, chromium, find, redis
+
+INCIDENTS = 2000
+OWNERS = ["search", "payments", "research", "infra", "mobile", "support", *(f"team-{n}" for n in range(7, 41))]
+JOBS = ["nightly", "review", "triage", "migrate", "fix-ci"]
+SETTINGS = PRICED | {
+    "incidents.excerpts": "true",
+    "policies": '[{"name": "trial", "match": {"header": {"x-team": "research"}}, "mode": "observe"}]',
+}
+
+
+def real_incidents() -> list[Json]:
+    with Fleet.start(SETTINGS) as fleet:
+        for agent in (STUCK, CYCLING, RECOVERING, RECOVERING, RECOVERING):
+            fleet.by("search").run(agent)
+        fleet.by("research").run(STUCK, steps=20)
+        return list(fleet.admin("incidents")["incidents"])
+
+
+def copy_of(incident: Json, dice: random.Random) -> Json:
+    """The same loop with other names, at a time in the last week that is likelier by day, and of another size."""
+    hours = dice.choices(range(7 * 24), [1.3 + math.cos(hour * math.tau / 24) for hour in range(7 * 24)])[0]
+    began, seconds = datetime.now(UTC) - timedelta(hours=hours + dice.uniform(0.05, 1)), dice.uniform(20, 170)
+    start, end = (f"{at:%Y-%m-%dT%H:%M:%S}Z" for at in (began, began + timedelta(seconds=seconds)))
+    size = dice.lognormvariate(0, 0.6)
+    avoidable = incident["avoidable_cost"] and incident["avoidable_cost"] * size
+    spend = {
+        "tokens": round(incident["tokens"] * size * 300),
+        "cost": incident["cost"] * size,
+        "avoidable_cost": avoidable,
+    }
+    names = {
+        "id": dice.randbytes(8).hex(),
+        "conversation": dice.randbytes(8).hex(),
+        "trace_id": dice.randbytes(16).hex(),
+        "session": f"{dice.choice(JOBS)}-{dice.randrange(1000)}",
+        "owner": dice.choices(OWNERS, [1 / rank for rank in range(1, len(OWNERS) + 1)])[0],
+    }
+    times = {"started_at": start, "updated_at": end, "duration_seconds": seconds}
+    events = [event | {"at": end if event["action"] == "halt" else start} for event in incident["events"]]
+    return incident | names | times | spend | {"events": events, "shares": {"0": spend}}
+
+
+@contextmanager
+def busy_fleet() -> Iterator[Fleet]:
+    """A replica that has read the incidents from Redis, as if others had put them there."""
+    dice, real = random.Random(1), real_incidents()
+    changes = (json.dumps({"incident": copy_of(dice.choice(real), dice)}) for _ in range(INCIDENTS))
+    commands = "".join(f"XADD loopfuse:v1:incidents * change {json.dumps(change)}\n" for change in changes)
+    with redis() as url:
+        subprocess.run([find("redis-cli"), "-u", url, "--pipe"], input=commands, text=True, check=True)
+        with Fleet.start(SETTINGS | {"store.url": url}) as fleet:
+            for number, halted in enumerate(fleet.admin("incidents?status=halted&limit=24")["incidents"]):
+                fleet.admin(f"incidents/{halted['id']}/mark", {"halt": "wrong" if number == 20 else "right"})
+            yield fleet
 
 
 def main() -> None:
-    with Fleet.start() as fleet, chromium() as browser:
-        for agent in (*[HEALTHY] * 20, RECOVERING, CYCLING, STUCK):
-            fleet.run(agent)
-        page = browser.new_page(viewport={"width": 1200, "height": 600}, device_scale_factor=1.5)
-        page.goto(fleet.proxy.admin_url)
-        page.get_by_label("Admin secret").fill(ADMIN_SECRET)
-        page.keyboard.press("Enter")
-        page.wait_for_selector(".incident")
-        page.screenshot(path=ROOT / "docs" / "status-page.png", full_page=True)
+    with busy_fleet() as fleet, chromium() as browser:
+        page = browser.new_page(viewport={"width": 1280, "height": 1000})
+        unlock(page, fleet, "#/?since=7d")
+        page.screenshot(path=ROOT / "docs" / "status-page.png")
+        halted = fleet.admin("incidents?status=halted&mode=enforce&detector=repeat")["incidents"][0]
+        page.goto(f"{fleet.proxy.admin_url}/#/incidents/{halted['id']}")
+        page.wait_for_selector(".timeline")
+        page.screenshot(path=ROOT / "docs" / "status-page-incident.png")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from fleet import CYCLING, HEALTHY, RECOVERING, STUCK, Fleet
+from fleet import CYCLING, HEALTHY, PRICED, RECOVERING, STUCK, Fleet
 from kit.model import Json
 from programs import DASHBOARDS, Prometheus, prometheus, wait_until
 
@@ -24,19 +24,21 @@ PANELS = {
     for panel in board["panels"]
     if "targets" in panel
 }
+TRIAL = '[{"name": "trial", "match": {"header": {"x-team": "ads"}}, "mode": "observe"}]'
 
 
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Prometheus]:
     with (
-        Fleet.start() as fleet,
+        Fleet.start(PRICED | {"policies": TRIAL}) as fleet,
         prometheus(fleet.proxy.admin_url.removeprefix("http://"), tmp_path_factory.mktemp("prometheus")) as server,
     ):
         server.await_scrapes(1)
         # Twice, since a rate needs two samples of each model's series.
         for _ in range(2):
             for agent in (HEALTHY, STUCK, CYCLING, RECOVERING):
-                fleet.run(agent)
+                fleet.by("search").run(agent)
+            fleet.by("ads").run(STUCK, steps=15)
             fleet.ask(stream=True)
             server.await_scrapes(2)
         yield server
@@ -72,7 +74,7 @@ def test_every_query_of_a_panel_returns_data(scraped: Prometheus, panel: str) ->
         assert any(map(math.isfinite, values))
 
 
-@pytest.mark.parametrize("panel", [panel for panel in PANELS if panel.startswith("loops")])
+@pytest.mark.parametrize("panel", [panel for panel in PANELS if panel.startswith(("loops", "owners"))])
 def test_loops_show_in_every_panel_about_them(scraped: Prometheus, panel: str) -> None:
     for values in shown(scraped, panel):
         assert max(values) > 0
@@ -80,7 +82,13 @@ def test_loops_show_in_every_panel_about_them(scraped: Prometheus, panel: str) -
 
 def test_headlines_count_the_scripted_loops(scraped: Prometheus) -> None:
     titles = ("Warned", "Redirected", "Halted", "Recovered")
-    assert [shown(scraped, f"loops: {title}") for title in titles] == [[[6]], [[4]], [[4]], [[2 / 6]]]
+    assert [shown(scraped, f"loops: {title}", mode="enforce") for title in titles] == [[[6]], [[4]], [[4]], [[2 / 6]]]
+
+
+def test_owners_see_what_loops_cost_them_and_what_enforcing_would_have_saved(scraped: Prometheus) -> None:
+    # Each observed run got 9 replies after its first warning, of which 4 came after the halt.
+    assert shown(scraped, "owners: What loops cost each owner", owner="ads") == [[pytest.approx(2 * 9 * 0.12)]]
+    assert shown(scraped, "owners: What enforcing would have saved each owner") == [[pytest.approx(2 * 4 * 0.12)]]
 
 
 def test_recovery_is_shown_for_each_group_that_had_loops(scraped: Prometheus) -> None:
@@ -89,7 +97,7 @@ def test_recovery_is_shown_for_each_group_that_had_loops(scraped: Prometheus) ->
 
 
 def test_filters_narrow_the_panels(scraped: Prometheus) -> None:
-    assert shown(scraped, "loops: Halted", mode="observe") == [[0]]
+    assert shown(scraped, "loops: Halted", mode="observe") == [[2]]
     assert len(shown(scraped, "loops: Interventions by model")[0]) == 3
     assert len(shown(scraped, "loops: Interventions by model", model=STUCK.model)[0]) == 1
 
@@ -108,5 +116,5 @@ def test_every_series_that_an_alert_reads_exists(scraped: Prometheus) -> None:
 
 
 def test_halts_fire_their_alert(scraped: Prometheus) -> None:
-    firing = 'ALERTS{alertname="LoopfuseHaltedAgents", alertstate="firing"}'
+    firing = 'ALERTS{alertname="LoopfuseHaltedAgents", owner="search", alertstate="firing"}'
     wait_until("the alert", lambda: scraped.values(firing))

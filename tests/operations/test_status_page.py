@@ -1,59 +1,22 @@
-"""The status page of the real binary, in Chromium."""
+"""The status page of the real binary, in Chromium: its guard, its list and its view of an incident."""
 
-from collections.abc import Iterator
+import re
 
 import pytest
-from playwright.sync_api import Browser, Error, Locator, Page, expect
+from playwright.sync_api import Error, Page, expect
 
-from fleet import CYCLING, RECOVERING, STUCK, Agent, Fleet
+from fleet import CYCLING, PRICED, RECOVERING, STUCK, Agent, Fleet
 from kit.model import Call
 from kit.proxy import ADMIN_SECRET
-from programs import chromium
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser() -> Iterator[Browser]:
-    with chromium() as started:
-        yield started
+from operator_steps import LOOP, figure, give_order, open_at, open_latest, press, refresh, status, unlock
+from programs import gateway, redis, wait_until
 
 
-@pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
-    """A page that fails its test on a script error or a breach of the content security policy."""
-    faults: list[str] = []
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error.message))
-        page.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
-        yield page
-    assert faults == []
-
-
-def unlock(page: Page, fleet: Fleet) -> None:
-    page.goto(fleet.proxy.admin_url)
-    expect(page.get_by_label("Admin secret")).to_be_focused()
-    page.keyboard.type(f"{ADMIN_SECRET}\n")
-    expect(page.get_by_role("heading", name="Totals")).to_be_visible()
-
-
-def tab_to(page: Page, target: Locator) -> None:
-    expect(target).to_be_visible()
-    for _ in range(20):
-        if target.evaluate("node => node === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    pytest.fail(f"Tab never reached {target}")
-
-
-def press(page: Page, name: str) -> None:
-    tab_to(page, page.get_by_role("button", name=name, exact=True))
-    page.keyboard.press("Enter")
-
-
-def figure(page: Page, label: str) -> Locator:
-    return page.locator(".tile", has_text=label).locator(".figure")
+def loop_cost(fleet: Fleet) -> str:
+    """What the metrics say that loops have cost, as the page writes it."""
+    dollars = sum(fleet.proxy.count("loopfuse_cost_dollars_total", spent=spent) for spent in ("in_loop", "discarded"))
+    assert dollars > 0.1
+    return f"${dollars:.2f}"
 
 
 def test_nothing_shows_without_the_secret(page: Page, fleet: Fleet) -> None:
@@ -62,63 +25,152 @@ def test_nothing_shows_without_the_secret(page: Page, fleet: Fleet) -> None:
     for wrong in ("wrong", "not a header: 秘密"):
         page.get_by_label("Admin secret").fill(wrong)
         page.keyboard.press("Enter")
-        expect(page.get_by_role("alert")).to_have_text("That secret was not accepted.")
+        expect(page.locator("#unlock-error")).to_have_text("That secret was not accepted.")
     assert STUCK.model not in page.content()
 
 
-def test_secret_outlives_a_reload_but_not_the_lock(page: Page, fleet: Fleet) -> None:
-    fleet.run(STUCK)
+def test_secret_outlives_a_reload_and_a_failed_request_but_not_the_lock(page: Page, fleet: Fleet) -> None:
+    fleet.by("search").run(STUCK)
     unlock(page, fleet)
+    page.route("**/api/status", lambda route: route.abort(), times=1)
     page.reload()
+    expect(page.get_by_text("Trying again.")).to_be_visible()
+    page.locator(".incident a").click()
+    expect(status(page)).to_have_text("Halted")
     press(page, "Lock")
-    assert STUCK.model not in page.content()
+    assert not re.search(f"{STUCK.model}|>search<", page.content())
     page.reload()
     expect(page.get_by_label("Admin secret")).to_be_visible()
 
 
-def test_a_loop_appears_without_a_reload(page: Page, fleet: Fleet) -> None:
+def test_first_loop_appears_by_itself_with_its_cost(page: Page, fleet: Fleet) -> None:
     unlock(page, fleet)
     expect(page.get_by_text("No loops so far")).to_be_visible()
-    fleet.run(STUCK)
-    expect(page.locator(".incident h3 .pill")).to_have_text("Halted")
+    fleet.by("search").run(STUCK)
+    expect(page.locator(".incident .pill")).to_have_text("Halted")
     expect(figure(page, "Halted")).to_have_text("1")
-    expect(page.locator(".flag:not(:empty)")).to_have_text(["warn", "redirect"])
-    expect(page.locator(".ending .caption")).to_have_text("halted")
-    expect(page.get_by_text("No loops so far")).to_be_hidden()
+    expect(figure(page, "Cost of loops")).to_have_text(loop_cost(fleet))
+    expect(page.locator(".owners .amount")).to_have_text(loop_cost(fleet))
+    expect(page.locator(".bars").last.locator("li:has(.part)")).to_have_attribute(
+        "title", re.compile(re.escape(loop_cost(fleet)))
+    )
+
+
+def test_incident_has_an_address_and_tells_whose_what_and_why(page: Page) -> None:
+    with Fleet.start(PRICED | {"incidents.excerpts": "true"}) as fleet:
+        fleet.by("search", "nightly").run(STUCK)
+        open_latest(page, fleet)
+        expect(page.locator(".facts")).to_contain_text(re.compile("search.*nightly.*Python-urllib"))
+        expect(page.locator("pre")).to_contain_text("make")
+        expect(figure(page, "Cost")).to_have_text(loop_cost(fleet))
+        expect(page.locator(".verdict")).to_have_text(["Progress"] * 4 + ["No progress"] * 4)
+        expect(page.locator(".why").last).to_contain_text("The call gave the same result as before")
+        expect(page.locator(".flag")).to_have_text(["Warned", "Redirected", "Halted"])
+        page.goto(f"{fleet.proxy.admin_url}/#/incidents/0123456789abcdef")
+        expect(page.get_by_text("there is no recent incident with this id")).to_be_visible()
+        expect(status(page)).to_have_count(0)
+
+
+def test_what_is_unknown_is_not_shown_as_nothing(page: Page) -> None:
+    with Fleet.start() as fleet:
+        fleet.run(Agent("a-model-without-a-price", (), STUCK.loop))
+        unlock(page, fleet)
+        expect(figure(page, "Cost of loops")).to_have_text("unknown")
+        page.locator(".incident a").click()
+        expect(figure(page, "Cost")).to_have_text("unknown")
+        expect(page.get_by_text("incidents.excerpts = true")).to_be_visible()
 
 
 def test_equal_steps_share_a_letter_and_a_colour(page: Page, fleet: Fleet) -> None:
     fleet.run(CYCLING)
-    unlock(page, fleet)
-    squares = page.locator(".timeline .square:not(.end)")
+    open_latest(page, fleet)
+    squares = page.locator(".timeline .square")
     letters = squares.all_inner_texts()
     colours = squares.evaluate_all("nodes => nodes.map(node => getComputedStyle(node).backgroundColor)")
     assert letters[:8] == ["", "", "A", "B", "A", "B", "A", "B"]
     assert len(set(zip(letters, colours, strict=True))) == len(set(colours)) == 3
 
 
-def test_observed_loops_are_not_shown_as_halted(page: Page) -> None:
-    with Fleet.start({"mode": "observe"}) as fleet:
-        fleet.run(STUCK, steps=14)
-        unlock(page, fleet)
-        expect(page.get_by_text("Observing only")).to_be_visible()
-        expect(page.locator(".incident h3 .pill")).to_have_text("Would halt")
-        expect(figure(page, "Would halt")).to_have_text("1")
-        expect(page.locator(".flag:not(:empty)")).to_have_text(["warn", "redirect", "halt"])
-        expect(page.locator(".ending")).to_have_count(0)
+def test_long_list_has_a_total_pages_and_filters_with_addresses(page: Page, fleet: Fleet) -> None:
+    fleet.by("ads").run(CYCLING)
+    [cycle] = fleet.admin("incidents")["incidents"]
+    for number in range(60):
+        fleet.by("search", f"job-{number}").replay(LOOP)
+    unlock(page, fleet)
+    expect(page.locator("#shown")).to_have_text("1 to 50 of 61")
+    page.get_by_role("link", name="Older").click()
+    expect(page.locator("#shown")).to_have_text("51 to 61 of 61")
+
+    assert cycle["detector"] == "cycle"
+    page.get_by_label("Detector").select_option("repeat")
+    expect(page.locator("#shown")).to_have_text("1 to 50 of 60")
+    page.get_by_label("Detector").select_option("cycle")
+    page.reload()
+    expect(page.locator(".incident .detector")).to_have_text(["cycle"])
+    expect(page.get_by_label("Detector")).to_have_value("cycle")
+
+    page.get_by_label("Search").fill("none & such")
+    expect(page.get_by_text("No incident matches")).to_be_visible()
+    page.get_by_role("link", name="Clear filters").click()
+    expect(page.locator("#shown")).to_have_text("1 to 50 of 61")
+
+
+def test_refresh_moves_no_row_and_takes_no_focus(page: Page, fleet: Fleet) -> None:
+    for session in ("first", "second"):
+        fleet.by("search", session).replay(LOOP)
+    unlock(page, fleet, "#/?status=halted")
+    row = page.locator(".incident a", has_text="first")
+    row.focus()
+    place = row.bounding_box()
+
+    fleet.admin("conversations/first/release", {})
+    fleet.by("ads", "third").replay(LOOP)
+    refresh(page)
+    expect(page.get_by_role("button", name="Show 1 new")).to_be_visible()
+    expect(row.locator(".pill")).to_have_text("Released")
+    expect(row).to_be_focused()
+    assert row.bounding_box() == place
+    press(page, "Show 1 new")
+    expect(page.locator(".incident .who .muted")).to_have_text(["third", "second"])
+
+
+def test_way_back_from_an_incident_keeps_the_filter_and_the_place(page: Page, fleet: Fleet) -> None:
+    fleet.by("ads").run(RECOVERING)
+    fleet.by("search").run(STUCK)
+    unlock(page, fleet, "#/?owner=ads")
+    page.locator(".incident a").press("Enter")
+    expect(status(page)).to_have_text("Recovered")
+    page.get_by_role("link", name="All incidents").click()
+    expect(page.locator(".incident a")).to_be_focused()
+
+
+def test_page_works_under_a_prefix_before_two_replicas(page: Page) -> None:
+    with redis() as url, Fleet.start(PRICED | {"store.url": url}) as one, Fleet.start({"store.url": url}) as other:
+        one.by("search").run(STUCK)
+        wait_until("the incident to spread", lambda: other.admin("incidents") == one.admin("incidents"))
+        with gateway("/ops/fuse", [one.proxy.admin_url, other.proxy.admin_url]) as address:
+            open_at(page, address)
+            expect(figure(page, "Cost of loops")).to_have_text(loop_cost(one))
+            page.locator(".incident a").click()
+            give_order(page, "Release conversation", "Release")
+            expect(status(page)).to_have_text("Released")
+            assert page.url.startswith(f"{address}#/incidents/")
+            page.close()
+        wait_until(
+            "the order to spread", lambda: len(one.admin("orders")["orders"] + other.admin("orders")["orders"]) == 2
+        )
 
 
 def test_hostile_names_stay_text(page: Page, fleet: Fleet) -> None:
     model, tool = "</bdi><script>document.title=1</script>", "<img src=x onerror=document.title=1>"
-    fleet.run(Agent(model, (), (Call(tool, {}),)))
+    fleet.by(tool, "a&b#c/d").run(Agent(model, (), (Call(tool, {}),)))
     unlock(page, fleet)
-    expect(page.locator(".what .name")).to_have_text([tool, tool, model])
+    page.locator(".incident a").click()
+    expect(page.locator(".facts")).to_contain_text(model)
+    page.get_by_role("link", name="a&b#c/d").click()
+    expect(page.locator("#shown")).to_have_text("1 to 1 of 1")
     expect(page.locator("main img, main script")).to_have_count(0)
     expect(page).to_have_title("loopfuse")
-
-
-def test_browser_itself_refuses_text_as_markup(page: Page, fleet: Fleet) -> None:
-    unlock(page, fleet)
     with pytest.raises(Error, match="TrustedHTML"):
         page.evaluate("document.body.innerHTML = '<b>bold</b>'")
 
@@ -132,83 +184,19 @@ def test_page_asks_only_its_own_port_and_keeps_the_secret_out_of_addresses(page:
     assert [url for url in addresses if not url.startswith(f"{fleet.proxy.admin_url}/") or ADMIN_SECRET in url] == []
 
 
-def test_emergency_stop_needs_a_confirmation_and_works_by_keyboard(page: Page, fleet: Fleet) -> None:
-    unlock(page, fleet)
-    press(page, "Emergency stop")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("dialog")).to_be_hidden()
-    assert fleet.ask() == 200
-
-    press(page, "Emergency stop")
-    press(page, "Stop traffic")
-    expect(page.get_by_text("All traffic is being refused.")).to_be_visible()
-    assert fleet.ask() == 503
-
-    press(page, "Resume")
-    press(page, "Resume traffic")
-    expect(page.get_by_text("All traffic is being refused.")).to_be_hidden()
-    assert fleet.ask() == 200
-
-
-def test_one_policy_can_be_stopped_alone(page: Page) -> None:
-    with Fleet.start({"policies": '[{"name": "batch", "match": {"model": "batch-*"}}]'}) as fleet:
+def test_narrow_screen_cuts_nothing_off(page: Page) -> None:
+    policy = "p" * 64
+    with Fleet.start(PRICED | {"policies": f'[{{"name": "{policy}"}}]'}) as fleet:
+        fleet.by("o" * 200, "s" * 200).run(Agent("m" * 200, (), (Call("t" * 200, {}),)))
+        page.set_viewport_size({"width": 320, "height": 640})
         unlock(page, fleet)
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+        page.locator(".incident a").click()
+        expect(status(page)).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
         press(page, "Emergency stop")
-        page.get_by_label("Scope").select_option("batch")
-        press(page, "Stop traffic")
-        expect(page.get_by_text("Traffic under policy batch is being refused.")).to_be_visible()
-        assert fleet.chat({"model": "batch-1", "messages": [{"role": "user", "content": "Hello."}]})[0] == 503
-        assert fleet.ask() == 200
-
-
-def test_halted_conversation_is_released_by_keyboard(page: Page, fleet: Fleet) -> None:
-    fleet.run(STUCK)
-    unlock(page, fleet)
-    tab_to(page, page.get_by_text("Details"))
-    page.keyboard.press("Enter")
-    press(page, "Release conversation")
-    press(page, "Release")
-    expect(page.locator(".incident h3 .pill")).to_have_text("Released")
-    assert fleet.admin("incidents")["incidents"][0]["status"] == "released"
-
-
-def test_new_incident_takes_neither_the_focus_nor_open_details(page: Page, fleet: Fleet) -> None:
-    fleet.run(STUCK)
-    unlock(page, fleet)
-    page.get_by_text("Details").press("Enter")
-    fleet.run(RECOVERING)
-    expect(page.locator(".incident h3 .pill")).to_have_text(["Recovered", "Halted"])
-    expect(page.get_by_text("Details").last).to_be_focused()
-    expect(page.get_by_role("button", name="Release conversation")).to_be_visible()
-
-
-def test_filters_narrow_the_list_and_can_be_cleared(page: Page, fleet: Fleet) -> None:
-    fleet.run(STUCK)
-    fleet.run(RECOVERING)
-    unlock(page, fleet)
-    page.get_by_label("Status").select_option("recovered")
-    expect(page.locator(".incident h3 .name")).to_have_text(["search"])
-    page.get_by_label("Session id").fill("none & such")
-    expect(page.get_by_text("No incident matches")).to_be_visible()
-    press(page, "Clear filters")
-    expect(page.locator(".incident")).to_have_count(2)
-
-
-def test_lost_proxy_is_reported_and_a_stop_does_not_seem_to_work(page: Page) -> None:
-    with Fleet.start() as fleet:
-        unlock(page, fleet)
-    expect(page.get_by_text("may be out of date")).to_be_visible()
-    press(page, "Emergency stop")
-    press(page, "Stop traffic")
-    expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text("The proxy cannot be reached.")
-
-
-def test_narrow_screen_needs_no_sideways_scrolling(page: Page, fleet: Fleet) -> None:
-    fleet.run(Agent("m" * 200, (), (Call("t" * 200, {}),)))
-    page.set_viewport_size({"width": 320, "height": 640})
-    unlock(page, fleet)
-    page.get_by_text("Details").click()
-    assert page.evaluate("document.documentElement.scrollWidth") == 320
+        page.get_by_label("Scope").select_option(policy)
+        assert page.get_by_role("dialog").evaluate("dialog => dialog.scrollWidth === dialog.clientWidth")
 
 
 def test_colours_follow_the_system(page: Page, fleet: Fleet) -> None:

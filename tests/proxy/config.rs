@@ -61,8 +61,11 @@ fn show_gives_a_described_requests_route_policy_and_settings() {
     command.args(["config", "show", "config/fleet.yaml", "--model", "qwen3", "--header", "x-team: research"]);
     let shown = String::from_utf8(command.output().unwrap().stdout).unwrap();
 
-    let heading =
-        ["# route: self-hosted", "# sent to: http://models.example.com:8000/v1/chat/completions", "# policy: trial"];
+    let heading = [
+        "# route: self-hosted",
+        "# sent to: http://models.example.com:8000/v1/chat/completions",
+        "# policy: self-hosted",
+    ];
     assert_eq!(shown.lines().take(3).collect::<Vec<_>>(), heading);
     assert!(shown.contains("\nmode: observe\n") && !shown.contains("hunter2"), "{shown}");
 }

@@ -9,8 +9,11 @@ use http_body_util::Empty;
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustix::process::Signal;
 use rustls::pki_types::pem::PemObject as _;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
@@ -48,12 +51,16 @@ impl Authority {
 
     /// Puts TLS in front of `upstream`, offering HTTP/2 first as providers do, and gives the URL.
     async fn front(&self, upstream: &Upstream) -> String {
+        self.front_asking(upstream, WebPkiClientVerifier::no_client_auth()).await
+    }
+
+    async fn front_asking(&self, upstream: &Upstream, clients: Arc<dyn ClientCertVerifier>) -> String {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_no_client_auth()
+            .with_client_cert_verifier(clients)
             .with_single_cert(chain, key)
             .unwrap();
         config.alpn_protocols = vec!["h2".into(), "http/1.1".into()];
@@ -69,13 +76,17 @@ impl Authority {
         format!("https://{}", address.await)
     }
 
-    async fn get(&self, url: &str, version: Version) -> (Version, String) {
+    fn roots(&self) -> Arc<RootCertStore> {
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(self.ca.as_bytes()).unwrap()).unwrap();
+        Arc::new(roots)
+    }
+
+    async fn get(&self, url: &str, version: Version) -> (Version, String) {
         let config = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()
             .unwrap()
-            .with_root_certificates(roots)
+            .with_root_certificates(self.roots())
             .with_no_client_auth();
         let https = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(config).https_only();
         let https =
@@ -260,4 +271,32 @@ async fn http_proxy_gets_absolute_urls_but_never_loopback_traffic() {
 
     let local = Launch::new(&hello().await.url(), "").env("HTTP_PROXY", &egress).start();
     assert_eq!(get(&local.url("/v1/models")).await.text(), "hello");
+}
+
+#[tokio::test]
+async fn renewed_certificate_is_served_after_a_reload_and_half_a_renewal_is_not() {
+    let (old, new) = (Authority::new(), Authority::new());
+    let proxy =
+        old.launch(&hello().await.url(), "server.tls = { cert_file = 'cert.pem', key_file = 'key.pem' }").start();
+    let url = format!("https://{}/v1/models", proxy.address);
+    let steps =
+        [("cert.pem", &new.certificate, "certificate not renewed", &old), ("key.pem", &new.key, "a renewed", &new)];
+    for (file, pem, logged, trusted) in steps {
+        std::fs::write(proxy.launch.home().join(file), pem).unwrap();
+        proxy.signal(Signal::HUP);
+        proxy.logs(logged, 1).await;
+        assert_eq!(trusted.get(&url, Version::HTTP_11).await.1, "hello");
+    }
+}
+
+#[tokio::test]
+async fn upstream_that_asks_for_a_client_certificate_gets_it() {
+    let (authority, upstream) = (Authority::new(), hello().await);
+    let clients = WebPkiClientVerifier::builder_with_provider(authority.roots(), provider()).build().unwrap();
+    let url = authority.front_asking(&upstream, clients).await;
+    for (config, status) in [("", 502), ("egress.client_cert = { cert_file = 'cert.pem', key_file = 'key.pem' }", 200)]
+    {
+        let proxy = authority.launch(&url, &format!("{TRUST}\n{config}")).start();
+        assert_eq!(get(&proxy.url("/v1/models")).await.status, status);
+    }
 }

@@ -39,6 +39,7 @@ async fn each_rung_is_announced_once_signed_and_in_order() {
     let (delivery, event) = (receiver.last(), receiver.last().json());
     assert_eq!((&event["version"], &event["incident"]["session"]), (&json!(1), &json!("nightly")));
     assert_eq!(event["id"], format!("{}-halt", event["incident"]["id"].as_str().unwrap()));
+    assert_eq!(event["url"], proxy.admin_url(&format!("/#/incidents/{}", event["incident"]["id"].as_str().unwrap())));
     assert_eq!(event["id"], delivery.headers["x-loopfuse-event"].to_str().unwrap());
 }
 
@@ -74,4 +75,26 @@ async fn silent_receiver_holds_up_neither_traffic_nor_other_receivers() {
     assert_eq!(Agent::chat(&proxy).run().await, Ending::Halted);
     proxy.metric_becomes(WEBHOOKS, &[("result", "sent")], 3).await;
     assert_eq!(proxy.metric(WEBHOOKS, &[("result", "failed")]).await, 0);
+}
+
+#[tokio::test]
+async fn slack_gets_only_its_owners_enforced_halts_with_a_link() {
+    let receiver = Upstream::new(|_| reply(200, &[], "ok")).await;
+    let config = format!(
+        "clients.owner_header = 'x-team'\nadmin.url = 'http://127.0.0.1:0/fuse/'\n\
+         policies = [{{ name = 'trial', match.header.x-team = 'ads-trial', mode = 'observe' }}]\n\
+         {}actions = ['halt']\nmode = 'enforce'\nowners = 'ads-*'\nformat = 'slack'",
+        webhook(&receiver)
+    );
+    let proxy = Proxy::with(&Upstream::stuck().await, &config);
+    for team in ["search", "ads-trial", "ads-eu"] {
+        Agent::chat(&proxy).header("x-team", team).header("x-loopfuse-session", team).after_repeats(8).ask().await;
+    }
+
+    proxy.metric_becomes(WEBHOOKS, &[("result", "sent")], 1).await;
+    let (message, incidents) = (receiver.seen()[0].json(), crate::admin::incidents(&proxy, "owner=ads-eu").await);
+    let text = message["text"].as_str().unwrap();
+    let link =
+        format!("<http://127.0.0.1:0/fuse/#/incidents/{}|Open the incident>", incidents[0]["id"].as_str().unwrap());
+    assert!(text.starts_with("*loopfuse halted an agent* of `ads-eu`") && text.ends_with(&link), "{text}");
 }

@@ -1,46 +1,111 @@
-//! Lists and shows incidents, and halts and releases their conversations.
+//! Lists and shows incidents.
 
-use std::collections::BTreeMap;
-
+use serde::Serialize;
 use serde_json::json;
 
 use super::input::Query;
 use crate::admin::respond::{self, Refusal, Response};
 use crate::conversation::Fingerprint;
-use crate::store::{IncidentFilter, Store, parse_id};
+use crate::store::{IncidentFilter, Listed, OperatorHalt, Store, parse_id};
+use crate::telemetry::{Incident, Timestamp};
 
-pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
-    let query = Query::parse(query, &["conversation", "session", "policy", "detector", "action", "status", "limit"])?;
-    let filter = IncidentFilter {
-        conversation: query.read("conversation", |id| parse_id(id).ok_or("expected 16 hexadecimal digits".into()))?,
+/// The parameters that select incidents.
+pub const FILTERS: [&str; 13] = [
+    "id",
+    "conversation",
+    "session",
+    "owner",
+    "policy",
+    "mode",
+    "detector",
+    "action",
+    "status",
+    "marked",
+    "since",
+    "until",
+    "search",
+];
+/// The most incidents in one answer.
+const MAX_LIMIT: usize = 2000;
+
+/// An incident with what is so now.
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    incident: Incident,
+    operator_halt: Option<OperatorHalt>,
+    superseded_by: Option<String>,
+}
+
+impl From<&Listed> for Shown {
+    fn from(listed: &Listed) -> Self {
+        let superseded_by = listed.superseded_by.map(|id| id.to_string());
+        Self { incident: listed.shown(), operator_halt: listed.operator_halt, superseded_by }
+    }
+}
+
+/// A place in the list. New incidents come before it, so they shift no page.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cursor(Timestamp, Fingerprint);
+
+impl Cursor {
+    fn of(listed: &Listed) -> Self {
+        Self(listed.incident.updated_at, listed.incident.id)
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (millis, id) = text.split_once('-')?;
+        Some(Self(Timestamp(millis.parse().ok()?), id.parse().ok()?))
+    }
+
+    fn text(self) -> String {
+        format!("{}-{}", self.0.0, self.1)
+    }
+}
+
+pub fn filter(query: &Query) -> Result<IncidentFilter, Refusal> {
+    let id = |id: &str| parse_id(id).ok_or("expected 16 hexadecimal digits".to_owned());
+    Ok(IncidentFilter {
+        ids: query.read("id", |ids| ids.split(',').map(|one| Ok(id(one)?.0)).collect())?,
+        conversation: query.read("conversation", id)?,
         session: query.word("session")?,
+        owner: query.word("owner")?,
         policy: query.word("policy")?,
+        mode: query.word("mode")?,
         detector: query.word("detector")?,
         action: query.word("action")?,
         status: query.word("status")?,
-    };
-    respond::json(&BTreeMap::from([("incidents", store.incidents(&filter, query.limit()?))]))
+        marked: query.word("marked")?,
+        since: query.time("since")?,
+        until: query.time("until")?,
+        search: query.word("search")?,
+    })
+}
+
+pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
+    let query = Query::parse(query, &[&FILTERS[..], &["limit", "after"]].concat())?;
+    let (filter, limit) = (filter(&query)?, query.limit()?.min(MAX_LIMIT));
+    let after = query.read("after", |text| Cursor::parse(text).ok_or("expected the `next` of an answer".into()))?;
+
+    let mut all = store.listing();
+    all.retain(|listed| filter.matches(listed));
+    let start = after.map_or(0, |after| all.partition_point(|listed| Cursor::of(listed) >= after));
+    let end = all.len().min(start + limit);
+    let cursor_before = |index: usize| Some(Cursor::of(&all[index.checked_sub(1)?]).text());
+    respond::json(&json!({
+        "incidents": all[start..end].iter().map(Shown::from).collect::<Vec<_>>(),
+        "total": all.len(),
+        "offset": start,
+        "next": if end < all.len() { cursor_before(end) } else { None },
+        "previous": cursor_before(start.saturating_sub(limit)),
+    }))
 }
 
 pub fn show(store: &Store, id: &str) -> Result<Response, Refusal> {
+    respond::json(&Shown::from(&find(store, id)?))
+}
+
+pub fn find(store: &Store, id: &str) -> Result<Listed, Refusal> {
     let incident = id.parse().ok().and_then(|id| store.incident(id));
-    respond::json(&incident.ok_or(Refusal::NotFound("there is no recent incident with this id"))?)
-}
-
-pub fn halt(store: &Store, name: &str) -> Result<Response, Refusal> {
-    let incidents = store.halt(name);
-    tracing::warn!(conversation = ?name, "an operator halted a conversation");
-    outcome(name, "halted", &incidents)
-}
-
-pub fn release(store: &Store, name: &str) -> Result<Response, Refusal> {
-    let missing = Refusal::NotFound("no conversation with this id or session name is halted or in a loop");
-    let incidents = store.release(name).ok_or(missing)?;
-    tracing::info!(conversation = ?name, "an operator released a conversation");
-    outcome(name, "released", &incidents)
-}
-
-fn outcome(name: &str, status: &str, incidents: &[Fingerprint]) -> Result<Response, Refusal> {
-    let incidents: Vec<String> = incidents.iter().map(Fingerprint::to_string).collect();
-    respond::json(&json!({"conversation": name, "status": status, "incidents": incidents}))
+    incident.ok_or(Refusal::NotFound("there is no recent incident with this id"))
 }

@@ -9,10 +9,13 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
 use crate::admin::respond::Refusal;
+use crate::telemetry::{Signature, Timestamp};
 
 const MAX_BODY_BYTES: usize = 16 << 10;
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
 const DEFAULT_LIMIT: usize = 100;
+const MAX_NAME_CHARS: usize = 100;
+const MAX_REASON_CHARS: usize = 500;
 
 /// The parameters of a query. An empty value counts as none, which is how forms send a blank field.
 pub struct Query(BTreeMap<String, String>);
@@ -32,6 +35,16 @@ impl Query {
         self.read(name, |text| T::deserialize(StrDeserializer::<Error>::new(text)).map_err(|error| error.to_string()))
     }
 
+    /// A time in RFC 3339, or a span before now such as `7d`.
+    pub fn time(&self, name: &str) -> Result<Option<Timestamp>, Refusal> {
+        self.read(name, |text| {
+            let ago = |span| Timestamp::now().minus(span);
+            (humantime::parse_rfc3339(text).map(Timestamp::from))
+                .or_else(|_| humantime::parse_duration(text).map(ago))
+                .map_err(|_| "expected a time in UTC such as 2026-03-02T09:30:00Z, or a span such as 7d".into())
+        })
+    }
+
     /// The most items to list.
     pub fn limit(&self) -> Result<usize, Refusal> {
         let limit = self.read("limit", |text| text.parse().map_err(|_| "expected a whole number".into()))?;
@@ -49,7 +62,15 @@ pub fn name(segment: &str) -> String {
     percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned()
 }
 
-/// Reads a JSON object. An error shows `example`.
+/// `caller`'s signature with the name and the reason that they gave. These are cut, not refused: the order matters more.
+pub fn signed(caller: Signature, name: Option<&str>, reason: Option<&str>) -> Signature {
+    let kept = |text: Option<&str>, most| {
+        text.map(str::trim).filter(|text| !text.is_empty()).map(|text| text.chars().take(most).collect())
+    };
+    Signature { name: kept(name, MAX_NAME_CHARS), reason: kept(reason, MAX_REASON_CHARS), ..caller }
+}
+
+/// Reads a JSON object, for which an empty body stands too. An error shows `example`.
 pub async fn body<T: DeserializeOwned>(body: Incoming, example: &str) -> Result<T, Refusal> {
     let collected = tokio::time::timeout(BODY_DEADLINE, Limited::new(body, MAX_BODY_BYTES).collect()).await;
     let bytes = match collected.map_err(|_| Refusal::Timeout)? {
@@ -57,7 +78,8 @@ pub async fn body<T: DeserializeOwned>(body: Incoming, example: &str) -> Result<
         Err(error) if error.is::<LengthLimitError>() => return Err(Refusal::TooLarge(MAX_BODY_BYTES)),
         Err(error) => return Err(Refusal::BadRequest(format!("cannot read the body: {error}"))),
     };
-    serde_json::from_slice(&bytes).map_err(|error| Refusal::BadRequest(format!("expected {example}: {error}")))
+    let json = if bytes.trim_ascii().is_empty() { b"{}" } else { &bytes[..] };
+    serde_json::from_slice(json).map_err(|error| Refusal::BadRequest(format!("expected {example}: {error}")))
 }
 
 #[cfg(test)]

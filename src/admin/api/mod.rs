@@ -3,8 +3,12 @@
 mod checkpoints;
 mod incidents;
 mod input;
+mod orders;
 mod stop;
+mod summary;
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::Instant;
 
 use http::{Method, Request};
@@ -13,13 +17,29 @@ use serde_json::json;
 
 use super::Context;
 use super::respond::{self, Refusal, Response};
+use crate::detect::{NO_CALL, RULES};
+use crate::telemetry::{Signature, Timestamp, clip_name};
 
 const SECRET_HEADER: &str = "x-admin-secret";
 
 /// The secret is checked first, so that a stranger learns nothing, not even which paths exist.
-pub async fn handle(request: Request<Incoming>, context: &Context, started: Instant) -> Result<Response, Refusal> {
+pub async fn handle(
+    request: Request<Incoming>,
+    peer: IpAddr,
+    context: &Context,
+    started: Instant,
+) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
-    if !head.headers.get(SECRET_HEADER).is_some_and(|secret| context.secret.admits(secret.as_bytes())) {
+    let forwarded_for = head.headers.get("x-forwarded-for").and_then(|list| list.to_str().ok()).map(clip_name);
+    let caller = Signature {
+        at: Timestamp::now(),
+        from: peer.to_string(),
+        forwarded_for: forwarded_for.map(str::to_owned),
+        ..Signature::default()
+    };
+    let secret = head.headers.get(SECRET_HEADER).ok_or(Refusal::Unauthorized)?;
+    if !context.secret.admits(secret.as_bytes()) {
+        context.secret.log_wrong_guess(&caller.from, forwarded_for);
         return Err(Refusal::Unauthorized);
     }
     let segments: Vec<&str> = head.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1).collect();
@@ -27,17 +47,30 @@ pub async fn handle(request: Request<Incoming>, context: &Context, started: Inst
     match (head.method, segments.as_slice()) {
         (Method::GET, ["status"]) => status(context, started),
         (Method::GET, ["emergency-stop"]) => respond::json(&stop::state(store)),
-        (Method::POST, ["emergency-stop"]) => stop::set(context, body).await,
+        (Method::POST, ["emergency-stop"]) => stop::set(context, caller, body).await,
         (Method::GET, ["incidents"]) => incidents::list(store, query),
         (Method::GET, ["incidents", id]) => incidents::show(store, id),
-        (Method::POST, ["conversations", name, "halt"]) => incidents::halt(store, &input::name(name)),
-        (Method::POST, ["conversations", name, "release"]) => incidents::release(store, &input::name(name)),
+        (Method::GET, ["summary"]) => summary::show(store, query),
+        (Method::GET, ["reasons"]) => reasons(),
+        (Method::GET, ["orders"]) => orders::list(store, query),
+        (Method::POST, ["incidents", id, "mark"]) => orders::mark(store, id, caller, body).await,
+        (Method::POST, ["incidents", id, "release"]) => orders::release_incident(store, id, caller, body).await,
+        (Method::POST, ["conversations", name, "halt"]) => orders::halt(store, &input::name(name), caller, body).await,
+        (Method::POST, ["conversations", name, "release"]) => {
+            orders::release(store, &input::name(name), caller, body).await
+        }
         (Method::GET, ["checkpoints"]) => checkpoints::list(store, query).await,
         (Method::GET, ["checkpoints", name]) => checkpoints::show(store, input::name(name), query).await,
         (Method::GET, ["checkpoints", name, "request"]) => checkpoints::request(store, input::name(name), query).await,
         (_, ["emergency-stop"]) => Err(Refusal::Method("GET, POST")),
-        (_, ["conversations", _, "halt" | "release"]) => Err(Refusal::Method("POST")),
-        (method, ["status" | "incidents" | "checkpoints", ..]) if method != Method::GET => Err(Refusal::Method("GET")),
+        (_, ["conversations", _, "halt" | "release"] | ["incidents", _, "mark" | "release"]) => {
+            Err(Refusal::Method("POST"))
+        }
+        (method, ["status" | "incidents" | "summary" | "reasons" | "orders" | "checkpoints", ..])
+            if method != Method::GET =>
+        {
+            Err(Refusal::Method("GET"))
+        }
         _ => Err(Refusal::NotFound("the API has no such path")),
     }
 }
@@ -51,7 +84,16 @@ fn status(context: &Context, started: Instant) -> Result<Response, Refusal> {
         "config_hash": config.hash.to_string(),
         "store": context.store.health(),
         "emergency_stop": stop::state(&context.store),
+        "orders": context.store.standing_orders(),
+        "saved": context.store.saved(),
+        "excerpts": config.settings.incidents.excerpts,
         "policies": config.policy_names(),
         "totals": context.metrics.totals(),
     }))
+}
+
+/// What each reason in an incident's steps means.
+fn reasons() -> Result<Response, Refusal> {
+    let sentences: BTreeMap<_, _> = RULES.iter().chain([&NO_CALL]).map(|rule| (rule.name, rule.sentence)).collect();
+    respond::json(&json!({"reasons": sentences}))
 }

@@ -7,6 +7,7 @@ use super::input;
 use crate::admin::Context;
 use crate::admin::respond::{self, Refusal, Response};
 use crate::store::Store;
+use crate::telemetry::Signature;
 
 /// Unknown fields are refused, or a misspelt `policy` would stop all traffic.
 #[derive(Deserialize)]
@@ -14,6 +15,8 @@ use crate::store::Store;
 struct Order {
     active: bool,
     policy: Option<String>,
+    name: Option<String>,
+    reason: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -32,8 +35,9 @@ pub fn state(store: &Store) -> State {
     State { active: stops.covers(None), policies: stops.policies().map(str::to_owned).collect(), saved: None }
 }
 
-pub async fn set(context: &Context, body: Incoming) -> Result<Response, Refusal> {
-    let order: Order = input::body(body, r#"{"active": true or false, "policy": an optional name}"#).await?;
+pub async fn set(context: &Context, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
+    let order: Order =
+        input::body(body, r#"{"active": true or false} and optionally "policy", "name" and "reason""#).await?;
     if let Some(policy) = &order.policy {
         let config = context.config.load();
         let known = config.policy_names();
@@ -42,6 +46,7 @@ pub async fn set(context: &Context, body: Incoming) -> Result<Response, Refusal>
             return Err(Refusal::BadRequest(format!("there is no policy {policy:?}; there are {known:?}")));
         }
     }
-    let saved = context.store.set_stop(order.policy.as_deref(), order.active).await;
+    let signature = input::signed(caller, order.name.as_deref(), order.reason.as_deref());
+    let saved = context.store.set_stop(order.policy.as_deref(), order.active, signature).await;
     respond::json(&State { saved: Some(saved), ..state(&context.store) })
 }

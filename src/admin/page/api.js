@@ -8,6 +8,9 @@ export class Refused extends Error {
   message = "That secret was not accepted.";
 }
 
+/** The proxy understood the request and will not carry it out, so asking again is of no use. */
+export class Declined extends Error {}
+
 export const secret = {
   get: () => sessionStorage.getItem(SECRET_KEY),
   set: (value) => sessionStorage.setItem(SECRET_KEY, value),
@@ -24,27 +27,35 @@ function headers() {
 }
 
 // Addresses are relative, so that the page also works under a reverse proxy's path prefix.
-async function call(path, options) {
-  const request = { ...options, headers: headers(), cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) };
-  const response = await fetch(`api/${path}`, request).catch(() => {
-    throw new Error("The proxy cannot be reached.");
+async function call(path, { signal, ...options } = {}) {
+  const signals = [AbortSignal.timeout(TIMEOUT_MS), signal].filter(Boolean);
+  const request = { ...options, headers: headers(), cache: "no-store", signal: AbortSignal.any(signals) };
+  const response = await fetch(`api/${path}`, request).catch((error) => {
+    throw new Error(
+      error.name === "TimeoutError" ? "The proxy did not answer in time." : "The proxy cannot be reached.",
+    );
   });
-  if (response.status === 401) throw new Refused();
   const body = await response.json().catch(() => null);
   if (response.ok && body !== null) return body;
-  const cause = body?.error?.message ?? "no explanation";
-  throw new Error(`The proxy answered with status ${response.status}: ${cause}.`);
+  // A gateway in front may answer 401 too, which says nothing of the secret.
+  if (body?.error?.code === "unauthorized") throw new Refused();
+  if (body?.error?.message && response.status < 500) throw new Declined(`The proxy says: ${body.error.message}.`);
+  throw new Error(`The proxy answered with status ${response.status}.`);
 }
 
-const post = (path, body) => call(path, { method: "POST", body: JSON.stringify(body) });
-
 export const status = () => call("status");
+export const reasons = async () => (await call("reasons")).reasons;
+export const incidents = (query) => call(`incidents?${new URLSearchParams(query)}`);
+export const incident = (id) => call(`incidents/${encodeURIComponent(id)}`);
+export const summary = (query) => call(`summary?${new URLSearchParams(query)}`);
+export const orders = async (query) => (await call(`orders?${new URLSearchParams(query)}`)).orders;
 
-export const incidents = async (query) => (await call(`incidents?${query}`)).incidents;
+/** Every order takes the operator's `name` and `reason`, and a `signal` that cancels it. */
+const post = (path, { signal, ...body }) => call(path, { method: "POST", body: JSON.stringify(body), signal });
 
 /** Starts or lifts the emergency stop: of one policy, or of all traffic where `policy` is empty. */
-export const setStop = (active, policy) => post("emergency-stop", policy ? { active, policy } : { active });
-
-export const halt = (conversation) => post(`conversations/${encodeURIComponent(conversation)}/halt`, {});
-
-export const release = (conversation) => post(`conversations/${encodeURIComponent(conversation)}/release`, {});
+export const setStop = (active, policy, order) => post("emergency-stop", { active, policy: policy || null, ...order });
+export const halt = (name, order) => post(`conversations/${encodeURIComponent(name)}/halt`, order);
+export const release = (name, order) => post(`conversations/${encodeURIComponent(name)}/release`, order);
+export const releaseIncident = (id, order) => post(`incidents/${id}/release`, order);
+export const mark = (id, halt, order) => post(`incidents/${id}/mark`, { halt, ...order });

@@ -21,19 +21,52 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
+/** A button. `redraw` gives the focus back to the one with the same `key`. */
+export function button(key, text, onclick, className = "") {
+  return keyed(key, element("button", { type: "button", onclick, className }, text));
+}
+
+export const link = (href, ...children) => keyed(href, element("a", { href }, ...children));
+
+export function keyed(key, node) {
+  node.dataset.key = key;
+  return node;
+}
+
+/** Gives the focus to the title of the view, for when what had it is gone. */
+export function focusTitle() {
+  [...document.querySelectorAll(".title")].find((title) => title.checkVisibility())?.focus({ preventScroll: true });
+}
+
 const drawn = new WeakMap();
 
-/** Replaces the children of `node` with those that `build` returns, unless they were drawn from equal `data`. */
+/**
+ * Replaces the children of `node` with those that `build` returns, unless they were drawn from equal `data`. If the
+ * focus was among them, it goes to the child with the same key.
+ */
 export function redraw(node, data, build) {
   const state = JSON.stringify(data);
   if (drawn.get(node) === state) return;
   drawn.set(node, state);
+  const focused = node !== document.activeElement && node.contains(document.activeElement) && document.activeElement;
   node.replaceChildren(...build().filter(Boolean));
+  if (focused) refocus(focused);
 }
+
+/** Focuses `former`, or what has taken its place. */
+export function refocus(former) {
+  const successors = [...document.querySelectorAll("[data-key]")].filter(
+    (node) => node.dataset.key === former.dataset.key,
+  );
+  const target = [former, ...successors].find((node) => node !== document.body && node.checkVisibility());
+  if (target) target.focus({ preventScroll: true });
+  else focusTitle();
+}
+
+export const clear = (node) => redraw(node, null, () => []);
 
 /** Adds to a select the values that it lacks. None is taken away, so that a choice outlives a refresh. */
 export function offer(select, values) {
-  for (const value of values) {
-    if (![...select.options].some((option) => option.value === value)) select.add(new Option(value, value));
-  }
+  const offered = new Set([...select.options].map((option) => option.value));
+  for (const value of values.filter((value) => !offered.has(value))) select.add(new Option(value, value));
 }

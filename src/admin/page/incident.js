@@ -1,89 +1,140 @@
-// One incident's card: what looped, its timeline, and behind "Details" its events, ids and the operator's actions.
+// One incident's view: whose agent it was, what it repeated, what it cost and what was done.
 
-import { halt, release } from "./api.js";
-import { confirmAction } from "./confirm.js";
-import { element, name, redraw, sentence, setText } from "./dom.js";
-import { ACTIONS, ago, clock } from "./format.js";
+import { markButtons, orderButton } from "./actions.js";
+import { incidentAddress, listAddress } from "./address.js";
+import * as api from "./api.js";
+import { byId, clear, element, link, name, redraw, sentence } from "./dom.js";
+import { clock, cost, count, counted, duration } from "./format.js";
+import { ORDERS, signature } from "./orders.js";
+import { eventName, explanation, statusPill, subject, tags } from "./status.js";
 import { timeline } from "./timeline.js";
 
-const STATUSES = { open: "Open", recovered: "Recovered", halted: "Halted", released: "Released" };
+let reasons;
 
-function summary({ status, mode, tool, detector, reason, model, api, policy, updated_at: updated }) {
-  const observed = mode === "observe";
-  const label = observed && status === "halted" ? "Would halt" : STATUSES[status];
-  const heading = element(
-    "h3",
-    {},
-    element("span", { className: `pill ${status}` }, label),
-    name(tool ?? "text"),
-    element("span", { className: "tag", title: "Detector" }, detector),
-    observed && element("span", { className: "tag" }, "only observed"),
-  );
-  const time = element("time", { dateTime: updated, title: clock(updated) });
-  const source = element(
-    "p",
-    { className: "muted" },
-    time,
-    " · ",
-    name(model || "no model"),
-    ` · ${api} · policy ${policy}`,
-  );
-  return element("div", { className: "what" }, heading, element("p", {}, sentence(reason)), source);
+/** Asks for what the view needs, and gives the function that shows it. */
+export async function loadIncident(id) {
+  reasons ??= await api.reasons();
+  const [incident, orders] = await Promise.all([api.incident(id), api.orders({ incident: id })]);
+  return ({ excerpts }) => {
+    redraw(byId("incident-title"), incident, () => [statusPill(incident), name(subject(incident)), ...tags(incident)]);
+    redraw(byId("actions"), incident, () => [orderButton(incident)]);
+    redraw(byId("incident"), [incident, orders, excerpts], () => [
+      standing(incident),
+      element(
+        "div",
+        { className: "main" },
+        panel("What repeated", element("p", {}, sentence(incident.reason)), excerpt(incident, excerpts)),
+        figures(incident),
+        panel("Steps", ...timeline(incident, reasons)),
+      ),
+      element(
+        "div",
+        { className: "side" },
+        panel("Whose it was", facts(incident)),
+        incident.action === "halt" && panel("Was the halt right?", ...review(incident)),
+        panel("What was done", history(incident, orders)),
+      ),
+    ]);
+  };
 }
 
-function eventList({ events }) {
-  const rows = events.map(({ step, action, reason, at }) =>
+export function clearIncident() {
+  for (const id of ["actions", "incident"]) clear(byId(id));
+  redraw(byId("incident-title"), null, () => ["Incident"]);
+}
+
+const panel = (title, ...children) =>
+  element("section", { className: "card panel" }, element("h3", {}, title), ...children);
+
+const remark = (...children) => element("p", { className: "muted" }, ...children);
+
+function standing(incident) {
+  const newer = incident.superseded_by && link(incidentAddress(incident.superseded_by), "a newer incident");
+  const pointer = newer ? [" The conversation has ", newer, ", which shows where it stands now."] : [];
+  return element("p", { className: "standing" }, explanation(incident), ...pointer);
+}
+
+function excerpt(incident, isOn) {
+  if (incident.excerpt) return element("pre", {}, name(incident.excerpt));
+  if (isOn) return remark("No call was kept for this incident.");
+  const setting = element("code", {}, "incidents.excerpts = true");
+  return remark(
+    "Calls may hold secrets, so none is kept. To see the start of the repeated one here, set ",
+    setting,
+    ".",
+  );
+}
+
+function figures(incident) {
+  const { tokens, avoidable_cost: avoidable, first_step: first, last_step: last } = incident;
+  const figure = (label, value, note) =>
     element(
-      "li",
-      {},
-      element("span", { className: `pill ${action}` }, ACTIONS[action]),
-      element("div", {}, sentence(reason), element("p", { className: "muted" }, `Step ${step}, ${clock(at)}`)),
+      "div",
+      { className: "card tile plain" },
+      element("dt", {}, label),
+      element("dd", { className: "figure" }, value),
+      element("dd", { className: "muted" }, note),
+    );
+  const whyUnknown = tokens === null ? "no reply was seen" : "the model has no price";
+  const costNote = avoidable === null ? "since the first finding" : `enforcing would save ${cost(avoidable)}`;
+  return element(
+    "dl",
+    { className: "figures" },
+    figure("Cost", cost(incident.cost), incident.cost === null ? whyUnknown : costNote),
+    figure("Tokens", tokens === null ? "unknown" : count(tokens), incident.estimated ? "estimated from sizes" : "input and output"),
+    figure("Duration", duration(incident.duration_seconds), "first finding to latest"),
+    figure(
+      "Length",
+      counted(Math.max(last - first + 1, 0), "step"),
+      last >= first ? `${first} to ${last}` : "one reply",
     ),
   );
-  return element("ol", { className: "events", ariaLabel: "Interventions" }, ...rows);
 }
 
-function ids({ id, conversation, session, credential }) {
-  const known = Object.entries({ Incident: id, Conversation: conversation, Session: session, "Key hash": credential });
-  const rows = known.filter(([, value]) => value);
-  const terms = rows.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, name(value))]);
-  return element("dl", { className: "ids" }, ...terms);
-}
-
-function actions({ conversation }) {
-  const askToRelease = () =>
-    confirmAction({
-      title: "Release this conversation?",
-      text: "Its next request reaches the model. If the loop goes on, it is halted again.",
-      verb: "Release",
-      act: () => release(conversation),
-    });
-  const askToHalt = () =>
-    confirmAction({
-      title: "Halt this conversation?",
-      text: "Its requests are answered with a halt until you release it.",
-      verb: "Halt",
-      danger: true,
-      act: () => halt(conversation),
-    });
-  return element(
-    "div",
-    { className: "row" },
-    element("button", { type: "button", onclick: askToRelease }, "Release conversation"),
-    element("button", { type: "button", onclick: askToHalt }, "Halt conversation"),
-  );
-}
-
-/** A card that `update` fills. Whatever can hold the focus is made once, so that a refresh never takes it away. */
-export function createCard(incident) {
-  const front = element("div", { className: "front" });
-  const facts = element("div", { className: "facts" });
-  const details = element("details", {}, element("summary", {}, "Details"), facts, actions(incident));
-  const node = element("li", { className: "card incident" }, front, details);
-  const update = (latest) => {
-    redraw(front, latest, () => [summary(latest), timeline(latest)]);
-    redraw(facts, latest, () => [eventList(latest), ids(latest)]);
-    setText(front.querySelector("time"), ago(latest.updated_at));
+function facts(incident) {
+  const filtered = (key) => incident[key] && link(listAddress({ [key]: incident[key] }), name(incident[key]));
+  const plain = (key) => incident[key] && name(incident[key]);
+  const rows = {
+    Owner: filtered("owner") ?? remark("None: set ", element("code", {}, "owner"), " in a policy"),
+    Session: filtered("session"),
+    "User agent": plain("user_agent"),
+    Model: plain("model"),
+    API: plain("api"),
+    Policy: filtered("policy"),
+    Mode: plain("mode"),
+    Trace: plain("trace_id"),
+    Request: plain("request_id"),
+    Conversation: filtered("conversation"),
+    "Key hash": plain("credential"),
+    Incident: plain("id"),
   };
-  return { node, update };
+  const known = Object.entries(rows).filter(([, value]) => value);
+  const terms = known.flatMap(([term, value]) => [element("dt", {}, term), element("dd", {}, value)]);
+  return element("dl", { className: "facts" }, ...terms);
+}
+
+const review = (incident) => [
+  element("div", { className: "row marks" }, ...markButtons(incident)),
+  incident.mark?.halt && remark(...signature(incident.mark)),
+];
+
+/** The rungs that were reached and the operators' orders, in the order in which they happened. */
+function history(incident, orders) {
+  const entry = (tone, word, what, note) =>
+    element("li", {}, element("span", { className: `pill ${tone}` }, word), element("div", {}, what, note));
+  const rungs = incident.events.map((event) => [
+    event.at,
+    entry(
+      event.action,
+      eventName(incident, event),
+      sentence(event.reason),
+      remark(`Step ${event.step}, ${clock(event.at)}`),
+    ),
+  ]);
+  const given = orders.map((order) => {
+    const target = order.target === incident.conversation ? "this conversation" : "the whole session";
+    return [order.at, entry(...ORDERS[order.order], `An operator's order for ${target}.`, remark(...signature(order)))];
+  });
+  const inOrder = [...rungs, ...given].sort(([a], [b]) => Date.parse(a) - Date.parse(b));
+  return element("ol", { className: "events" }, ...inOrder.map(([, node]) => node));
 }

@@ -1,16 +1,23 @@
-// Asks for the secret, then keeps the page current.
+// Asks for the secret, then keeps the view that the address names current.
 
-import { incidents, Refused, secret, status } from "./api.js";
-import { byId, setText } from "./dom.js";
-import { incidentQuery, showIncidents } from "./incidents.js";
+import { currentView, incidentAddress, listAddress } from "./address.js";
+import { Declined, Refused, secret, status } from "./api.js";
+import { onOrder, tell } from "./confirm.js";
+import { byId, clear, focusTitle, setText } from "./dom.js";
+import { clearIncident, loadIncident } from "./incident.js";
+import { clearList, filteredAddress, loadList, relist, showFilters } from "./list.js";
 import { showStops } from "./stop.js";
-import { showTotals } from "./totals.js";
+import { showProcess } from "./totals.js";
 
 const REFRESH_MS = 2000;
+const TYPING_MS = 200;
 
 let timer;
 // Counts refreshes, so that a slow answer cannot overwrite a later one or reopen a locked page.
 let latest = 0;
+/** The view on the screen, which follows the address once its answers are there. */
+let onScreen = null;
+let listScroll = 0;
 
 function setUnlocked(unlocked) {
   byId("unlock").hidden = unlocked;
@@ -19,42 +26,94 @@ function setUnlocked(unlocked) {
 
 function lock(reason) {
   latest += 1;
+  onScreen = null;
   clearTimeout(timer);
   secret.forget();
   byId("confirm").close();
+  byId("unreachable").hidden = true;
   setUnlocked(false);
-  showIncidents([], []);
+  clearList();
+  clearIncident();
+  clear(byId("stops"));
+  tell("");
   document.title = "loopfuse";
   setText(byId("unlock-error"), reason);
   byId("secret").focus();
 }
 
-function show(state, list) {
-  showTotals(state);
+function showState(state) {
   showStops(state);
-  showIncidents(list, state.policies);
+  showProcess(state);
   byId("store-down").hidden = state.store.up;
+  byId("record-down").hidden = state.saved.record;
+  byId("stops-unsaved").hidden = state.saved.stops;
   byId("unreachable").hidden = true;
   document.title = byId("stops").hasChildNodes() ? "Stopped · loopfuse" : "loopfuse";
   setUnlocked(true);
 }
 
-function showFailure(error) {
-  if (error instanceof Refused || byId("live").hidden) {
-    lock(error.message);
-  } else {
-    setText(byId("unreachable"), `${error.message} What you see may be out of date; trying again.`);
-    byId("unreachable").hidden = false;
+/** Shows `view` through `draw`. Where the proxy has no such view, `draw` is the error that says so. */
+function showView(view, draw, state) {
+  const isDeclined = draw instanceof Declined;
+  const former = onScreen;
+  if (former?.query) listScroll = scrollY;
+  onScreen = view;
+  setText(byId("refused"), isDeclined ? draw.message : "");
+  byId("refused").hidden = !isDeclined;
+  byId("list-view").hidden = !view.query;
+  byId("list-view").classList.toggle("declined", isDeclined);
+  byId("incident-view").hidden = !view.id;
+  if (view.query) {
+    showFilters(view.query);
+    byId("back").href = listAddress(view.query);
   }
+  if (isDeclined) clearIncident();
+  else draw(state);
+  if (former?.id !== view.id || former?.query?.after !== view.query?.after) arrive(view, former);
+  const hasLostFocus = document.activeElement === document.body || !document.activeElement.checkVisibility();
+  if (hasLostFocus && JSON.stringify(former) !== JSON.stringify(view)) focusTitle();
+}
+
+/** Puts the reader where they expect to be in a view or on a page that they have just come to. */
+function arrive(view, former) {
+  if (view.id) {
+    scrollTo(0, 0);
+    byId("incident-title").focus();
+  } else if (former?.id) {
+    scrollTo(0, listScroll);
+    const row = [...byId("incidents").querySelectorAll("a")].find((one) => one.hash === incidentAddress(former.id));
+    row?.focus({ preventScroll: true });
+  } else if (!byId("filters").contains(document.activeElement)) {
+    byId("incidents-title").scrollIntoView();
+    byId("incidents-title").focus();
+  }
+}
+
+/** Only the proxy's own refusal locks the page. Any other failure may pass, and keeps the secret. */
+function showFailure(error) {
+  if (error instanceof Refused) return lock(error.message);
+  const remark = onScreen ? "What you see may be out of date; trying again." : "Trying again.";
+  setText(byId("unreachable"), `${error.message} ${remark}`);
+  byId("unreachable").hidden = false;
+}
+
+function load(view) {
+  return (view.id ? loadIncident(view.id) : loadList(view.query)).catch((error) => {
+    if (error instanceof Declined) return error;
+    throw error;
+  });
 }
 
 async function refresh() {
   clearTimeout(timer);
   if (secret.get() === null) return;
-  const turn = ++latest;
+  const [turn, view] = [++latest, currentView()];
   try {
-    const answers = await Promise.all([status(), incidents(incidentQuery())]);
-    if (turn === latest) show(...answers);
+    // One after the other, so that a wrong secret is presented once, and the stop works even if the view fails.
+    const state = await status();
+    if (turn === latest) showState(state);
+    const draw = await load(view);
+    if (turn === latest) showView(view, draw, state);
   } catch (error) {
     if (turn === latest) showFailure(error);
   }
@@ -69,12 +128,24 @@ byId("unlock").addEventListener("submit", (event) => {
   refresh();
 });
 byId("lock").addEventListener("click", () => lock(""));
-byId("filters").addEventListener("input", refresh);
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
-// The fields are cleared only after this event.
-byId("filters").addEventListener("reset", () => setTimeout(refresh));
-document.addEventListener("acted", refresh);
+byId("filters").addEventListener("input", ({ target }) => {
+  // A choice is a step for the Back button, and a typed letter is not.
+  if (target.options) history.pushState(null, "", filteredAddress());
+  else history.replaceState(null, "", filteredAddress());
+  latest += 1;
+  clearTimeout(timer);
+  timer = setTimeout(refresh, target.options ? 0 : TYPING_MS);
+});
+byId("news").addEventListener("click", () => {
+  byId("incidents-title").focus({ preventScroll: true });
+  relist();
+  refresh();
+});
+addEventListener("hashchange", refresh);
 document.addEventListener("visibilitychange", refresh);
+onOrder(refresh);
+history.scrollRestoration = "manual";
 
 if (secret.get() === null) lock("");
 else refresh();

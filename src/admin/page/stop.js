@@ -1,38 +1,63 @@
-// The emergency stop: its button, and a banner for each stop in force.
+// The emergency stop: its button, a banner for each stop in force, and the word in the header.
 
 import { setStop } from "./api.js";
-import { confirmAction } from "./confirm.js";
-import { byId, element, redraw } from "./dom.js";
+import { confirmOrder } from "./confirm.js";
+import { button, byId, element, name, redraw, setText } from "./dom.js";
+import { signature } from "./orders.js";
 
-function askToStop(policies) {
-  confirmAction({
+const MODES = { enforce: "Enforcing", observe: "Observing only" };
+
+const traffic = (policy) => (policy ? ["Traffic under policy ", name(policy)] : ["All traffic"]);
+
+function askToStop({ policies, store }) {
+  const where = store.kind === "redis" && store.up ? "on every replica" : "on this replica";
+  confirmOrder({
     title: "Stop agents now?",
-    text: "New requests are refused and running streams are ended, on every replica that shares this store, until you resume.",
+    scopes: [["", "All traffic"], ...(policies.length > 1 ? policies.map((one) => [one, `Policy ${one}`]) : [])],
+    describe: (policy) => [...traffic(policy), ` is refused and its streams are ended, ${where}, until you resume.`],
     verb: "Stop traffic",
+    done: "The stop is in force.",
     danger: true,
-    policies: policies.length > 1 ? policies : null,
-    act: (policy) => setStop(true, policy),
+    send: (order, policy) => setStop(true, policy, order),
   });
 }
 
-function banner(policy) {
-  const scope = policy ? `Traffic under policy ${policy}` : "All traffic";
-  const onclick = () =>
-    confirmAction({
-      title: "Lift the emergency stop?",
-      text: `${scope} will reach the models again.`,
-      verb: "Resume traffic",
-      act: () => setStop(false, policy),
-    });
-  return element(
-    "div",
-    { className: "banner stopped" },
-    element("p", {}, element("strong", {}, "Emergency stop. "), `${scope} is being refused.`),
-    element("button", { type: "button", onclick }, "Resume"),
-  );
+/** What lifting the stop of `policy` does, given the other stops. */
+function afterResume(policy, stop) {
+  if (policy && stop.active) return [...traffic(policy), " stays refused, since all traffic is stopped too."];
+  const others = stop.policies.filter((other) => other !== policy);
+  const exception = others.length > 0 && [", except under the stopped policies: ", name(others.join(", "))];
+  return [...traffic(policy), " will reach the models again", ...(exception || []), "."];
 }
 
-export function showStops({ emergency_stop: stop, policies }) {
-  byId("stop").onclick = () => askToStop(policies);
-  redraw(byId("stops"), stop, () => [stop.active && banner(""), ...stop.policies.map(banner)]);
+function banner(policy, stop, orders) {
+  const given = orders.find(({ order, target }) => order === "stop" && (target ?? "") === policy);
+  const askToResume = () =>
+    confirmOrder({
+      title: "Lift the emergency stop?",
+      describe: () => afterResume(policy, stop),
+      verb: "Lift the stop",
+      done: "The stop is lifted.",
+      send: (order) => setStop(false, policy, order),
+    });
+  const text = element(
+    "p",
+    {},
+    element("strong", {}, "Emergency stop. "),
+    ...traffic(policy),
+    " is being refused. ",
+    given && element("span", { className: "by" }, ...signature(given)),
+  );
+  return element("div", { className: "strip stopped" }, text, button(`resume ${policy}`, "Resume", askToResume));
+}
+
+export function showStops(state) {
+  const { emergency_stop: stop, orders, mode } = state;
+  const stopped = [...(stop.active ? [""] : []), ...stop.policies];
+  byId("stop").onclick = () => askToStop(state);
+  redraw(byId("stops"), [stop, orders], () => stopped.map((policy) => banner(policy, stop, orders)));
+
+  const word = stop.active ? "Stopped" : "Partly stopped";
+  byId("mode").className = `pill ${stopped.length > 0 ? "halt" : mode}`;
+  setText(byId("mode"), stopped.length > 0 ? word : MODES[mode]);
 }

@@ -1,25 +1,27 @@
-// An incident's steps as a row of squares, in which equal steps share a colour and a letter.
+// An incident's steps with why each did or did not count. Equal steps share a colour and a letter.
 
 import { element, name } from "./dom.js";
-import { ACTIONS } from "./format.js";
+import { eventName } from "./status.js";
 
 /** How many of the steps before a loop are shown. */
 const LEAD_IN = 5;
+/** How many steps a row of the list shows. */
+const MINIATURE = 12;
 const COLOURS = 8;
 const LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
 /** The steps that occur more than once, by fingerprint. The most frequent come first, so that the loop is always A. */
 function repeats(steps) {
   const groups = new Map();
-  for (const { fingerprint, tool } of steps) {
-    groups.set(fingerprint, { tool, times: (groups.get(fingerprint)?.times ?? 0) + 1 });
+  for (const { fingerprint } of steps) {
+    groups.set(fingerprint, { times: (groups.get(fingerprint)?.times ?? 0) + 1 });
   }
   const repeated = [...groups].filter(([, group]) => group.times > 1).sort(([, a], [, b]) => b.times - a.times);
   return new Map(
-    repeated.map(([fingerprint, group], index) => {
+    repeated.map(([fingerprint], index) => {
       const round = Math.floor(index / LETTERS.length);
       const letter = `${LETTERS[index % LETTERS.length]}${round || ""}`;
-      return [fingerprint, { ...group, letter, colour: index % COLOURS }];
+      return [fingerprint, { letter, colour: index % COLOURS }];
     }),
   );
 }
@@ -29,52 +31,45 @@ function square(group) {
   return element("span", { className }, group?.letter);
 }
 
-/** One place in the row: a flag above a mark, a caption below it, and a description in place of all three. */
-function place({ className, flag, mark, caption, description }) {
-  const drawing = element(
-    "span",
-    { className: "cell", ariaHidden: "true" },
-    element("span", { className: `flag ${flag ?? ""}` }, flag),
-    mark,
-    element("span", { className: "caption" }, caption),
-  );
-  const spoken = element("span", { className: "spoken" }, description);
-  return element("li", { className, title: description }, drawing, spoken);
-}
-
-function stepPlace({ step, tool }, group, action, inLoop) {
-  const likeness = group ? `same as each ${group.letter}` : "occurs once";
-  return place({
-    className: inLoop ? "in-loop" : "",
-    flag: action,
-    mark: square(group),
-    caption: String(step),
-    description: [`Step ${step}`, tool ?? "no tool", likeness, ACTIONS[action]].filter(Boolean).join(", "),
-  });
-}
-
-function endPlace(status) {
-  const mark = element("span", { className: "square end" });
-  return place({ className: `ending ${status}`, mark, caption: status, description: `Then ${status}` });
-}
-
-function legend(groups) {
-  const entries = [...groups.values()].map((group) =>
-    element("li", {}, square(group), name(group.tool ?? "text"), `×${group.times}`),
-  );
-  return element("ul", { className: "legend", ariaLabel: "Repeated steps" }, ...entries);
-}
-
-export function timeline({ steps: recorded, events, status, mode, first_step: first, last_step: last }) {
-  const steps = recorded.filter(({ step }) => step >= first - LEAD_IN);
-  if (steps.length === 0) return element("p", { className: "muted" }, "No steps were recorded.");
+/** The latest steps as small squares, for the list. */
+export function miniature({ steps }) {
   const groups = repeats(steps);
+  const squares = steps.slice(-MINIATURE).map(({ fingerprint }) => square(groups.get(fingerprint)));
+  return element("div", { className: "miniature", ariaHidden: "true" }, ...squares);
+}
+
+/** The class and the word for what a step's `progress` did to the counts. */
+function verdict(progress) {
+  if (progress === null) return ["unknown", "No evidence"];
+  return progress ? ["progress", "Progress"] : ["stalled", "No progress"];
+}
+
+function stepRow(incident, { step, tool, progress, reason }, group, reasons) {
+  const [tone, word] = verdict(progress);
   // Withheld replies are not steps of the history, so a halt may share its step with the redirect before it.
-  const reached = (step) => events.find((event) => event.step === step)?.action;
-  const places = steps.map((one) =>
-    stepPlace(one, groups.get(one.fingerprint), reached(one.step), one.step >= first && one.step <= last),
+  const flags = incident.events
+    .filter((event) => event.step === step)
+    .map((event) => element("span", { className: `pill flag ${event.action}` }, eventName(incident, event)));
+  const why = element("span", { className: "why", title: reason ?? "" }, reasons[reason] ?? reason, ...flags);
+  return element(
+    "li",
+    { className: step >= incident.first_step ? "in-loop" : "" },
+    element("span", { className: "number muted" }, String(step)),
+    square(group),
+    name(tool ?? "no tool"),
+    element("span", { className: `verdict ${tone}` }, word),
+    why,
   );
-  const goesOn = status === "open" || (status === "halted" && mode === "observe");
-  const row = element("ol", { className: "timeline", ariaLabel: "Steps" }, ...places, !goesOn && endPlace(status));
-  return element("div", {}, row, legend(groups));
+}
+
+/** A row for each step, and the key to them. `reasons` has the sentence for each rule's name. */
+export function timeline(incident, reasons) {
+  const steps = incident.steps.filter(({ step }) => step >= incident.first_step - LEAD_IN);
+  if (steps.length === 0) return [element("p", { className: "muted" }, "No steps were recorded.")];
+  const groups = repeats(steps);
+  const rows = steps.map((step) => stepRow(incident, step, groups.get(step.fingerprint), reasons));
+  const key =
+    "Steps without progress count towards a halt, and steps without evidence leave the counts as they are. " +
+    "Steps with the same call and result share a letter. The shaded ones are the loop.";
+  return [element("ol", { className: "timeline" }, ...rows), element("p", { className: "muted" }, key)];
 }

@@ -1,64 +1,59 @@
-// The figures at the top of the page.
+// The figures above the list, and the line on this process at the foot of the page.
 
 import { byId, element, redraw, setText } from "./dom.js";
-import { count, duration, share } from "./format.js";
+import { cost, count, counted, dollars, duration } from "./format.js";
 
-const MODES = { enforce: "Enforcing", observe: "Observing only" };
-
-function tile(kind, label, value, remark) {
+function tile(kind, label, figure, remark) {
   return element(
     "div",
     { className: `card tile ${kind}` },
     element("dt", {}, label),
-    element("dd", { className: "figure" }, count(value)),
+    element("dd", { className: "figure" }, figure),
     element("dd", { className: "muted" }, remark),
   );
 }
 
-/** The tile of one rung. It leads with the count of the proxy's own mode; a policy may be in the other. */
-function rung(mode, action, done, { enforced, observed, remark }) {
-  if (mode === "observe") {
-    return tile(action, `Would ${action}`, observed, enforced ? `${count(enforced)} more enforced` : "only observed");
-  }
-  return tile(action, done, enforced, observed ? `${count(observed)} more only observed` : remark);
+function costRemark({ tokens, cost_unknown: unknown }) {
+  if (tokens === null) return "no reply was seen";
+  return unknown > 0 ? `unknown for ${counted(unknown, "loop")}` : counted(tokens, "token");
 }
 
-function tiles(mode, totals) {
-  const traffic = totals.uninspected
-    ? `${count(totals.uninspected)} not inspected`
-    : `${count(totals.open_streams)} streaming now`;
-  const tokens = `${share(totals.loop_tokens, totals.tokens)} of ${count(totals.tokens)} tokens`;
-  return [
-    tile("plain", "Model requests", totals.model_requests, traffic),
-    rung(mode, "warn", "Warned", {
-      enforced: totals.warnings,
-      observed: totals.observed_warnings,
-      remark: "the model got a note",
-    }),
-    rung(mode, "redirect", "Redirected", {
-      enforced: totals.redirects,
-      observed: totals.observed_redirects,
-      remark: "the call was blocked",
-    }),
-    rung(mode, "halt", "Halted", {
-      enforced: totals.halts,
-      observed: totals.observed_halts,
-      remark: "the run was ended",
-    }),
-    tile("recovered", "Recovered", totals.recovered, "made progress again"),
-    tile("plain", "Tokens in loops", totals.loop_tokens, tokens),
-  ];
+function saving({ would_halt: wouldHalt, avoidable_cost: avoidable }) {
+  if (avoidable === null && wouldHalt === 0) return ["–", "no observed halts"];
+  return [cost(avoidable), `in ${counted(wouldHalt, "observed halt")}`];
 }
 
-export function showTotals({ version, uptime_seconds: uptime, mode, config_hash: config, store, totals }) {
-  byId("mode").className = `pill ${mode}`;
-  setText(byId("mode"), MODES[mode]);
+export function showTotals({ all, by_owner: owners }) {
+  const marked = all.marked_right + all.marked_wrong;
+  redraw(byId("totals"), [all, owners.length], () => [
+    tile("plain", "Loops", count(all.loops), `of ${counted(owners.length, "owner")}`),
+    tile("recovered", "Recovered", count(all.recovered), "made progress again"),
+    tile(
+      "halt",
+      "Halted",
+      count(all.halted),
+      all.would_halt ? `${count(all.would_halt)} more only observed` : "so far",
+    ),
+    tile("warn", "Wrong halts", marked ? count(all.marked_wrong) : "–", `${counted(marked, "halt")} marked`),
+    tile(
+      "plain",
+      "Cost of loops",
+      all.loops === 0 ? dollars(0) : cost(all.cost),
+      all.loops ? costRemark(all) : "so far",
+    ),
+    tile("plain", "Enforcing would save", ...saving(all)),
+  ]);
+}
+
+export function showProcess({ version, uptime_seconds: uptime, config_hash: config, store, totals }) {
   const facts = [
-    `This process, up ${duration(uptime)}`,
+    `This replica: up ${duration(uptime)}`,
+    counted(totals.model_requests, "model request"),
+    `${count(totals.uninspected)} not inspected`,
+    `${count(totals.open_streams)} streaming now`,
     `v${version}`,
     `${store.kind} store`,
     `config ${config.slice(0, 8)}`,
   ];
   setText(byId("process"), facts.join(" · "));
-  redraw(byId("totals"), [mode, totals], () => tiles(mode, totals));
 }

@@ -49,7 +49,7 @@ pub struct Args {
 /// Replays every file. The status is a failure unless all input was read.
 pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     let snapshot = Source::new(args.config, Flags::default()).load()?;
-    snapshot.warnings().for_each(|warning| super::tell(&warning));
+    snapshot.profile_warnings().for_each(|warning| super::tell(&warning));
     let mut replay = Replay {
         snapshot: &snapshot,
         reviewer: Reviewer::default(),

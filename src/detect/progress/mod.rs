@@ -11,9 +11,9 @@ mod seen;
 mod tuning;
 
 pub use memory::TurnMemory;
-pub use rules::{NO_CALL, NO_RESULT, Rule};
 #[cfg(test)]
-pub use rules::{RULES, SWITCHED_OFF};
+pub use rules::SWITCHED_OFF;
+pub use rules::{NO_CALL, NO_RESULT, RULES, Rule};
 pub use tuning::{FEW_WORDS, MESSAGE_WORDS};
 
 /// What a call brought, from the least.

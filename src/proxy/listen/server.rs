@@ -20,7 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::socket::Impatient;
 use crate::conversation::Fingerprint;
-use crate::egress::{self, Connector};
+use crate::egress::{self, Certificates, Connector};
 use crate::proxy::exchange::delivery::{self, Delivered, Supervisor};
 use crate::proxy::exchange::{Context, Requests, Shared, Worker};
 use crate::proxy::phases;
@@ -45,6 +45,8 @@ pub enum StartError {
 
 /// A running proxy. Dropping it ends every connection.
 pub struct Server {
+    /// For a reload to renew.
+    pub certificates: Certificates,
     shared: Arc<Shared>,
     draining: CancellationToken,
     _running: DropGuard,
@@ -64,11 +66,12 @@ impl Server {
     pub fn start(context: Context, listener: std::net::TcpListener) -> Result<Self, StartError> {
         let snapshot = context.config.load_full();
         let settings = &snapshot.settings;
-        let connector = Connector::new(settings)?;
-        let tls = settings.server.tls.as_ref().map(egress::listener_tls).transpose()?;
+        let certificates = Certificates::load(settings)?;
+        let connector = Connector::new(settings)?.presenting(certificates.client.clone());
+        let tls = certificates.listener.clone().map(egress::listener_tls).transpose()?;
         let shared = Arc::new(Shared::new(context, Fingerprint(getrandom::u64().map_err(io::Error::other)?)));
         let (draining, running) = (CancellationToken::new(), CancellationToken::new());
-        let server = Self { shared, draining, _running: running.clone().drop_guard() };
+        let server = Self { certificates, shared, draining, _running: running.clone().drop_guard() };
 
         let count = NonZeroUsize::new(settings.server.workers).map_or_else(std::thread::available_parallelism, Ok)?;
         let mut acceptors = Vec::new();

@@ -4,6 +4,7 @@ mod attempt;
 mod body;
 mod chain;
 mod head;
+mod incident;
 mod own;
 mod record;
 mod relay;

@@ -1,12 +1,12 @@
 //! The record phase: what a verdict, a halt and a reply leave in metrics, incidents, tables and checkpoints.
 
-use super::{chain, spend};
-use crate::conversation::{Call, ConversationId, Fingerprint, StepNumber};
+use super::{chain, incident, spend};
+use crate::conversation::{Call, ConversationId, StepNumber};
 use crate::detect::{self, Finding, Rung, Style};
-use crate::policy::{Activity, Cause, EventKind, GateResult, Next, Opening, ReplyId, Retry, Verdict};
+use crate::policy::{Activity, Cause, EventKind, GateResult, Mode, Next, OPERATOR, Opening, ReplyId, Retry, Verdict};
 use crate::proxy::request::{JudgedRequest, growing};
-use crate::store::{ActivityKey, Checkpoint, CheckpointStatus};
-use crate::telemetry::{LoopEnd, Outcome, Reask, Report, RescueGroup, RescueStage, TimelineStep, Write};
+use crate::store::{ActivityKey, Aftermath, Checkpoint, CheckpointStatus};
+use crate::telemetry::{LoopEnd, Outcome, Reask, RescueGroup, RescueStage, Write};
 use crate::wire::{ModelReply, RecordedHalt, Sequel};
 
 /// Records the verdict of a request that goes to the model, or the recovery that it shows.
@@ -15,6 +15,8 @@ pub fn verdict(request: &mut JudgedRequest) {
         report(request, &verdict.finding, verdict.since);
     } else if request.fold().ladder.recovers_at(request.fold().outline.steps) {
         recovery(request);
+    } else {
+        incident::went_on(request);
     }
     if let Some(note) = request.judgement.note_to_store() {
         request.apply(note);
@@ -38,8 +40,11 @@ pub fn halt(request: &mut JudgedRequest, halt: &Verdict) {
 /// Records a reply that the client does not get, if that is `next`.
 pub fn withheld(request: &mut JudgedRequest, next: &Next, reply: &ModelReply) {
     let (Next::AskAgain(cause) | Next::Halt(cause, _)) = next else { return };
-    spend::withheld(request, reply);
+    let charge = spend::withheld(request, reply);
     report_cause(request, cause);
+    if let (None, Cause::Burst(finding, _)) = (&request.judgement.verdict, cause) {
+        incident::charge(request, finding.since, &charge);
+    }
     if let Next::AskAgain(cause) = next {
         request.shared().metrics.reask(if matches!(cause, Cause::Vacuous(_)) {
             Reask::Vacuous
@@ -66,7 +71,11 @@ pub async fn reply(request: &mut JudgedRequest, passed: &GateResult) {
         request.shared().metrics.uninspected("reply");
     }
     if let Some(reply) = &passed.reading.reply {
-        spend::delivered(request, passed);
+        let charge = spend::delivered(request, passed);
+        // A reply that a guard found fault with is an incident by itself.
+        if request.judgement.verdict.is_none() && !passed.findings.is_empty() {
+            incident::charge(request, request.fold().outline.steps + 1, &charge);
+        }
         request.shared().unless_panic(|| {
             observe(request, reply, passed.is_vacuous());
             count(request, reply);
@@ -120,47 +129,19 @@ fn report_cause(request: &JudgedRequest, cause: &Cause) {
 /// Files `finding` under the incident that began at step `since`. True if its rung is new there.
 fn report(request: &JudgedRequest, finding: &Finding, since: StepNumber) -> bool {
     let shared = request.shared();
-    let is_new = shared.unless_panic(|| shared.store.report(describe(request, finding, since))).unwrap_or_default();
+    let is_new =
+        shared.unless_panic(|| shared.store.report(incident::describe(request, finding, since))).unwrap_or_default();
     if is_new {
         announce(request, finding);
     }
     is_new
 }
 
-fn describe(request: &JudgedRequest, finding: &Finding, since: StepNumber) -> Report {
-    let (outline, caller) = (&request.fold().outline, &request.caller);
-    let timeline = request.fold().timeline.steps().map(|step| TimelineStep {
-        step: step.number,
-        fingerprint: step.fingerprint,
-        tool: step.tool.as_deref().map(str::to_owned),
-        progress: step.progress,
-        reason: step.reason.as_deref().map(str::to_owned),
-        action: step.rung.max((step.number == outline.steps).then_some(finding.rung)),
-    });
-    // Until its first reply a conversation has no id of its own, and unrelated ones would share an incident.
-    let unused_id = || ConversationId(Fingerprint(request.shared().stamp().id));
-    Report {
-        conversation: if outline.steps == 0 { unused_id() } else { caller.conversation },
-        session: caller.identity.session.clone(),
-        credential: caller.identity.scope,
-        api: request.api,
-        model: request.envelope.model.clone(),
-        policy: request.policy().name.clone(),
-        mode: request.policy().settings.mode,
-        detector: finding.detector.clone(),
-        tool: finding.tool.clone(),
-        reason: finding.reason.clone(),
-        rung: finding.rung,
-        since,
-        step: outline.steps,
-        history: outline.position,
-        timeline: timeline.collect(),
-    }
-}
-
 /// Counts and logs one intervention.
 fn announce(request: &JudgedRequest, finding: &Finding) {
-    let (metrics, mode) = (&request.shared().metrics, request.policy().settings.mode);
+    let metrics = &request.shared().metrics;
+    // An operator's halt is carried out in observe mode too.
+    let mode = if finding.detector == OPERATOR { Mode::Enforce } else { request.policy().settings.mode };
     metrics.detection(&finding.detector, finding.rung, mode, finding.tool.as_deref());
     metrics.owner_detection(request.owner(), finding.rung, mode);
     if finding.rung == Rung::Halt {
@@ -190,7 +171,7 @@ fn announce(request: &JudgedRequest, finding: &Finding) {
 fn recovery(request: &JudgedRequest) {
     let (fold, shared) = (request.fold(), request.shared());
     if let Some(latest) = fold.ladder.latest().filter(|latest| latest.progress_at.is_some())
-        && shared.store.recovered(request.caller.conversation, latest.since, fold.outline.steps)
+        && incident::close(request, latest.since, Aftermath::Progress)
     {
         shared.metrics.loop_ended(LoopEnd::Recovered, request.policy().settings.mode);
         if detect::reads_history(&latest.finding.detector) {
@@ -232,6 +213,7 @@ fn count(request: &JudgedRequest, reply: &ModelReply) {
         let is_final = reply.raw.calls.is_empty() && reply.sequel == Sequel::None;
         if is_final && outline.style == Some(Style::Calls) {
             recovery(request);
+            incident::finished(request);
         }
         if request.shared().store.checkpoints().is_some() {
             checkpoint(request, conversation, reply.raw.calls.clone(), verdict);

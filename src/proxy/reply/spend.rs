@@ -1,5 +1,6 @@
 //! Charges each reply, delivered or not, to the metrics and the budgets.
 
+use super::incident;
 use crate::policy::{Activity, Charge, GateResult, Opening, ReplyId, Sizes, excerpt};
 use crate::proxy::request::JudgedRequest;
 use crate::store::ActivityKey;
@@ -47,7 +48,10 @@ fn charge(request: &mut JudgedRequest, received: Received<'_>) -> Charge {
     let charge = request.policy().prices.charge_reply(received.reply, received.is_whole, model, sizes);
     shared.metrics.tokens(request.api, model, charge.usage, received.spent);
     shared.metrics.owner_tokens(request.owner(), request.policy().settings.mode, charge.usage, received.spent);
-    shared.metrics.cost(request.owner(), model, &charge, received.spent);
+    shared.metrics.cost(request.owner(), request.policy().settings.mode, model, &charge, received.spent);
+    if let Some(verdict) = &request.judgement.verdict {
+        incident::charge(request, verdict.since, &charge);
+    }
     if charge.is_unpriced && shared.metrics.unpriced(model) {
         tracing::warn!(
             model = excerpt(model, MODEL_NAME),

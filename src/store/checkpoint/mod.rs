@@ -12,9 +12,7 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
-use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::shelf::{Listed, Shelf};
@@ -136,8 +134,6 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub(super) fn start(state_dir: &Path, settings: &config::Checkpoints, metrics: Arc<Metrics>) -> io::Result<Self> {
-        // Once this signal has a handler, a limit on file size fails the write in place of killing the process.
-        drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         let shelf = Shelf::new(state_dir);
         let writer = Writer::new(shelf.clone(), settings, Arc::clone(&metrics));
         let (jobs, queue) = mpsc::channel();

@@ -25,7 +25,7 @@ impl Stream {
 
     pub fn of(change: &Change) -> Self {
         match change {
-            Change::Order(..) => Self::Orders,
+            Change::Order(..) | Change::Journal(_) => Self::Orders,
             Change::Event(..) => Self::Events,
             Change::Incident(_) => Self::Incidents,
         }

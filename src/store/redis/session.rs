@@ -81,7 +81,8 @@ async fn connected(redis: &Redis, state: &State, known: &mut Known) -> Result<In
     // All is read before anything is written: a Redis that is full or read-only still has its stops and halts.
     let shared = session.look().await?;
     let was_emptied = known.epoch.is_some() && known.epoch != shared.epoch;
-    if was_emptied || session.has_forgotten(&known.cursors).await? {
+    // A Redis without an epoch is new or was emptied, and lacks what this replica has read from its disk.
+    if was_emptied || shared.epoch.is_none() || session.has_forgotten(&known.cursors).await? {
         known.cursors = from_the_start();
         lock(&redis.outbox).behind = true;
     }

@@ -85,7 +85,7 @@ impl Money {
     pub(super) fn register(r: &Registrar) -> Result<Self> {
         let cost = Opts::new("cost_dollars_total", "US dollars, by who pays and what they were spent on.");
         Ok(Self {
-            cost: r.add(CounterVec::new(cost, &["owner", "model", "spent"])?)?,
+            cost: r.add(CounterVec::new(cost, &["owner", "mode", "model", "spent"])?)?,
             estimated: r.counters_of(
                 "estimated_replies_total",
                 "Replies whose tokens were estimated from their size.",
@@ -162,6 +162,8 @@ pub(super) struct Health {
     pub config_loaded_at: Gauge,
     pub store_up: IntGauge,
     pub store_errors: IntCounter,
+    pub record_up: IntGauge,
+    pub page_info: IntGaugeVec,
     pub emergency_stop: IntGauge,
     pub webhooks: IntCounterVec,
     pub checkpoints: IntCounterVec,
@@ -179,12 +181,15 @@ impl Health {
                 .add(Gauge::new("config_loaded_timestamp_seconds", "When the settings in force were loaded.")?)?,
             store_up: r.gauge("store_up", "0 while the shared store cannot be reached.")?,
             store_errors: r.counter("store_errors_total", "Store operations that failed or timed out.")?,
+            record_up: r.gauge("record_up", "0 while incidents and orders cannot be written to the state folder.")?,
+            page_info: r.info("status_page_info", "The status page's address, for alerts to link to.", "url")?,
             emergency_stop: r.gauge("emergency_stop_active", "1 while all traffic or a policy's is stopped.")?,
             webhooks: r.counters_of("webhooks_total", "Webhook deliveries.", ("result", Delivery::LABELS))?,
             checkpoints: r.counters_of("checkpoints_total", "Checkpoint writes.", ("result", Write::LABELS))?,
         };
         health.config_reload_ok.set(1);
         health.store_up.set(1);
+        health.record_up.set(1);
         Ok(health)
     }
 }
@@ -197,7 +202,7 @@ impl Registrar {
         Registry::new_custom(Some("loopfuse".into()), None).map(Self)
     }
 
-    fn add<C: Collector + Clone + 'static>(&self, collector: C) -> Result<C> {
+    pub(super) fn add<C: Collector + Clone + 'static>(&self, collector: C) -> Result<C> {
         self.0.register(Box::new(collector.clone()))?;
         Ok(collector)
     }

@@ -252,6 +252,16 @@ impl Metrics {
         self.health.store_up.set(up.into());
     }
 
+    /// Sets whether the record on disk can be written.
+    pub fn record_up(&self, up: bool) {
+        self.health.record_up.set(up.into());
+    }
+
+    /// Publishes the status page's address, which is empty if it is unknown.
+    pub fn status_page(&self, url: &str) {
+        self.health.page_info.with_label_values(&[url]).set(1);
+    }
+
     /// Counts a store operation that failed.
     pub fn store_error(&self) {
         self.health.store_errors.inc();

@@ -2,16 +2,16 @@
 
 use super::Metrics;
 use super::labels::Spent;
-use crate::policy::Charge;
+use crate::policy::{Charge, Mode};
 
 impl Metrics {
     /// Counts what one reply cost its `owner`.
-    pub fn cost(&self, owner: Option<&str>, model: &str, charge: &Charge, spent: Spent) {
+    pub fn cost(&self, owner: Option<&str>, mode: Mode, model: &str, charge: &Charge, spent: Spent) {
         let (owner, model) = (self.owner_label(owner), self.models.admit(model));
-        let counter = self.money.cost.with_label_values(&[owner, model, spent.as_str()]);
+        let counter = self.money.cost.with_label_values(&[owner, mode.as_str(), model, spent.as_str()]);
         if counter.get() == 0.0 {
             for spent in Spent::LABELS {
-                self.money.cost.with_label_values(&[owner, model, spent]);
+                self.money.cost.with_label_values(&[owner, mode.as_str(), model, spent]);
             }
         }
         counter.inc_by(charge.cost.into());

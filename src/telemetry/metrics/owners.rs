@@ -1,6 +1,6 @@
 //! What each owner's agents use and run into. These are families of their own, so that owners multiply no other label.
 
-use prometheus::{IntCounterVec, Result};
+use prometheus::{CounterVec, IntCounterVec, Opts, Result};
 
 use super::Metrics;
 use super::families::Registrar;
@@ -16,6 +16,7 @@ pub(super) struct Owners {
     names: Names,
     detections: IntCounterVec,
     tokens: IntCounterVec,
+    avoidable_cost: CounterVec,
 }
 
 impl Owners {
@@ -32,6 +33,10 @@ impl Owners {
                 "Tokens, input and output together, by the team or person that pays.",
                 &["owner", "mode", "spent"],
             )?,
+            avoidable_cost: r.add(CounterVec::new(
+                Opts::new("avoidable_cost_dollars_total", "Spend on requests that observe mode would have halted."),
+                &["owner"],
+            )?)?,
         })
     }
 
@@ -40,6 +45,7 @@ impl Owners {
         for rung in Rung::ALL {
             self.detections.with_label_values(&[owner, rung.as_str(), mode.as_str()]);
         }
+        self.avoidable_cost.with_label_values(&[owner]);
         for spent in Spent::LABELS {
             self.tokens.with_label_values(&[owner, mode.as_str(), spent]);
         }
@@ -55,6 +61,11 @@ impl Metrics {
     /// Counts to `owner` a loop that reached `rung`.
     pub fn owner_detection(&self, owner: Option<&str>, rung: Rung, mode: Mode) {
         self.owners.detections.with_label_values(&[self.owner_label(owner), rung.as_str(), mode.as_str()]).inc();
+    }
+
+    /// Counts to `owner` a reply that enforcing would have spared.
+    pub fn avoidable_cost(&self, owner: Option<&str>, dollars: f64) {
+        self.owners.avoidable_cost.with_label_values(&[self.owner_label(owner)]).inc_by(dollars);
     }
 
     /// Counts to `owner` the tokens of one reply.

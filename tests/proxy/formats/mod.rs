@@ -30,6 +30,29 @@ async fn state_folder_of_version_1_opens() {
     }
 }
 
+/// The sample is compressed as a whole. It holds a marked halt, a released loop and a halted session.
+#[tokio::test]
+async fn record_of_version_1_opens() {
+    let upstream = Upstream::stuck().await;
+    let launch = Launch::new(&upstream.url(), "incidents.max_age = '1000y'");
+    let state = launch.home().join(".local/state/loopfuse");
+    let sample =
+        fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/proxy/formats/v1/record.redb.zst")).unwrap();
+    fs::create_dir_all(&state).unwrap();
+    fs::write(state.join("record.redb"), zstd::decode_all(sample).unwrap()).unwrap();
+    let proxy = launch.start();
+
+    let listed = proxy.api("/api/incidents", None).await.json();
+    let facts = |one: &Value| json!([one["session"], one["owner"], one["status"], one["cost"], one["mark"]["halt"]]);
+    let facts: Value = listed["incidents"].as_array().unwrap().iter().map(facts).collect();
+    assert_eq!(
+        facts,
+        json!([["freed", "ads", "released", 0.48, null], ["nightly", "search", "halted", 0.48, "right"]])
+    );
+    assert_eq!(proxy.api("/api/status", None).await.json()["orders"][0]["name"], "on call");
+    assert_eq!(Agent::chat(&proxy).header("x-loopfuse-session", "held").ask().await.action(), "halt");
+}
+
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn redis_keys_of_version_1_open() {

@@ -1,5 +1,7 @@
 //! Which policies match a request, and the settings that result from them together.
 
+mod warnings;
+
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -212,9 +214,9 @@ impl Policies {
         std::iter::once(Policy::DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
     }
 
-    pub(super) fn warnings(&self) -> std::collections::BTreeSet<String> {
+    pub(super) fn profile_warnings(&self) -> std::collections::BTreeSet<String> {
         let policies = std::iter::once(&self.default).chain(self.entries.iter().map(|entry| &entry.alone));
-        policies.flat_map(|policy| policy.settings.warnings()).collect()
+        policies.flat_map(|policy| policy.settings.profile_warnings()).collect()
     }
 
     pub(super) fn by_model(&self) -> impl Iterator<Item = &Policy> {

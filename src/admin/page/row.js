@@ -1,0 +1,36 @@
+// One incident as a row of the list.
+
+import { incidentAddress } from "./address.js";
+import { element, link, name, redraw, sentence, setText } from "./dom.js";
+import { ago, clock, cost, counted, duration } from "./format.js";
+import { statusPill, subject, tags } from "./status.js";
+import { miniature } from "./timeline.js";
+
+/** Two lines, each cut to one, so that no change to an incident changes its row's height. */
+function cell(className, first, second) {
+  const lines = [element("p", {}, ...first), element("p", { className: "muted" }, ...second)];
+  return element("div", { className }, ...lines);
+}
+
+function cells(incident) {
+  const { owner, session, model, reason, excerpt, tokens, updated_at: updated } = incident;
+  const time = element("time", { dateTime: updated, title: clock(updated) });
+  return [
+    element("div", { className: "state" }, statusPill(incident)),
+    cell("what", [name(subject(incident)), ...tags(incident)], [excerpt ? name(excerpt) : sentence(reason)]),
+    cell("who", [owner ? element("bdi", {}, owner) : "No owner"], [element("bdi", {}, session ?? model)]),
+    miniature(incident),
+    cell("end cost", [cost(incident.cost)], [tokens === null ? "no reply seen" : counted(tokens, "token")]),
+    cell("end when", [time], [`lasted ${duration(incident.duration_seconds)}`]),
+  ];
+}
+
+/** A row that `update` fills. Its link is made once, so that a refresh never takes the focus away. */
+export function createRow(id) {
+  const anchor = link(incidentAddress(id));
+  const update = (incident) => {
+    redraw(anchor, incident, () => cells(incident));
+    setText(anchor.querySelector("time"), ago(incident.updated_at));
+  };
+  return { node: element("li", { className: "incident" }, anchor), update };
+}

@@ -1,0 +1,59 @@
+// The words for where an incident stands.
+
+import { element } from "./dom.js";
+
+const STATUSES = { open: "Open", ended: "Ended", recovered: "Recovered", halted: "Halted", released: "Released" };
+const DONE = { warn: "Warned", redirect: "Redirected", halt: "Halted" };
+
+/** Whether an event changed the traffic. An operator's halt does in observe mode too. */
+const isEnforced = (incident, event) => incident.mode === "enforce" || event.detector === "operator";
+
+/** Whether the conversation's requests are being refused. */
+export function isHalted(incident) {
+  if (incident.operator_halt) return true;
+  return incident.status === "halted" && incident.mode === "enforce";
+}
+
+export const wouldHalt = (incident) => incident.status === "halted" && !isHalted(incident);
+
+export const eventName = (incident, event) =>
+  isEnforced(incident, event) ? DONE[event.action] : `Would ${event.action}`;
+
+export function statusPill(incident) {
+  const [tone, text] = wouldHalt(incident)
+    ? ["would-halt", "Would halt"]
+    : [incident.status, STATUSES[incident.status]];
+  return element("span", { className: `pill ${tone}` }, text);
+}
+
+/** One or two sentences on what is so now. */
+export function explanation(incident) {
+  if (incident.operator_halt === "session") return "An operator halted its whole session. It stays so until released.";
+  if (incident.operator_halt) return "An operator halted this conversation. It stays so until released.";
+  if (wouldHalt(incident)) return "Enforcing would have halted this run. It was only observed, and went on unchanged.";
+  const wouldHaveHalted = incident.action === "halt" && incident.mode === "observe";
+  return {
+    open: "The loop was still going on at its latest request.",
+    ended: "The model left the loop or finished its turn, without making progress.",
+    recovered: wouldHaveHalted
+      ? "The run made progress after the point at which it would have been halted."
+      : "The run made progress again.",
+    halted: "The run was halted, and has not gone on since.",
+    released: "An operator or the run's user let it go on.",
+  }[incident.status];
+}
+
+export function tags(incident) {
+  const tag = (text, className = "") => element("span", { className: `tag ${className}` }, text);
+  const marked = incident.mark?.halt;
+  const onlyObserved = !incident.operator_halt && !incident.events.some((event) => isEnforced(incident, event));
+  return [
+    tag(incident.detector, "detector"),
+    incident.operator_halt && incident.detector !== "operator" && tag("by an operator"),
+    onlyObserved && tag("only observed"),
+    marked && tag(`${marked} halt`, marked),
+  ];
+}
+
+/** What stands for the loop in a title. */
+export const subject = ({ tool, detector }) => tool ?? (detector === "operator" ? "no loop" : "no tool");

@@ -1,0 +1,125 @@
+//! Incidents as an operator sees them: with the orders that stand over them, and filtered.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::conversations::session_id;
+use super::{Store, lock};
+use crate::conversation::{ConversationId, Fingerprint};
+use crate::detect::Rung;
+use crate::policy::Mode;
+use crate::telemetry::{Incident, IncidentStatus, MarkedAs, Timestamp};
+
+/// How far an operator's standing halt reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OperatorHalt {
+    Conversation,
+    Session,
+}
+
+/// An incident, and what is so now.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    pub incident: Arc<Incident>,
+    /// The operator's order that holds its conversation. Only a conversation's latest incident shows it.
+    pub operator_halt: Option<OperatorHalt>,
+    /// Its conversation's latest incident, if that is another.
+    pub superseded_by: Option<Fingerprint>,
+}
+
+impl Listed {
+    /// While an operator's halt stands, the conversation is halted, whatever became of its loop.
+    pub fn status(&self) -> IncidentStatus {
+        if self.operator_halt.is_some() { IncidentStatus::Halted } else { self.incident.status }
+    }
+
+    /// The incident in its public form.
+    pub fn shown(&self) -> Incident {
+        Incident { status: self.status(), ..self.incident.shown() }
+    }
+}
+
+/// Which incidents to list. Every field that is set must match.
+#[derive(Debug, Default)]
+pub struct IncidentFilter {
+    pub ids: Option<Vec<Fingerprint>>,
+    pub conversation: Option<ConversationId>,
+    pub session: Option<String>,
+    pub owner: Option<String>,
+    pub policy: Option<String>,
+    pub mode: Option<Mode>,
+    pub detector: Option<String>,
+    pub action: Option<Rung>,
+    pub status: Option<IncidentStatus>,
+    pub marked: Option<MarkedAs>,
+    /// It changed at this time or later.
+    pub since: Option<Timestamp>,
+    /// It began before this time.
+    pub until: Option<Timestamp>,
+    /// Part of any of its names, in any case.
+    pub search: Option<String>,
+}
+
+impl IncidentFilter {
+    pub fn matches(&self, listed: &Listed) -> bool {
+        let incident = &*listed.incident;
+        self.ids.as_ref().is_none_or(|ids| ids.contains(&incident.id))
+            && self.conversation.is_none_or(|id| id == incident.conversation)
+            && (self.session.is_none() || self.session == incident.session)
+            && self.owner.as_ref().is_none_or(|owner| owner == incident.owner_label())
+            && self.policy.as_ref().is_none_or(|policy| *policy == incident.policy)
+            && self.mode.is_none_or(|mode| mode == incident.mode)
+            && self.detector.as_ref().is_none_or(|detector| *detector == incident.detector)
+            && self.action.is_none_or(|action| action == incident.action)
+            && self.status.is_none_or(|status| status == listed.status())
+            && (self.marked.is_none() || self.marked == incident.marked_as())
+            && self.since.is_none_or(|since| incident.updated_at >= since)
+            && self.until.is_none_or(|until| incident.started_at < until)
+            && self.search.as_ref().is_none_or(|part| has_name_with(incident, &part.to_lowercase()))
+    }
+}
+
+fn has_name_with(incident: &Incident, part: &str) -> bool {
+    let Incident { owner, session, tool, user_agent, request_id, trace_id, excerpt, model, policy, .. } = incident;
+    let ids = [incident.id.to_string(), incident.conversation.to_string()];
+    let optional = [owner, session, tool, user_agent, request_id, trace_id, excerpt].into_iter().flatten();
+    optional.chain([model, policy]).chain(&ids).any(|name| name.to_lowercase().contains(part))
+}
+
+impl Store {
+    /// Every incident, most recently changed first. Requests wait only while the pointers are copied.
+    pub fn listing(&self) -> Vec<Listed> {
+        let incidents: Vec<_> = lock(&self.state.incidents).newest_first(Timestamp::now()).cloned().collect();
+        let halted: HashSet<_> = lock(&self.state.conversations).halted().collect();
+        let operator_halt = |incident: &Incident| {
+            if incident.session.as_ref().is_some_and(|name| halted.contains(&session_id(name))) {
+                Some(OperatorHalt::Session)
+            } else {
+                halted.contains(&incident.conversation.0).then_some(OperatorHalt::Conversation)
+            }
+        };
+        let mut latest_of = HashMap::new();
+        let list = |incident: Arc<Incident>| {
+            let latest = *latest_of.entry(incident.conversation).or_insert(incident.id);
+            if latest == incident.id {
+                Listed { operator_halt: operator_halt(&incident), superseded_by: None, incident }
+            } else {
+                Listed { operator_halt: None, superseded_by: Some(latest), incident }
+            }
+        };
+        incidents.into_iter().map(list).collect()
+    }
+
+    /// Up to `limit` matching incidents, most recently changed first.
+    pub fn incidents(&self, filter: &IncidentFilter, limit: usize) -> Vec<Incident> {
+        self.listing().iter().filter(|listed| filter.matches(listed)).take(limit).map(Listed::shown).collect()
+    }
+
+    /// The incident with this id.
+    pub fn incident(&self, id: Fingerprint) -> Option<Listed> {
+        self.listing().into_iter().find(|listed| listed.incident.id == id)
+    }
+}

@@ -1,0 +1,150 @@
+"""Orders given on the status page, in Chromium: each does what it says, and the page says what is so."""
+
+import re
+from pathlib import Path
+
+from playwright.sync_api import Page, Route, expect
+
+from fleet import RECOVERING, STUCK, Fleet, reads
+from kit.model import Call
+from operator_steps import LOOP, figure, give_order, open_latest, press, refresh, status, unlock
+
+
+def test_stop_needs_a_confirmation_stays_in_sight_and_names_who_gave_it(page: Page, fleet: Fleet) -> None:
+    for _ in range(20):
+        fleet.replay(LOOP)
+    unlock(page, fleet)
+    press(page, "Emergency stop")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert fleet.ask() == 200
+
+    press(page, "Emergency stop")
+    page.get_by_label("Your name").fill("Kim")
+    page.get_by_label("Reason").fill("a bad deploy")
+    press(page, "Stop traffic")
+    expect(page.get_by_role("button", name="Emergency stop")).to_be_focused()
+    page.locator("footer").scroll_into_view_if_needed()
+    expect(page.locator(".stopped")).to_be_in_viewport()
+    expect(page.locator(".stopped")).to_contain_text(re.compile("All traffic.*Kim, from 127.0.0.1.*a bad deploy"))
+    expect(page.locator("#mode")).to_have_text("Stopped")
+    assert fleet.ask() == 503
+
+    page.get_by_role("button", name="Resume").click()
+    press(page, "Lift the stop")
+    expect(page.locator(".title:visible")).to_be_focused()
+    expect(page.locator(".orders .pill")).to_have_text(["Resumed", "Stopped"])
+    assert fleet.ask() == 200
+
+
+def test_resume_says_what_a_second_stop_still_holds(page: Page) -> None:
+    with Fleet.start({"policies": '[{"name": "batch", "match": {"model": "batch-*"}}]'}) as fleet:
+        unlock(page, fleet)
+        press(page, "Emergency stop")
+        page.get_by_label("Scope").select_option("batch")
+        press(page, "Stop traffic")
+        expect(page.locator("#mode")).to_have_text("Partly stopped")
+        assert fleet.chat({"model": "batch-1", "messages": [{"role": "user", "content": "Hello."}]})[0] == 503
+        assert fleet.ask() == 200
+
+        fleet.admin("emergency-stop", {"active": True})
+        refresh(page)
+        for banner, text in (("All traffic", "except under the stopped policies: batch"), ("batch", "stays refused")):
+            page.locator(".stopped", has_text=banner).get_by_role("button").click()
+            expect(page.get_by_role("dialog")).to_contain_text(text)
+            page.keyboard.press("Escape")
+
+
+def test_stop_that_cannot_be_saved_says_so(page: Page, tmp_path: Path) -> None:
+    (tmp_path / "emergency-stop.draft").mkdir()
+    with Fleet.start({"store.dir": str(tmp_path)}) as fleet:
+        unlock(page, fleet)
+        give_order(page, "Emergency stop", "Stop traffic")
+        expect(page.locator("#outcome")).to_contain_text("could not be saved")
+        page.reload()
+        expect(page.locator("#stops-unsaved")).to_be_visible()
+
+
+def test_halt_is_released_and_marked_by_keyboard_with_one_fitting_button(page: Page, fleet: Fleet) -> None:
+    fleet.by("search", "nightly").run(STUCK)
+    open_latest(page, fleet)
+    expect(page.locator("#actions button")).to_have_text(["Release conversation"])
+    press(page, "Release conversation")
+    expect(page.get_by_role("dialog")).to_contain_text("of session nightly, owned by search")
+    press(page, "Release")
+    expect(status(page)).to_have_text("Released")
+    expect(page.locator("#actions button")).to_have_text(["Halt conversation"])
+    expect(page.locator("#actions button")).to_be_focused()
+
+    give_order(page, "Wrong", "Mark as wrong")
+    expect(page.get_by_role("button", name="Wrong", pressed=True)).to_be_focused()
+    page.get_by_role("link", name="All incidents").click()
+    expect(figure(page, "Wrong halts")).to_have_text("1")
+
+
+def test_observed_halt_and_an_operators_real_one_are_told_apart(page: Page) -> None:
+    with Fleet.start({"mode": "observe"}) as fleet:
+        fleet.run(STUCK, steps=14)
+        open_latest(page, fleet)
+        expect(status(page)).to_have_text("Would halt")
+        expect(page.locator("#incident-title .tag")).to_have_text(["repeat", "only observed"])
+        expect(page.locator(".flag")).to_have_text(["Would warn", "Would redirect", "Would halt"])
+
+        give_order(page, "Halt conversation", "Halt")
+        fleet.replay([], goes_on=True)
+        page.reload()
+        expect(status(page)).to_have_text("Halted")
+        expect(page.locator("#incident-title .name")).to_have_text("bash")
+        expect(page.locator("#incident-title .tag")).to_have_text(["repeat", "by an operator"])
+
+
+def test_halt_of_a_whole_session_is_shown_and_lifted(page: Page, fleet: Fleet) -> None:
+    fleet.by("search", "nightly").run(RECOVERING)
+    for session in ("nightly", "not-seen-yet"):
+        fleet.admin(f"conversations/{session}/halt", {})
+    open_latest(page, fleet)
+    expect(status(page)).to_have_text("Halted")
+    expect(page.get_by_text("An operator halted its whole session.")).to_be_visible()
+    give_order(page, "Release session", "Release")
+    expect(status(page)).to_have_text("Recovered")
+
+    page.get_by_role("link", name="All incidents").click()
+    give_order(page, "Release", "Release")
+    assert fleet.admin("status")["orders"] == []
+
+
+def test_old_incident_cannot_release_a_newer_one(page: Page, fleet: Fleet) -> None:
+    fleet.replay(LOOP)
+    open_latest(page, fleet)
+    press(page, "Release conversation")
+    fleet.messages.append({"role": "user", "content": "Read the sources first."})
+    fleet.replay([*reads(*"abcdefghijkl"), *[Call("bash", {"command": "make test"})] * 8], goes_on=True)
+    press(page, "Release")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("newer incident")
+    page.keyboard.press("Escape")
+    expect(page.locator("#actions button")).to_have_count(0)
+    page.get_by_role("link", name="a newer incident").click()
+    expect(page.locator("#actions button")).to_have_text("Release conversation")
+
+
+def test_double_click_sends_one_order_and_cancel_withdraws_a_slow_one(page: Page, fleet: Fleet) -> None:
+    waiting: list[Route] = []
+    page.route("**/api/emergency-stop", lambda route: waiting.append(route))
+    unlock(page, fleet)
+    press(page, "Emergency stop")
+    page.locator("#confirm-accept").dblclick()
+    expect(page.locator("#confirm-accept")).to_have_text("Sending…")
+    with page.expect_event("requestfailed", lambda request: request.url.endswith("emergency-stop")):
+        press(page, "Cancel")
+    expect(page.locator("#outcome")).to_contain_text("Cancelled.")
+    assert len(waiting) == 1
+    waiting[0].abort()
+
+
+def test_lost_proxy_is_reported_and_a_stop_does_not_seem_to_work(page: Page) -> None:
+    with Fleet.start() as fleet:
+        unlock(page, fleet)
+    expect(page.get_by_text("may be out of date")).to_be_visible()
+    press(page, "Emergency stop")
+    press(page, "Stop traffic")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_have_text("The proxy cannot be reached.")

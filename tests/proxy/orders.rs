@@ -1,0 +1,114 @@
+//! Operators' orders: that they act on what they name, say what is so, and leave a trace.
+
+use serde_json::{Value, json};
+
+use crate::admin::{diligent, incidents, order};
+use crate::kit::{Proxy, Say, Upstream, request};
+use crate::record::{latest, looping};
+
+async fn field(proxy: &Proxy, name: &str) -> String {
+    latest(proxy, &[name]).await[0].as_str().unwrap().to_owned()
+}
+
+#[tokio::test]
+async fn operators_halt_keeps_what_looped_and_is_a_real_halt_in_observe_mode() {
+    let proxy = Proxy::with(&diligent().await, "mode = 'observe'");
+    let agent = looping(&proxy, "nightly", 3);
+    agent.ask().await;
+    let finding = latest(&proxy, &["tool", "detector", "reason"]).await;
+
+    order(&proxy, "nightly", "halt").await;
+    assert_eq!(agent.ask().await.action(), "halt");
+    assert_eq!(latest(&proxy, &["tool", "detector", "reason"]).await, finding);
+    assert_eq!(latest(&proxy, &["status", "operator_halt"]).await, json!(["halted", "session"]));
+    assert_eq!(proxy.metric("loopfuse_detections_total", &[("action", "halt"), ("mode", "enforce")]).await, 1);
+}
+
+#[tokio::test]
+async fn recovered_run_shows_as_halted_for_as_long_as_an_order_stands() {
+    let proxy = Proxy::before(&diligent().await);
+    let mut agent = looping(&proxy, "nightly", 3).tool(|call| format!("contents of {}", call.arguments));
+    for _ in 0..6 {
+        agent.step().await;
+    }
+    let conversation = field(&proxy, "conversation").await;
+    order(&proxy, &conversation, "halt").await;
+    assert_eq!(incidents(&proxy, "status=halted").await.len(), 1);
+    order(&proxy, &conversation, "release").await;
+    assert_eq!(field(&proxy, "status").await, "recovered");
+}
+
+#[tokio::test]
+async fn release_under_a_halt_of_the_whole_session_is_refused_and_names_it() {
+    let proxy = Proxy::before(&Upstream::stuck().await);
+    looping(&proxy, "nightly", 8).ask().await;
+    order(&proxy, "nightly", "halt").await;
+
+    let path = format!("/api/conversations/{}/release", field(&proxy, "conversation").await);
+    let refusal = proxy.api(&path, Some(json!({}))).await;
+    assert!(refusal.status == 409 && refusal.text().contains("release nightly"), "{}", refusal.text());
+    assert_eq!(field(&proxy, "status").await, "halted");
+}
+
+#[tokio::test]
+async fn release_of_an_old_incident_leaves_the_newer_one_halted() {
+    let proxy = Proxy::before(&Upstream::stuck().await);
+    let mut agent = looping(&proxy, "nightly", 3).tool(|call| format!("contents of {}", call.arguments));
+    agent.ask().await;
+    let old = field(&proxy, "id").await;
+    let commands = (0..12).map(|file| format!("cat file{file}")).chain(vec!["cargo test".to_owned(); 8]);
+    commands.enumerate().for_each(|(number, command)| agent.take(Say::run(&command).numbered(number)));
+    assert_eq!(agent.ask().await.action(), "halt");
+    let new = field(&proxy, "id").await;
+
+    assert_eq!(incidents(&proxy, &format!("id={old}")).await[0]["superseded_by"], new);
+    for (id, answer, status) in [(old, 409, "halted"), (new, 200, "released")] {
+        assert_eq!(proxy.api(&format!("/api/incidents/{id}/release"), Some(json!({}))).await.status, answer);
+        assert_eq!(field(&proxy, "status").await, status);
+    }
+}
+
+#[tokio::test]
+async fn only_a_halt_can_be_marked_and_the_latest_mark_holds() {
+    let proxy = Proxy::before(&Upstream::stuck().await);
+    let mark = async |body| proxy.api(&format!("/api/incidents/{}/mark", field(&proxy, "id").await), Some(body)).await;
+    looping(&proxy, "nightly", 3).ask().await;
+    assert_eq!(mark(json!({"halt": "wrong"})).await.status, 409);
+
+    looping(&proxy, "nightly", 8).ask().await;
+    assert_eq!(mark(json!({})).await.status, 400);
+    for (halt, wrong) in [(json!("right"), 0), (json!("wrong"), 1), (Value::Null, 0)] {
+        assert_eq!(mark(json!({"halt": halt, "name": "Kim"})).await.json()["mark"]["name"], "Kim");
+        assert_eq!(incidents(&proxy, "marked=wrong").await.len(), wrong);
+    }
+}
+
+#[tokio::test]
+async fn orders_and_wrong_secrets_are_logged_as_json_with_who_and_why() {
+    let proxy = Proxy::with(&diligent().await, "log.format = 'json'\npolicies = [{ name = 'batch' }]");
+    request("GET", &proxy.admin_url("/api/status"), &[("x-admin-secret", "a-near-miss")], "").await;
+    let stop = json!({"active": true, "policy": "batch", "name": "Kim", "reason": "a \"bad\"\ndeploy"});
+    proxy.api("/api/emergency-stop", Some(stop)).await;
+    let headers = [("x-admin-secret", "test-secret"), ("x-forwarded-for", "192.0.2.7")];
+    for action in ["halt", "release"] {
+        request("POST", &proxy.admin_url(&format!("/api/conversations/job/{action}")), &headers, "").await;
+    }
+
+    proxy.logs("an operator released", 1).await;
+    let lines: Vec<Value> = proxy.log().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let logged = |message: &str, fields: &[&str]| -> Value {
+        let line = lines.iter().find(|line| line["message"].as_str().unwrap().contains(message)).unwrap();
+        fields.iter().map(|field| line[field].clone()).collect()
+    };
+    assert_eq!(logged("wrong admin secret", &["from"]), json!(["127.0.0.1"]));
+    assert_eq!(logged("stopped traffic", &["policy", "name", "reason"]), json!(["batch", "Kim", "a \"bad\"\ndeploy"]));
+    assert_eq!(logged("stop changed", &["policies"]), json!(["batch"]));
+    assert_eq!(logged("halted a", &["conversation", "forwarded_for"]), json!(["job", "192.0.2.7"]));
+    assert!(!proxy.log().contains("near-miss"));
+
+    let kinds = |answer: Value| -> Value {
+        answer["orders"].as_array().unwrap().iter().map(|one| one["order"].clone()).collect()
+    };
+    assert_eq!(kinds(proxy.api("/api/orders", None).await.json()), json!(["release", "halt", "stop"]));
+    assert_eq!(kinds(proxy.api("/api/status", None).await.json()), json!(["stop"]));
+}
