@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ MAKERS = {
     "minimax": "minimax-",
 }
 NOT_TEXT = re.compile("audio|image|tts|transcribe|realtime|live|voice|banana|omni|ocr|embed")
+HALF_HOUR = 30
 RATES = {
     "input": "input_mtok",
     "output": "output_mtok",
@@ -56,22 +58,31 @@ def inline(fields: dict[str, Any]) -> str:
     return "{ " + ", ".join(f"{key} = {value}" for key, value in fields.items()) + " }"
 
 
-def row(model: Any, today: datetime) -> str | None:
-    """Where the price depends on the hour, the highest is taken."""
-    hours = (model.get_prices(today.replace(hour=hour)) for hour in range(24))
-    prices = max(hours, key=lambda prices: rate(vars(prices).get("output_mtok") or 0, 0))
+def fields_of(prices: Any) -> dict[str, Any]:
     values = {ours: vars(prices)[theirs] for ours, theirs in RATES.items() if vars(prices).get(theirs) is not None}
     if "input" not in values or "output" not in values:
-        return None
+        return {}
     fields: dict[str, Any] = {key: rate(value, 0) for key, value in values.items()}
     if starts := [tier.start for value in values.values() for tier in getattr(value, "tiers", [])]:
         fields["long_above"] = min(starts)
         fields["long"] = inline({key: rate(value, max(starts) + 1) for key, value in values.items()})
-    return inline(fields)
+    return fields
+
+
+def row(model: Any, today: datetime) -> str | None:
+    """The highest price of the day, with the lowest as its off-peak price."""
+    minutes = range(0, 24 * 60, HALF_HOUR)
+    day = {at: fields_of(model.get_prices(today.replace(hour=at // 60, minute=at % 60 + 1))) for at in minutes}
+    lowest, *_, highest = sorted(day.values(), key=lambda fields: fields.get("output", 0))
+    if lowest == highest:
+        return inline(highest) if highest else None
+    runs = (list(run) for is_low, run in groupby(minutes, key=lambda at: day[at] == lowest) if is_low)
+    spans = [[run[0], run[-1] + HALF_HOUR] for run in runs]
+    return inline({**highest, "off_peak_minutes": spans, "off_peak": inline(lowest)})
 
 
 def main() -> None:
-    today = datetime.now(UTC).replace(minute=45)
+    today = datetime.now(UTC)
     rows: dict[str, str] = {}
     for provider in (provider for provider in providers if provider.id in MAKERS):
         for model in provider.models:

@@ -4,6 +4,14 @@ use http::{HeaderMap, HeaderValue};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const OWN_SESSION_HEADER: &str = "x-loopfuse-session";
+/// The header in which an agent names its session, and the command that goes on with a session of that name.
+const RESUME: [(&str, &str); 3] = [
+    ("x-claude-code-session-id", "claude --resume"),
+    ("x-opencode-session-id", "opencode --session"),
+    ("session-id", "codex exec resume"),
+];
+
 /// How clients are told apart. A list that you set replaces the built-in one.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +22,14 @@ pub struct Clients {
     agent_headers: Vec<String>,
     /// The header that names who pays. A matching policy's own `owner` comes before it, and the top level's after it.
     pub(super) owner_header: Option<String>,
+    /// Headers in which a sub-agent with a session of its own names its parent's, whose budget it then shares.
+    parent_headers: Vec<String>,
+    /// Headers that stand for the caller in place of its key, for keys that are renewed. The first one present counts.
+    /// Name only a header that your gateway sets, or whose value others cannot guess.
+    caller_headers: Vec<String>,
+    /// All traffic is one caller's and one session, as under `loopfuse run`.
+    #[serde(skip)]
+    pub is_one_run: bool,
     /// Clients that retry a 403, and so are halted with a 400.
     halt_with_400: Vec<HeaderSign>,
     /// Requests for a summary or a title, which are never answered with halt text.
@@ -39,7 +55,7 @@ impl Default for Clients {
         let sign = |header: &str, contains: &str| HeaderSign { header: header.into(), contains: contains.into() };
         Self {
             session_headers: names(&[
-                "x-loopfuse-session",
+                OWN_SESSION_HEADER,
                 "x-claude-code-session-id",
                 "session-id",
                 "session_id",
@@ -51,6 +67,9 @@ impl Default for Clients {
             ]),
             agent_headers: names(&["x-claude-code-agent-id", "thread-id"]),
             owner_header: None,
+            parent_headers: names(&["x-parent-session-id"]),
+            caller_headers: Vec::new(),
+            is_one_run: false,
             halt_with_400: vec![
                 sign("user-agent", "codex"),
                 sign("originator", "codex"),
@@ -68,6 +87,28 @@ impl Clients {
         names(&self.session_headers, headers)
     }
 
+    /// The session that the user has named in loopfuse's own header.
+    pub fn own_session<'a>(&'a self, headers: &'a HeaderMap) -> Option<&'a str> {
+        let own = self.session_headers.iter().find(|name| name.eq_ignore_ascii_case(OWN_SESSION_HEADER))?;
+        names(std::slice::from_ref(own), headers).next()
+    }
+
+    /// The session that started the sender's.
+    pub fn parent_session<'a>(&'a self, headers: &'a HeaderMap) -> Option<&'a str> {
+        names(&self.parent_headers, headers).next()
+    }
+
+    /// What stands for the caller in place of its key. It begins with a byte that no key has.
+    pub fn caller(&self, headers: &HeaderMap) -> Option<Vec<u8>> {
+        if self.is_one_run {
+            return Some(vec![0]);
+        }
+        self.caller_headers.iter().find_map(|name| {
+            let value = header(headers, name).filter(|value| !value.is_empty())?;
+            Some([b"\0", name.as_bytes(), b":", value.as_bytes()].concat())
+        })
+    }
+
     /// The agents that `headers` name.
     pub fn agents<'a>(&'a self, headers: &'a HeaderMap) -> impl Iterator<Item = &'a str> {
         names(&self.agent_headers, headers)
@@ -76,6 +117,15 @@ impl Clients {
     /// The owner that `headers` name.
     pub(super) fn owner<'a>(&'a self, headers: &'a HeaderMap) -> Option<&'a str> {
         names(self.owner_header.as_slice(), headers).next()
+    }
+
+    /// The command with which the sender's user can go on with its session.
+    pub fn resume_command(headers: &HeaderMap) -> Option<String> {
+        RESUME.iter().find_map(|(name, command)| {
+            let id = header(headers, name)?.to_str().ok()?;
+            let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            (is_plain && (1..=64).contains(&id.len())).then(|| format!("{command} {id}"))
+        })
     }
 
     /// Whether the sender retries a 403.

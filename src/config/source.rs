@@ -22,6 +22,7 @@ pub struct Flags {
     pub upstream: Option<String>,
     pub mode: Option<String>,
     pub halt_form: Option<String>,
+    pub max_cost: Option<String>,
 }
 
 /// Everything that a snapshot is loaded from. The default is no file, no variable and no flag.
@@ -96,12 +97,13 @@ fn usual_file() -> Option<PathBuf> {
 
 impl Flags {
     fn layers(&self) -> impl Iterator<Item = Layer> {
-        let flags: [(&str, &[&str], _); 5] = [
+        let flags: [(&str, &[&str], _); 6] = [
             ("--listen", &["listen"], &self.listen),
             ("--admin-listen", &["admin", "listen"], &self.admin_listen),
             ("--upstream", &["upstream"], &self.upstream),
             ("--mode", &["mode"], &self.mode),
             ("--halt-form", &["ladder", "halt_form"], &self.halt_form),
+            ("--max-cost", &["session_budget", "cost"], &self.max_cost),
         ];
         flags.into_iter().filter_map(|(flag, path, text)| Some(Layer::single(flag, path, text.as_deref()?.into())))
     }

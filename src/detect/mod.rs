@@ -15,7 +15,10 @@ mod tests;
 
 pub use finding::{Finding, Rung};
 pub use fold::Detectors;
-pub use history::{Count, NAMES, Recurrence, Scratchpad, Settings, Sighting, reads_history};
+pub use history::{
+    Answered, Asked, Count, NAMES, RECURRENCE, Recurrence, Role, Scratchpad, Settings, Sighting, Succession,
+    reads_history,
+};
 pub use progress::{NO_CALL, NO_RESULT, RULES, Rule};
 pub use reply::{Channel, Flood, GUARD_NAMES, GuardSettings, Passages, Repetition, Runaway};
 pub use speaker::Speaker;

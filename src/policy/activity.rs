@@ -1,4 +1,4 @@
-//! What one replica has counted of a conversation: time, tokens and recent calls.
+//! What one replica has seen of a conversation: its pace, its waits and its recent calls.
 //!
 //! Times are durations since any fixed moment.
 
@@ -11,15 +11,9 @@ use super::ladder::OperatorRelease;
 use super::pace::Pace;
 use crate::conversation::StepNumber;
 
-/// Where runs cannot be told apart, one that arrives after so long a silence may be another. No model call or ordinary
-/// tool takes as long.
-const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
-
-/// A conversation's totals since it began, or since an operator last released it.
+/// A conversation's activity since it began, or since an operator last released it.
 #[derive(Clone, Debug, Default)]
 pub struct Activity {
-    pub(super) began: Option<Duration>,
-    pub(super) tokens: u64,
     pub recent_calls: RecentCalls,
     counted_from: Option<OperatorRelease>,
     pub pace: Pace,
@@ -34,15 +28,7 @@ impl Activity {
     /// Whether a conversation's first reply is worth remembering. Most never have a second.
     pub fn needed_from_start(policy: &Policy) -> bool {
         let settings = &policy.settings;
-        settings.burst.enabled || settings.budget.tokens.is_some() || settings.budget.time.is_some()
-    }
-
-    /// Takes over the totals of the step before, in a run that another may have matched reply for reply. Of two runs
-    /// the later start counts, so that neither is halted for the other's time.
-    pub fn continue_from(&mut self, earlier: Self, now: Duration) {
-        let is_recent = earlier.last_reply.is_some_and(|(_, at)| now.saturating_sub(at) < NEW_RUN_AFTER);
-        let began = if is_recent { earlier.began.max(self.began) } else { None };
-        *self = Self { began, ..earlier };
+        settings.burst.enabled || settings.budget.needs_totals() || settings.session_budget.is_set()
     }
 
     /// Whether a repeated turn comes after an idle gap, as a heartbeat does. True once between two human turns.
@@ -59,21 +45,14 @@ impl Activity {
         if fold.ladder.operator_release > self.counted_from {
             *self = Self { counted_from: fold.ladder.operator_release, ..Self::default() };
         }
-        self.began.get_or_insert(now);
         if let Some(wait) = fold.ladder.finding().filter(|finding| finding.patience.is_some()) {
             self.wait = Some((wait.since, self.wait_noticed(wait.since).unwrap_or(now)));
         }
     }
 
-    /// Takes in the reply that opens `step`, which was asked for at `asked`.
-    pub fn replied(&mut self, asked: Duration, now: Duration, step: StepNumber) {
-        self.began = Some(if step == 1 { asked } else { self.began.unwrap_or(asked) });
+    /// Takes in the reply that opens `step`.
+    pub fn replied(&mut self, now: Duration, step: StepNumber) {
         self.last_reply = Some((step, now));
-    }
-
-    /// Counts tokens that were spent on the conversation.
-    pub fn spent(&mut self, tokens: u64) {
-        self.tokens = self.tokens.saturating_add(tokens);
     }
 
     /// When the wait that began at step `since` was first warned about.

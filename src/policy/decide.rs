@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::budget::{Limit, Spending, Used};
 use super::fold::Fold;
 use super::verdict::{Verdict, WayOn};
 use super::wording::spell;
@@ -16,8 +17,10 @@ pub struct Situation<'a> {
     pub fold: &'a Fold,
     pub purpose: Purpose,
     pub order: Order,
-    /// What the conversation has used.
+    /// What this replica has seen of the conversation.
     pub activity: &'a Activity,
+    /// What the conversation and its session have used.
+    pub spending: Spending,
     /// What the session's earlier histories show.
     pub recurrence: Option<&'a Finding>,
     /// The time since any fixed moment.
@@ -47,7 +50,15 @@ pub enum Order {
 impl<'a> Situation<'a> {
     /// A history alone, with no clock and no orders.
     pub fn of(fold: &'a Fold, activity: &'a Activity) -> Self {
-        Self { fold, purpose: Purpose::NextStep, order: Order::None, activity, recurrence: None, now: Duration::ZERO }
+        Self {
+            fold,
+            purpose: Purpose::NextStep,
+            order: Order::None,
+            activity,
+            spending: Spending::default(),
+            recurrence: None,
+            now: Duration::ZERO,
+        }
     }
 }
 
@@ -60,13 +71,32 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     if purpose == Purpose::AfterHaltMessage {
         return Some(after_halt_message(fold));
     }
-    // Halt text would be taken for the summary.
-    if purpose == Purpose::SideCall || fold.outline.is_side_call {
-        return None;
-    }
-    if let Some(halt) = over_budget(situation, policy) {
+    if let Some(halt) = session_over_budget(situation, policy) {
         return Some(halt);
     }
+    // A summary is how a long conversation goes on, and a note would end up in it.
+    if is_side_call(situation) {
+        let can_act = |finding: &&Finding| finding.rung == Rung::Halt || fold.outline.steps == 0;
+        return situation.recurrence.filter(can_act).cloned().map(Verdict::on);
+    }
+    if let Some(halt) = conversation_over_budget(situation, policy) {
+        return Some(halt);
+    }
+    let on_loop = on_loop(situation, policy);
+    // A step takes one note, and a loop's comes first.
+    let has_room = on_loop.as_ref().is_none_or(|verdict| verdict.finding.rung == Rung::Warn) && !fold.has_fresh_note();
+    if situation.spending.may_warn && has_room {
+        return near_budget(situation, policy).or(on_loop);
+    }
+    on_loop
+}
+
+fn is_side_call(Situation { fold, purpose, .. }: Situation<'_>) -> bool {
+    purpose == Purpose::SideCall || fold.outline.is_side_call
+}
+
+/// The graver of what the history and the session's other histories show.
+fn on_loop(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let in_history = in_history(situation, policy);
     match situation.recurrence {
         Some(recurrence) if in_history.as_ref().is_none_or(|verdict| verdict.finding.rung < recurrence.rung) => {
@@ -92,27 +122,45 @@ fn after_halt_message(fold: &Fold) -> Verdict {
     Verdict { way_on: WayOn::AnyMessage, was_given: true, ..final_halt(LATCH, reason.to_owned(), 1, fold) }
 }
 
-fn over_budget(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Policy) -> Option<Verdict> {
-    let (budget, start) = (&policy.settings.budget, released_at(fold));
-    let halt = |limit: String, since| {
-        Some(final_halt(BUDGET, format!("The conversation has used its budget of {limit}."), since, fold))
+/// The session's limits, if it has a name, each with what counts towards it.
+fn session_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<Item = (Limit, Used)> + use<> {
+    let opens_conversation = situation.fold.outline.steps == 0 && !is_side_call(situation);
+    let with_this_one =
+        |used: Used| Used { conversations: used.conversations.saturating_add(opens_conversation.into()), ..used };
+    let used = situation.spending.session.map(with_this_one);
+    policy.settings.session_budget.limits().filter_map(move |limit| Some((limit, used?)))
+}
+
+/// The same for the conversation, which stands for a session that has no name.
+fn conversation_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<Item = (Limit, Used)> + use<> {
+    let Situation { fold, spending, .. } = situation;
+    let used = Used { steps: fold.outline.steps - released_at(fold), conversations: 0, ..spending.conversation };
+    let of_session = policy.settings.session_budget.limits().filter(move |_| spending.session.is_none());
+    policy.settings.budget.limits().chain(of_session).map(move |limit| (limit, used))
+}
+
+fn session_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
+    let (limit, used) = session_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
+    let (fold, reason) = (situation.fold, limit.reason(Rung::Halt, "session", &used));
+    Some(Verdict { way_on: WayOn::NewSession, ..final_halt(BUDGET, reason, released_at(fold) + 1, fold) })
+}
+
+fn conversation_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
+    let (limit, used) = conversation_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
+    let since = released_at(situation.fold) + if let Limit::Steps(steps) = limit { steps } else { 1 };
+    Some(final_halt(BUDGET, limit.reason(Rung::Halt, "conversation", &used), since, situation.fold))
+}
+
+/// The warning that tells the model to wrap up.
+fn near_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
+    let reason = |whose| {
+        move |(limit, used): (Limit, Used)| limit.is_near(&used).then(|| limit.reason(Rung::Warn, whose, &used))
     };
-    if let Some(steps) = budget.steps
-        && fold.outline.steps - start >= steps
-    {
-        return halt(format!("{steps} steps"), start + steps);
-    }
-    if let Some(tokens) = budget.tokens
-        && activity.tokens >= tokens
-    {
-        return halt(format!("{tokens} tokens"), start + 1);
-    }
-    if let (Some(time), Some(began)) = (budget.time, activity.began)
-        && now.saturating_sub(began) >= time
-    {
-        return halt(spell(time), start + 1);
-    }
-    None
+    let reason = session_limits(situation, policy)
+        .find_map(reason("session"))
+        .or_else(|| conversation_limits(situation, policy).find_map(reason("conversation")))?;
+    let finding = Finding::new(BUDGET, Rung::Warn, situation.fold.outline.steps, reason);
+    Some(Verdict { since: released_at(situation.fold) + 1, ..Verdict::on(finding) })
 }
 
 /// The ladder's finding, raised to a halt where a wait has outlasted its patience.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::wording::Placeholders;
-use super::{Bursting, EventKind, Fold, HaltForm, Mode, OPERATOR, Policy, Purpose, Verdict};
+use super::{BUDGET, Bursting, EventKind, Fold, HaltForm, Mode, OPERATOR, Policy, Purpose, Verdict, budget};
 use crate::detect::{self, Finding, Rung, Style};
 use crate::wire::{Envelope, ToolChoice};
 
@@ -60,6 +60,9 @@ impl Judgement {
     }
 
     pub(super) fn note(&self, finding: &Finding) -> EventKind {
+        if finding.detector == BUDGET {
+            return EventKind::Note { text: budget::note(finding) };
+        }
         let suggestion = self.policy.knowledge.suggestion("");
         let values = Placeholders { reason: &finding.reason, suggestion, ..Placeholders::default() };
         EventKind::Note { text: self.policy.settings.wording.note(finding.rung, values) }
@@ -67,7 +70,7 @@ impl Judgement {
 
     /// The one-line notice, where this reply is the one in its turn to carry it and the client can take it.
     pub fn notice(&self, envelope: &Envelope) -> Option<String> {
-        let (verdict, outline) = (self.verdict.as_ref()?, &self.fold.outline);
+        let (verdict, outline) = (self.verdict.as_ref().filter(|verdict| verdict.is_loop())?, &self.fold.outline);
         let is_safe = outline.style == Some(Style::Calls) && !envelope.demands.structured && !envelope.is_chained();
         let is_due = self.policy.settings.ladder.notice && self.fold.splices.notice_at == Some(outline.steps);
         (is_safe && is_due && !self.is_control).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))

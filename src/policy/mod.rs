@@ -1,6 +1,7 @@
 //! Findings into a verdict, a verdict into what is done with each reply, and the wording of notes.
 
 mod activity;
+mod budget;
 mod burst;
 mod contain;
 mod decide;
@@ -25,6 +26,7 @@ mod verdict;
 mod wording;
 
 pub use activity::Activity;
+pub use budget::{Spending, Used, is_session_halt, is_wrap_up_note};
 pub use burst::Bursting;
 pub use contain::contain;
 pub use decide::{Order, Purpose, Situation, decide};
@@ -38,9 +40,10 @@ pub use resume::{Boundary, Folded};
 pub use retry::{Cause, Next, Refusal, Retry, Sent};
 pub use settings::{HaltForm, Mode, Policy, Settings};
 pub use verdict::Verdict;
-pub use wording::excerpt;
+pub use wording::{excerpt, quote_calls};
 
-const BUDGET: &str = "budget";
+/// What stands as the detector of a budget's note or halt.
+pub const BUDGET: &str = "budget";
 const BURST: &str = "burst";
 const LATCH: &str = "latch";
 /// What stands as the detector of an operator's halt.

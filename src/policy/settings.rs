@@ -6,6 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::budget::{self, Budget, SessionBudget};
 use super::prices::{Price, Prices};
 use super::review::ReviewerSettings;
 use super::wording::Wording;
@@ -98,6 +99,8 @@ pub struct Settings {
     pub wording: Wording,
     /// Limits per conversation, as the backstop for loops that no detector sees.
     pub budget: Budget,
+    /// Limits per session, over all its sub-agents, compactions and restarts.
+    pub session_budget: SessionBudget,
     /// Prices by model name or glob, over the built-in ones.
     pub prices: BTreeMap<String, Price>,
     /// Blocks one call made several times in quick succession, whatever its results.
@@ -116,7 +119,9 @@ impl Settings {
 
     /// Refuses values of the ladder, the budgets and the burst rule that cannot work.
     fn check(&self) -> Result<(), String> {
-        let (ladder, budget, burst) = (&self.ladder, &self.budget, &self.burst);
+        budget::check("budget", self.budget.limits())?;
+        budget::check("session_budget", self.session_budget.limits())?;
+        let (ladder, burst) = (&self.ladder, &self.burst);
         let is_label = |name: &str| (1..=MAX_OWNER_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         let faults = [
             (!self.owner.as_deref().is_none_or(is_label), "owner: expected a name of 1 to 96 bytes, on one line"),
@@ -128,9 +133,6 @@ impl Settings {
                 "ladder.fallback_steps: needs ladder.fallback_model",
             ),
             (!(0.0..=1.0).contains(&ladder.control_share), "ladder.control_share: must be between 0 and 1"),
-            (budget.steps == Some(0), "budget.steps: must be more than zero; leave it out for no limit"),
-            (budget.tokens == Some(0), "budget.tokens: must be more than zero; leave it out for no limit"),
-            (budget.time == Some(Duration::ZERO), "budget.time: must be more than zero; leave it out for no limit"),
             (!(2..=64).contains(&burst.calls), "burst.calls: must be between 2 and 64"),
             (!(1..=MAX_ATTEMPTS).contains(&burst.halt_after), "burst.halt_after: must be between 1 and 10"),
         ];
@@ -184,20 +186,6 @@ impl Default for LadderSettings {
             prevention_hint: false,
         }
     }
-}
-
-/// Limits per conversation. Each is off until set.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Budget {
-    /// Halt after this many steps.
-    pub steps: Option<u32>,
-    /// Halt once the provider has reported this many tokens, input and output together.
-    pub tokens: Option<u64>,
-    /// Halt this long after the conversation's first request.
-    #[serde(with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
-    pub time: Option<Duration>,
 }
 
 /// The burst rule.
@@ -260,7 +248,8 @@ impl Policy {
         let knowledge =
             Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages, &others)?
                 .with_commands(&settings.commands)?;
-        let prices = Prices::new(&settings.prices, false)?;
+        let has_dollar_cap = settings.budget.cost.is_some() || settings.session_budget.cost.is_some();
+        let prices = Prices::new(&settings.prices, has_dollar_cap)?;
         Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge, prices })
     }
 }

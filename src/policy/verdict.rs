@@ -1,8 +1,8 @@
 //! An intervention that is due.
 
-use super::Policy;
 use super::fold::Fold;
 use super::ladder::Release;
+use super::{BUDGET, Policy};
 use crate::conversation::StepNumber;
 use crate::detect::{Finding, Rung, Speaker};
 
@@ -27,6 +27,8 @@ pub enum WayOn {
     /// The loop was released so often that its calls stay blocked.
     OtherWork,
     NewConversation,
+    /// The whole session has used its budget.
+    NewSession,
 }
 
 impl WayOn {
@@ -46,6 +48,11 @@ impl Verdict {
     /// A verdict on evidence from outside the history.
     pub(super) fn on(finding: Finding) -> Self {
         Self { since: finding.since, way_on: WayOn::AnyMessage, was_given: false, finding }
+    }
+
+    /// Whether it is about a loop, and not only about what was spent.
+    pub fn is_loop(&self) -> bool {
+        self.finding.detector != BUDGET
     }
 
     /// The same evidence, raised to a halt for `reason`.

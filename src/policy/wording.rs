@@ -102,6 +102,10 @@ impl Wording {
                 "It was retried too often, so these calls stay blocked: type a different task or approach.",
             ),
             WayOn::NewConversation => (&self.final_halt, ""),
+            WayOn::NewSession => (
+                &"{reason}".to_owned(),
+                "To go on, raise the budget, start a new session, or have an operator release this one.",
+            ),
         };
         let reason = format!("{reason} {advice}");
         fill(

@@ -1,7 +1,5 @@
 //! Each conversation's activity, kept apart even where several runs have one id.
 
-use std::time::Duration;
-
 use super::Table;
 use crate::conversation::{ConversationId, Fingerprint, Position};
 use crate::policy::{Activity, Fold, Opening};
@@ -32,13 +30,13 @@ impl Activities {
     }
 
     /// Finds the activity of the run whose request has the history of `fold`.
-    pub fn follow(&self, conversation: ConversationId, fold: &Fold, now: Duration) -> ActivityKey {
+    pub fn follow(&self, conversation: ConversationId, fold: &Fold) -> ActivityKey {
         let key = |position| ActivityKey::new(conversation, &fold.outline.opening, position);
         let here = key(fold.outline.position);
         if !fold.outline.opening.reply.is_unique() {
             let before = || fold.timeline.steps().rev().take(STEPS_SEARCHED).map(|step| key(step.follows).0);
             let earlier = before().find_map(|key| self.0.get(key)).unwrap_or_default();
-            self.with(here, |activity| activity.continue_from(earlier, now));
+            self.with(here, |activity| *activity = earlier);
             // The step before stays, for a retry of this request.
             before().skip(1).take(1).for_each(|key| self.0.remove(key));
         }

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::conversations::session_id;
 use super::state::Change;
-use super::{JournalEntry, Listed, OperatorHalt, OrderKind, Store, lock};
+use super::{AccountId, Balance, JournalEntry, Listed, OperatorHalt, OrderKind, Store, lock, session_of};
 use crate::conversation::{ConversationId, Fingerprint, Scope};
-use crate::policy::{EventKind, StoredEvent};
+use crate::policy::{EventKind, StoredEvent, is_session_halt};
 use crate::telemetry::{Incident, IncidentStatus, Mark, Signature, Timestamp, clip_name};
 
 /// The digits in a conversation's id.
@@ -129,6 +129,11 @@ impl Store {
         let release =
             StoredEvent::release(incident.history, lock(&self.state.conversations).events_of(incident.conversation));
         self.add_event(incident.conversation, release);
+        if let Some(name) = &incident.session
+            && is_session_halt(&incident.detector, &incident.reason)
+        {
+            self.set_balance(AccountId::Session(session_of(incident.credential, name)), Balance::default());
+        }
         let changed = lock(&self.state.incidents).set_status(incident.id, IncidentStatus::Released, Timestamp::now());
         if let Some(incident) = changed {
             self.share(Change::Incident(incident));

@@ -14,11 +14,12 @@ use super::cache::Cache;
 use super::chain::{CHAIN_BYTES, ChainKey, StoredChain};
 use super::conversations::session_id;
 use super::database::Database;
+use super::ledger::Ledger;
 use super::redis::Redis;
 use super::scope::ScopeKey;
 use super::state::{Change, State};
 use super::stop::StopSwitch;
-use super::{Aftermath, Checkpoints, Stops, Stored, lock};
+use super::{Aftermath, Checkpoints, RunHalts, Stops, Stored, lock, random_secret};
 use crate::config::Config;
 use crate::conversation::{ConversationId, Fingerprint, Scope, StepNumber};
 use crate::detect::Rung;
@@ -65,7 +66,9 @@ pub struct Saved {
 pub struct Store {
     pub(super) state: Arc<State>,
     chains: Mutex<Cache<ChainKey, StoredChain>>,
-    redis: Option<Arc<Redis>>,
+    pub(super) redis: Option<Arc<Redis>>,
+    /// Filled only under `loopfuse run`.
+    pub run_halts: RunHalts,
     pub webhooks: Webhooks,
     /// Random, to tell this process's share of a loop's cost from other replicas'.
     process: Fingerprint,
@@ -81,7 +84,9 @@ impl Store {
             drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         }
         let stop = StopSwitch::open(state_dir.as_deref(), Arc::clone(&metrics))?;
-        let state = Arc::new(State::new(ScopeKey::open(state_dir.as_deref())?, stop, &config.incidents));
+        let process = Fingerprint::of(random_secret()?);
+        let ledger = Ledger::new(process, config.limits.conversations);
+        let state = Arc::new(State::new(ScopeKey::open(state_dir.as_deref())?, stop, ledger, &config.incidents));
         if let Some(dir) = &state_dir {
             let database = Database::start(dir, &config.incidents, &state, &metrics)?;
             state.database.get_or_init(|| database);
@@ -97,8 +102,8 @@ impl Store {
         }
         let arbiter = redis.clone();
         let webhooks = Webhooks::start(config, &metrics, move |delivery| claim(arbiter.clone(), delivery))?;
-        let process = Fingerprint::of(super::random_secret()?);
-        Ok(Arc::new(Self { state, chains: Mutex::new(Cache::new(CHAIN_BYTES)), redis, webhooks, process, checkpoints }))
+        let chains = Mutex::new(Cache::new(CHAIN_BYTES));
+        Ok(Arc::new(Self { state, chains, redis, run_halts: RunHalts::default(), webhooks, process, checkpoints }))
     }
 
     /// The keyed hash of a credential, which keeps callers' state apart and cannot be turned back into a key.

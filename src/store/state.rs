@@ -8,6 +8,7 @@ use super::conversations::{Conversations, OperatorOrder};
 use super::database::Database;
 use super::incidents::Incidents;
 use super::journal::{Journal, JournalEntry};
+use super::ledger::{Account, AccountId, Ledger};
 use super::lock;
 use super::scope::ScopeKey;
 use super::stop::StopSwitch;
@@ -29,12 +30,14 @@ pub enum Change {
     Order(Fingerprint, OperatorOrder),
     Incident(Arc<Incident>),
     Journal(Box<JournalEntry>),
+    Account(AccountId, Account),
 }
 
 pub struct State {
     pub key: ScopeKey,
     pub stop: StopSwitch,
     pub conversations: Mutex<Conversations>,
+    pub ledger: Mutex<Ledger>,
     pub incidents: Mutex<Incidents>,
     pub journal: Mutex<Journal>,
     /// Set at start-up, if there is a state folder.
@@ -42,13 +45,14 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(key: ScopeKey, stop: StopSwitch, incidents: &config::Incidents) -> Self {
+    pub fn new(key: ScopeKey, stop: StopSwitch, ledger: Ledger, incidents: &config::Incidents) -> Self {
         Self {
             key,
             stop,
             conversations: Mutex::new(Conversations::new()),
             incidents: Mutex::new(Incidents::new(incidents.clone())),
             journal: Mutex::default(),
+            ledger: Mutex::new(ledger),
             database: OnceLock::new(),
         }
     }
@@ -66,6 +70,11 @@ impl State {
             Change::Event(id, event) => lock(&self.conversations).add_event(*id, event),
             Change::Order(id, order) => lock(&self.conversations).merge_order(*id, *order),
             Change::Journal(entry) => lock(&self.journal).add(JournalEntry::clone(entry)),
+            Change::Account(id, account) => {
+                lock(&self.ledger).merge(*id, account.clone());
+                // Each replica keeps the accounts that it changes.
+                false
+            }
             Change::Incident(one) => return lock(&self.incidents).merge(Incident::clone(one)).map(Change::Incident),
         };
         is_news.then_some(change)
@@ -87,6 +96,7 @@ impl State {
         changes.extend(lock(&self.journal).newest_first().rev().map(|entry| Change::Journal(Box::new(entry.clone()))));
         changes.extend(lock(&self.conversations).orders().map(|(id, order)| Change::Order(id, order)));
         changes.extend(lock(&self.conversations).events().map(|(id, event)| Change::Event(id, event.clone())));
+        changes.extend(lock(&self.ledger).accounts().into_iter().map(|(id, account)| Change::Account(id, account)));
         let latest: Vec<_> =
             lock(&self.incidents).newest_first(Timestamp::now()).take(INCIDENTS_WRITTEN_BACK).cloned().collect();
         changes.extend(latest.into_iter().rev().map(Change::Incident));

@@ -13,7 +13,8 @@ mod webhook;
 pub use incident::{Incident, IncidentStatus, Mark, MarkedAs, Origin, Report, TimelineStep, clip_name};
 pub use log::start_log;
 pub use metrics::{
-    Delivery, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Totals, Write,
+    Delivery, Expenses, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Totals,
+    Write,
 };
 pub use signature::Signature;
 pub use spend::Spend;

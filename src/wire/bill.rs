@@ -64,7 +64,12 @@ impl Bill {
     /// Takes in the usage object of `api`. Streamed counts are running totals, and an event may leave one out.
     pub fn read(&mut self, api: Api, usage: Json<'_>) {
         let latest = (api.dialect().replies.usage)(usage);
+        // Gemini's first count of the prompt is a guess, which may be too high.
+        let is_corrected = api == Api::Gemini && latest.usage.input > 0;
         self.usage = self.usage.combine(latest.usage, u64::max);
+        if is_corrected {
+            self.usage.input = latest.usage.input;
+        }
         self.passes = latest.passes;
         self.cost = latest.cost.or(self.cost);
     }

@@ -16,8 +16,14 @@ pub struct Dollars(u64);
 impl Dollars {
     pub const ZERO: Self = Self(0);
 
+    #[must_use]
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
+    }
+
+    /// This amount as a fraction of `whole`.
+    pub fn share_of(self, whole: Self) -> f64 {
+        self.0 as f64 / whole.0 as f64
     }
 }
 

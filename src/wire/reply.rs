@@ -3,7 +3,7 @@
 use super::json::Json;
 use super::stream::Events;
 use super::{Api, Bill, Edit, Head, Item, Stamp, Transcript, splice};
-use crate::conversation::Part;
+use crate::conversation::{Call, Part};
 
 /// What each API's folder provides for the replies that pass through.
 pub struct Replies {
@@ -55,4 +55,16 @@ pub fn question(api: Api, request: &[u8]) -> Option<String> {
     request.items(0).into_iter().rev().find(|item| request.read_item(item.clone(), &mut parts) != Item::System)?;
     let words = parts.iter().map(|part| if let Part::User(text) = part { Some(&**text) } else { None });
     Some(words.collect::<Option<Vec<_>>>()?.join("\n"))
+}
+
+/// The calls in the last item of `request` that has any.
+pub fn last_calls(api: Api, request: &[u8]) -> Option<Vec<Call<'_>>> {
+    let request = Head::read(api, "", request).ok()?.finish(0).ok()?;
+    request.items(0).into_iter().rev().find_map(|item| {
+        let mut parts = Vec::new();
+        request.read_item(item, &mut parts);
+        let calls: Vec<_> =
+            parts.into_iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None }).collect();
+        (!calls.is_empty()).then_some(calls)
+    })
 }

@@ -5,6 +5,7 @@
 mod kit;
 
 mod admin;
+mod budgets;
 mod chains;
 mod checkpoints;
 mod config;

@@ -116,8 +116,40 @@ async fn healthy_run_keeps_the_commands_own_status() {
     assert_eq!(run.words, [format!("{origin}/v1"), origin.clone(), origin.clone(), format!("{origin}/v1")]);
     run.ask(0).await;
     run.ask(1).await;
-    let said = format!("loopfuse: traffic goes to {}\nloopfuse: 2 model calls; no loops\n", upstream.url());
-    assert_eq!(run.finish().await, (7, said));
+    let (status, said) = run.finish().await;
+    assert_eq!(status, 7);
+    let start = format!("loopfuse: traffic goes to {}\nloopfuse: spent $0.00 and 30 tokens in ", upstream.url());
+    assert!(said.starts_with(&start) && said.ends_with("\nloopfuse: 2 model calls; no loops\n"), "{said}");
+}
+
+#[tokio::test]
+async fn max_cost_ends_an_endless_command_whatever_its_keys_and_sessions() {
+    let upstream = crate::budgets::busy().await;
+    let mut run = Run::before(&upstream).file("bin/prices.toml", crate::budgets::PRICES);
+    run.command.args(["--config", "bin/prices.toml", "--max-cost", "2.5"]);
+    let run = run.shell("echo $OPENAI_BASE_URL; trap '' TERM; while true; do sleep 1; done").await;
+    for round in ["1", "2", "3", "4"] {
+        let body = Api::Chat.request(&[Item::User("Go on.".to_owned())], false).to_string();
+        let headers = [("authorization", round), ("x-claude-code-session-id", round)];
+        crate::kit::request("POST", &format!("{}/chat/completions", run.words[0]), &headers, body).await;
+    }
+    let (status, said) = run.finish().await;
+    assert_eq!((status, upstream.calls()), (3, 3));
+    for part in ["spent $3.00 and 45 tokens", "3 model calls;", "its budget of $2.50", "-- claude --resume 4"] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn stop_on_halt_ends_the_command_and_the_children_that_it_left() {
+    let mut run = Run::before(&Upstream::stuck().await);
+    run.command.arg("--stop-on-halt");
+    let run = run.shell("echo $OPENAI_BASE_URL; (sleep 100 &); env -i sleep 100 & sleep 100").await;
+    run.ask(8).await;
+    // Each of them holds the output open, so this returns only when all have ended.
+    let (status, said) = run.finish().await;
+    assert_eq!(status, 3);
+    assert!(said.contains(r#"in the main agent, at bash({"command":"make"})"#), "{said}");
 }
 
 #[tokio::test]

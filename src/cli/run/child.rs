@@ -4,36 +4,51 @@ use std::ffi::c_int;
 use std::io;
 use std::os::unix::process::ExitStatusExt as _;
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 
+use super::family::Family;
 use crate::cli::Failure;
 
 const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
-/// Runs `command` to its end, and returns its status as a shell would give it.
-pub async fn supervise(command: Command) -> Result<u8, Failure> {
+/// How long a command whose run is over may take to show its halt and exit by itself. It reaches no model meanwhile.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// Runs `command` to its end, or ends its `family` once the run is `over`. Returns its status as a shell would give it.
+pub async fn supervise(command: Command, family: Family, over: impl Future<Output = ()>) -> Result<u8, Failure> {
     let mut signals = signals_to_pass_on().map_err(|error| Failure::Io("cannot catch signals", error))?;
     let program = command.get_program().to_string_lossy().into_owned();
     let mut child =
         tokio::process::Command::from(command).spawn().map_err(|cause| Failure::Spawn { program, cause })?;
+    let mut over = std::pin::pin!(over);
     loop {
         tokio::select! {
-            status = child.wait() => {
-                return status.map(shell_status).map_err(|error| Failure::Io("cannot wait for the command", error));
-            }
-            Some(signal) = signals.recv() => {
-                if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                    // This fails only if the command has just ended, which the next turn sees.
-                    kill_process(pid, signal).ok();
+                    // A command that has exited after its halt may have left children behind.
+                    biased;
+                    () = &mut over => {
+                        _ = timeout(GRACE, child.wait()).await;
+                        family.end().await;
+        // In case the system does not list its processes.
+        _ = child.start_kill();
+                        break;
+                    }
+                    _ = child.wait() => break,
+                    Some(signal) = signals.recv() => {
+                        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+                            // This fails only if the command has just ended, which the next turn sees.
+                            kill_process(pid, signal).ok();
+                        }
+                    }
                 }
-            }
-        }
     }
+    child.wait().await.map(shell_status).map_err(|error| Failure::Io("cannot wait for the command", error))
 }
 
 /// Catches signals, so that the proxy outlives the command, and yields those that the command has not had too.

@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod dotenv;
 mod environment;
+mod family;
 mod gemini;
 mod launch;
 mod summary;
@@ -15,14 +16,17 @@ use std::io::{self, IsTerminal as _};
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use self::family::Family;
 use self::launch::Launch;
+use self::summary::Summary;
 use super::options::Options;
 use super::service::{self, Service};
 use super::{Failure, tell};
 use crate::config::{Config, LogLevel};
-use crate::store::IncidentFilter;
+use crate::policy::Mode;
+use crate::store::{IncidentFilter, random_secret};
 use crate::telemetry;
 
 /// The exit status after a halt, since most agents exit 0 after one.
@@ -36,11 +40,14 @@ The command is pointed at the proxy through OPENAI_BASE_URL, OPENAI_API_BASE, AN
 GOOGLE_GEMINI_BASE_URL and OLLAMA_HOST, and Claude Code and Codex also through their own settings. Without --upstream, a base URL that is already set, \
 in the environment or in ./.env, becomes that API's upstream, and so does AZURE_OPENAI_ENDPOINT.
 
-Exit status: 3 if a loop was halted, else the command's own.
+All that the command starts is one session, with one budget.
+
+Exit status: 3 after a halt, else the command's own.
 
 Examples:
   loopfuse run -- claude -p 'make the tests pass'
   loopfuse run -- codex exec 'make the tests pass'
+  loopfuse run --max-cost 5 -- sh -c 'while true; do claude -p \"$(cat PROMPT.md)\"; done'
   loopfuse run --upstream http://127.0.0.1:11434 -- python agent.py";
 
 #[derive(clap::Args)]
@@ -48,16 +55,36 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     options: Options,
+    /// End the command when all its model calls together have cost this many US dollars
+    #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// End the command, and all that it has started, at the first halt
+    #[arg(long)]
+    stop_on_halt: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim_start_matches('$').parse::<f64>().ok();
+    amount
+        .filter(|amount| amount.is_finite() && *amount > 0.0)
+        .ok_or("expected an amount above zero, such as 5 or 0.25")
+}
+
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut source = args.options.into_source();
+    source.flags.max_cost = args.max_cost.map(|cost| cost.to_string());
     let launch = Launch::new(args.command, source.flags.upstream.is_none())?;
     source.inherited = launch.routes();
     let mut snapshot = source.load()?;
+    if snapshot.default_policy().settings.mode == Mode::Observe && (args.max_cost.is_some() || args.stop_on_halt) {
+        return Err(Failure::Usage(
+            "observe mode halts nothing, so --max-cost and --stop-on-halt need --mode enforce".into(),
+        ));
+    }
+    let has_dollar_cap = snapshot.default_policy().prices.charges_unpriced;
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
     for line in launch.opening_lines(&snapshot.settings) {
         tell(&line);
@@ -70,25 +97,40 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         let service = Service::start(snapshot, listener).await?;
         let origin = format!("http://{address}");
 
-        let (command, _files) = launch.command(&origin)?;
-        let status = child::supervise(command).await?;
+        let (mut command, _files) = launch.command(&origin)?;
+        let id = random_secret().map_err(|error| Failure::Io("cannot make the run's id", error))?;
+        let (family, halts, began) = (Family::of(&mut command, &id), &service.store.run_halts, Instant::now());
+        if args.stop_on_halt {
+            halts.stop_on_halt();
+        }
+        let status = child::supervise(command, family, halts.ended()).await?;
 
         let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));
         service.stop(DRAIN).await;
         drop(log);
         let totals = metrics.totals();
-        for line in summary::lines(&totals, &store.incidents(&IncidentFilter::default(), summary::DESCRIBED)) {
+        let summary = Summary {
+            totals: &totals,
+            expenses: metrics.expenses(),
+            has_dollar_cap,
+            time: began.elapsed(),
+            halts: store.run_halts.given(),
+            incidents: store.incidents(&IncidentFilter::default(), summary::SEARCHED),
+        };
+        for line in summary.lines() {
             tell(&line);
         }
         Ok(ExitCode::from(if totals.halts + totals.halted_requests > 0 { HALTED } else { status }))
     })
 }
 
-/// Cuts every tie to a server that uses the same config file: its port, certificate and state.
+/// Cuts every tie to a server that uses the same config file: its port, certificate and state. What is
+/// left serves one session.
 fn make_private(settings: &mut Config, on_terminal: bool) {
     settings.listen = (Ipv4Addr::LOCALHOST, 0).into();
     settings.server.tls = None;
     settings.server.workers = settings.server.workers.max(1);
+    settings.clients.is_one_run = true;
     settings.store.url = None;
     settings.store.ephemeral = true;
     settings.checkpoints.enabled = false;

@@ -1,23 +1,73 @@
 //! The closing lines of a run.
 
-use crate::policy::Mode;
-use crate::telemetry::{Incident, Totals};
+use std::time::Duration;
 
-/// The most loops that are described.
-pub const DESCRIBED: usize = 5;
+use crate::detect::Rung;
+use crate::policy::{BUDGET, Mode};
+use crate::store::{Given, GivenHalt};
+use crate::telemetry::{Expenses, Incident, Totals};
+
+/// The most loops that are described besides the halts, and the latest incidents among which they are looked for.
+const DESCRIBED: usize = 5;
+pub const SEARCHED: usize = 500;
 
 const NO_TRAFFIC: &str = "no model calls came through, so nothing was protected. The command must take its base URL \
                           from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL: remove any that its code \
                           or settings fix, or set that to the variable's value.";
 
-/// The totals, then a line on each of `incidents`, which come newest first.
-pub fn lines(totals: &Totals, incidents: &[Incident]) -> Vec<String> {
-    if totals.model_requests == 0 && totals.uninspected > 0 {
-        return vec![format!("nothing was protected: {} relayed without inspection", totals.uninspected)];
+/// What a run has come to.
+pub struct Summary<'a> {
+    pub totals: &'a Totals,
+    pub expenses: Expenses,
+    pub has_dollar_cap: bool,
+    pub time: Duration,
+    pub halts: Given,
+    /// Newest first.
+    pub incidents: Vec<Incident>,
+}
+
+impl Summary<'_> {
+    /// What was spent, the counts, each halt, and then the other loops.
+    pub fn lines(&self) -> Vec<String> {
+        if self.totals.model_requests == 0 && self.totals.uninspected > 0 {
+            return vec![format!("nothing was protected: {} relayed without inspection", self.totals.uninspected)];
+        }
+        if self.totals.model_requests == 0 {
+            return vec![NO_TRAFFIC.to_owned()];
+        }
+        let mut lines = vec![self.spent(), counts(self.totals, self.expenses.calls)];
+        lines.extend(self.halts.first.iter().flat_map(describe_halt));
+        let is_told_otherwise = |incident: &Incident| {
+            let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;
+            was_halted || (incident.detector == BUDGET && self.halts.of_run.is_some())
+        };
+        let others: Vec<_> = self.incidents.iter().filter(|one| !is_told_otherwise(one)).take(DESCRIBED).collect();
+        lines.extend(others.into_iter().rev().map(describe));
+        if let Some(halt) = &self.halts.of_run {
+            let command = halt.resume.as_deref().unwrap_or("COMMAND");
+            lines.push(format!("halt by {}: {}", halt.detector, halt.reason));
+            lines.push(format!("  a new run has a new budget; to go on: loopfuse run --max-cost DOLLARS -- {command}"));
+        }
+        // Tool names and calls are the model's choice, and must not drive the terminal.
+        lines.iter().map(|line| line.replace(char::is_control, " ")).collect()
     }
-    if totals.model_requests == 0 {
-        return vec![NO_TRAFFIC.to_owned()];
+
+    fn spent(&self) -> String {
+        let Expenses { cost, estimated, unpriced, .. } = self.expenses;
+        let time = humantime::format_duration(Duration::from_secs(self.time.as_secs()));
+        let mut parts = vec![format!("spent {cost} and {} tokens in {time}", self.totals.tokens)];
+        if estimated > 0 {
+            parts.push(format!("replies estimated from their size: {estimated}"));
+        }
+        if unpriced > 0 {
+            let counted = if self.has_dollar_cap { "charged at a high rate" } else { "left out of the cost" };
+            parts.push(format!("replies from a model with no price, {counted}: {unpriced} (set `prices`)"));
+        }
+        parts.join("; ")
     }
+}
+
+fn counts(totals: &Totals, calls: u64) -> String {
     let counts = [
         (totals.warnings, "warned"),
         (totals.redirects, "redirected"),
@@ -29,18 +79,26 @@ pub fn lines(totals: &Totals, incidents: &[Incident]) -> Vec<String> {
     ];
     let loops: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
     let loops = if loops.is_empty() { "no loops".to_owned() } else { format!("loops: {}", loops.join(", ")) };
-    let calls = if totals.model_requests == 1 { "call" } else { "calls" };
+    let noun = if calls == 1 { "call" } else { "calls" };
     let blind = match totals.uninspected {
         0 => String::new(),
         count => format!("; {count} relayed without inspection"),
     };
-    let head = format!("{} model {calls}; {loops}{blind}", totals.model_requests);
-    std::iter::once(head).chain(incidents.iter().rev().map(describe)).collect()
+    format!("{calls} model {noun}; {loops}{blind}")
+}
+
+fn describe_halt(halt: &GivenHalt) -> Vec<String> {
+    let who = if halt.is_sub_agent { "a sub-agent" } else { "the main agent" };
+    let place = halt.calls.as_ref().map_or_else(|| format!("  in {who}"), |calls| format!("  in {who}, at {calls}"));
+    let way_on = match (&halt.resume, halt.detector.as_str()) {
+        (_, BUDGET) => "raise the budget, or start a new conversation".to_owned(),
+        (Some(command), _) => format!("fix the cause, and say so in: loopfuse run -- {command}"),
+        (None, _) => "fix the cause, and say so in a new message".to_owned(),
+    };
+    vec![format!("halt by {}: {}", halt.detector, halt.reason), place, format!("  to go on, {way_on}")]
 }
 
 fn describe(incident: &Incident) -> String {
     let observed = if incident.mode == Mode::Observe { " (observed only)" } else { "" };
-    // A reason holds tool names, which the model chose and which must not drive the terminal.
-    let reason = incident.reason.replace(char::is_control, " ");
-    format!("{}{observed} by {}: {reason}", incident.action.as_str(), incident.detector)
+    format!("{}{observed} by {}: {}", incident.action.as_str(), incident.detector, incident.reason)
 }

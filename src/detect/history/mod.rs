@@ -12,6 +12,7 @@ mod repeat;
 mod reread;
 mod scratchpad;
 mod stall;
+mod succession;
 mod text;
 mod thresholds;
 mod treadmill;
@@ -19,8 +20,9 @@ mod treadmill;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::recurrence::{Recurrence, Sighting};
+pub use self::recurrence::{NAME as RECURRENCE, Recurrence, Sighting};
 pub use self::scratchpad::Scratchpad;
+pub use self::succession::{Answered, Asked, Role, Succession};
 pub use self::thresholds::Count;
 use self::thresholds::Counts;
 use super::step::Step;

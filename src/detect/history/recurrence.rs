@@ -38,16 +38,26 @@ pub struct RecurrenceSettings {
     pub warn: u32,
     /// Halt in this many-th history with the same steps. With 0 it never halts.
     pub halt: u32,
+    /// Warn in this many-th run in a row with the same task, steps and last words.
+    pub warn_rounds: u32,
+    /// Halt in this many-th such run. Keep it above the repeats of your evals. With 0 it never halts.
+    pub halt_rounds: u32,
 }
 
 impl Default for RecurrenceSettings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 3, halt: 5 }
+        Self { enabled: true, max_rung: Rung::Halt, warn: 3, halt: 5, warn_rounds: 4, halt_rounds: 15 }
     }
 }
 
 impl RecurrenceSettings {
     pub(super) fn check(&self) -> Result<(), String> {
+        if self.warn_rounds < 2 {
+            return Err("warn_rounds: must be 2 or more".to_owned());
+        }
+        if (1..self.warn_rounds).contains(&self.halt_rounds) {
+            return Err("halt_rounds: must be at least warn_rounds, or 0 for never".to_owned());
+        }
         Thresholds::new(self.warn, self.halt).check()
     }
 }
@@ -160,7 +170,7 @@ impl Laps {
     }
 }
 
-fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
+pub(super) fn push_bounded<T>(queue: &mut VecDeque<T>, item: T, bound: usize) {
     if queue.len() == bound {
         queue.pop_front();
     }

@@ -243,7 +243,7 @@ impl Fold {
         let stays = match detector {
             // The order itself is stored, for as long as it stands.
             OPERATOR => false,
-            BUDGET => self.outline.opening.reply.is_unique(),
+            BUDGET | detect::RECURRENCE => self.outline.opening.reply.is_unique(),
             // The result may have changed since, or the settings.
             _ if detect::reads_history(detector) => self.ladder.finding().is_some_and(Finding::may_halt_early),
             _ => true,

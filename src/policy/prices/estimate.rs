@@ -30,11 +30,12 @@ impl Prices {
         reply: Option<&ModelReply>,
         is_whole: bool,
         asked: &str,
+        unix_seconds: u64,
         sizes: impl FnOnce() -> Sizes,
     ) -> Charge {
         let is_counted = |bill: &Bill| bill.cost.is_some() || (is_whole && bill.usage.input > 0);
         if let Some(reply) = reply.filter(|reply| is_counted(&reply.bill)) {
-            return self.charge(&reply.bill, asked);
+            return self.charge_at(&reply.bill, asked, Some(unix_seconds));
         }
         let (sizes, mut bill) = (sizes(), reply.map(|reply| reply.bill.clone()).unwrap_or_default());
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
@@ -42,7 +43,7 @@ impl Prices {
             bill.usage.input = tokens(sizes.request);
         }
         bill.usage.output = bill.usage.output.max(tokens(reply.map_or(sizes.reply, said_size)));
-        Charge { is_estimate: true, ..self.charge(&bill, asked) }
+        Charge { is_estimate: true, ..self.charge_at(&bill, asked, Some(unix_seconds)) }
     }
 }
 

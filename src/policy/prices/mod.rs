@@ -15,7 +15,7 @@ pub use self::estimate::{Sizes, text_size};
 use crate::wire::{Bill, Dollars, Usage};
 
 /// What a model with no price is charged under a dollar cap: more than nearly every model costs.
-const HIGH_RATE: Price = Price {
+static HIGH_RATE: Price = Price {
     input: 15.0,
     output: 75.0,
     cache_read: Some(1.5),
@@ -24,6 +24,8 @@ const HIGH_RATE: Price = Price {
     searches: Some(10.0),
     long_above: None,
     long: None,
+    off_peak_minutes: Vec::new(),
+    off_peak: None,
 };
 
 /// A model's rates, in US dollars per million tokens.
@@ -46,9 +48,23 @@ pub struct Price {
     long_above: Option<u64>,
     /// The rates for such a call.
     long: Option<Box<Price>>,
+    /// Spans of the day, as [from, until] in minutes after midnight UTC, in which the `off_peak` rates hold.
+    #[serde(default)]
+    off_peak_minutes: Vec<[u64; 2]>,
+    /// The rates in those spans.
+    off_peak: Option<Box<Price>>,
 }
 
 impl Price {
+    fn at(&self, unix_seconds: Option<u64>) -> &Self {
+        let minute = unix_seconds.map(|seconds| seconds / 60 % (24 * 60));
+        let covers = |[from, until]: &[u64; 2]| minute.is_some_and(|minute| (*from..*until).contains(&minute));
+        match &self.off_peak {
+            Some(off_peak) if self.off_peak_minutes.iter().any(covers) => off_peak,
+            _ => self,
+        }
+    }
+
     fn of(&self, usage: Usage) -> Dollars {
         if let (Some(above), Some(long)) = (self.long_above, &self.long)
             && usage.input > above
@@ -76,7 +92,7 @@ impl Price {
         if self.long.is_some() != self.long_above.is_some() {
             return Err("`long` and `long_above` go together");
         }
-        self.long.as_ref().map_or(Ok(()), |long| long.check())
+        self.long.iter().chain(&self.off_peak).try_for_each(|price| price.check())
     }
 }
 
@@ -97,7 +113,7 @@ pub struct Prices {
     /// The operator's, the most specific first.
     own: Vec<(WildMatch, Price)>,
     /// Whether a model with no price is charged the high rate, or nothing.
-    charges_unpriced: bool,
+    pub charges_unpriced: bool,
 }
 
 impl Prices {
@@ -112,8 +128,12 @@ impl Prices {
         Ok(Self { own, charges_unpriced: has_dollar_cap })
     }
 
-    /// The charge for a reply with this `bill`, to a request that was sent to the model `asked`.
+    /// The charge for a reply with this `bill`, to a request that was sent to the model `asked`, at peak rates.
     pub fn charge(&self, bill: &Bill, asked: &str) -> Charge {
+        self.charge_at(bill, asked, None)
+    }
+
+    fn charge_at(&self, bill: &Bill, asked: &str, unix_seconds: Option<u64>) -> Charge {
         let mut charge = Charge { usage: bill.total(), ..Charge::default() };
         if let Some(cost) = bill.cost {
             return Charge { cost, ..charge };
@@ -121,7 +141,7 @@ impl Prices {
         let mut add = |price: Option<&Price>, usage| {
             charge.is_unpriced |= price.is_none();
             let high_rate = self.charges_unpriced.then_some(&HIGH_RATE);
-            charge.cost += price.or(high_rate).map_or(Dollars::ZERO, |price| price.of(usage));
+            charge.cost += price.or(high_rate).map_or(Dollars::ZERO, |price| price.at(unix_seconds).of(usage));
         };
         let price = self.find(&[&bill.model, asked]);
         if bill.passes.is_empty() {

@@ -9,6 +9,7 @@ fn prices(has_dollar_cap: bool) -> Prices {
     let own = json!({
         "m*": {"input": 1, "output": 10, "cache_read": 0.1, "cache_write": 2, "cache_write_1h": 4, "searches": 10},
         "m-advisor": {"input": 100, "output": 100},
+        "nightly": {"input": 2, "output": 2, "off_peak_minutes": [[60, 120]], "off_peak": {"input": 1, "output": 1}},
         "tiered": {"input": 1, "output": 1, "long_above": 1000, "long": {"input": 2, "output": 3}},
     });
     Prices::new(&serde_json::from_value(own).unwrap(), has_dollar_cap).unwrap()
@@ -116,7 +117,7 @@ fn counts_that_a_reply_lacks_are_estimated() {
     let estimate = |usage, is_whole| {
         let raw = RawReply { text: "x".repeat(80).into(), ..RawReply::default() };
         let reply = ModelReply { raw, bill: Bill { usage, ..Bill::default() }, ..ModelReply::default() };
-        let charge = prices(false).charge_reply(Some(&reply), is_whole, "m", || Sizes { request: 400, reply: 9000 });
+        let charge = prices(false).charge_reply(Some(&reply), is_whole, "m", 0, || Sizes { request: 400, reply: 9000 });
         (charge.usage, charge.is_estimate)
     };
     assert_eq!(estimate(Usage::default(), true), (Usage::new(100, 20), true));
@@ -127,4 +128,18 @@ fn counts_that_a_reply_lacks_are_estimated() {
 #[test]
 fn an_image_is_not_estimated_as_a_million_bytes_of_text() {
     assert_eq!(text_size(format!(r#"{{"a":"{}"}}"#, "QUJD".repeat(250_000)).as_bytes()), 6008);
+}
+
+#[test]
+fn off_peak_rates_hold_within_their_span_of_each_day() {
+    let bill = Bill { usage: Usage::new(1_000_000, 0), ..Bill::default() };
+    let cost = |minute: u64| prices(false).charge_at(&bill, "nightly", Some((3 * 24 * 60 + minute) * 60)).cost;
+    assert_eq!([59, 60, 119, 120].map(cost), [2.0, 1.0, 1.0, 2.0].map(Dollars::from));
+}
+
+#[test]
+fn geminis_last_count_of_the_prompt_stands() {
+    let chunks =
+        [json!({"promptTokenCount": 150}), json!({"promptTokenCount": 80, "candidatesTokenCount": 2}), json!({})];
+    assert_eq!(charged(Api::Gemini, &chunks), (82, 100.0));
 }

@@ -109,7 +109,7 @@ fn each_release_at_one_step_lifts_the_halt_before_it_in_any_order_of_arrival() {
     };
     for _ in 0..3 {
         let fold = fold(&pieces, &policy, &events);
-        events.push(fold.event(halt_event("recurrence")));
+        events.push(fold.event(halt_event("burst")));
         assert_eq!(is_halted(&events), [true; 2]);
         events.push(StoredEvent::release(fold.outline.position, &events));
         assert_eq!(is_halted(&events), [false; 2]);

@@ -4,6 +4,7 @@ use super::*;
 use crate::conversation::Fingerprint;
 use crate::detect::Finding;
 use crate::policy::{Order, Purpose};
+use crate::policy::{Spending, Used};
 
 /// The detector and rung of a verdict.
 fn said_by(verdict: Option<Verdict>) -> Option<(String, Rung)> {
@@ -25,41 +26,29 @@ fn unchanged_poll_is_halted_after_thirty_minutes() {
 }
 
 #[test]
-fn time_budget_runs_from_the_first_request_and_again_from_each_release() {
-    let policy = policy(json!({"budget": {"time": "1h"}}));
-    let pieces = repeated(ran("ls", "a"), 1);
-    let mut activity = Activity::default();
-    activity.replied(MINUTE * 10, MINUTE * 12, 1);
-    let mut events = Vec::new();
-    for start in [10, 70, 130] {
-        let fold = fold(&pieces, &policy, &events);
-        assert_eq!(
-            [start, start + 59].map(|minutes| at(MINUTE * minutes, &fold, &mut activity, &policy)),
-            [None, None]
-        );
-        let halt = at(MINUTE * (start + 60), &fold, &mut activity, &policy).unwrap();
-        assert_eq!(halt.finding.reason, "The conversation has used its budget of 1h.");
-        events.push(StoredEvent::release(fold.outline.position, &events));
+fn each_limit_warns_at_four_fifths_and_halts_when_it_is_reached() {
+    let limits = [
+        (json!({"steps": 10}), "10 steps"),
+        (json!({"tokens": 1000}), "1000 tokens"),
+        (json!({"cost": 0.1}), "$0.10"),
+        (json!({"time": "10m"}), "10m"),
+        (json!({"conversations": 9}), "9 conversations"),
+    ];
+    for (limit, spelt) in limits {
+        let (policy, activity) = (policy(json!({"session_budget": limit})), Activity::default());
+        let fold = fold(&repeated(ran("ls", "a"), 1), &policy, &[]);
+        let verdicts = [7, 8, 9, 10].map(|tenths: u32| {
+            let cost = (f64::from(tenths) / 100.0).into();
+            let tokens = u64::from(tenths) * 100;
+            let used = Used { steps: tenths, tokens, cost, time: MINUTE * tenths, conversations: tenths };
+            let spending = Spending { session: Some(used), may_warn: tenths != 9, ..Spending::default() };
+            decide(Situation { spending, ..Situation::of(&fold, &activity) }, &policy).map(|verdict| verdict.finding)
+        });
+        let [None, Some(warning), None, Some(halt)] = verdicts else { panic!("{spelt}: {verdicts:?}") };
+        assert_eq!((warning.rung, halt.rung), (Rung::Warn, Rung::Halt));
+        let spent = "It has spent $0.10 and 1000 tokens on 10 steps in 10m.";
+        assert_eq!(halt.reason, format!("The session has used its budget of {spelt}. {spent}"));
     }
-}
-
-#[test]
-fn run_that_matches_another_reply_for_reply_does_not_get_its_time() {
-    let policy = policy(json!({"budget": {"time": "5m"}}));
-    let fold = fold(&repeated(ran("ls", "a"), 1), &policy, &[]);
-    let began_at = |minutes| {
-        let mut activity = Activity::default();
-        activity.replied(MINUTE * minutes, MINUTE * 5, 1);
-        activity
-    };
-    let verdict = |own: Activity, earlier, now| {
-        let mut activity = own;
-        activity.continue_from(earlier, MINUTE * now);
-        at(MINUTE * now, &fold, &mut activity, &policy).is_some()
-    };
-    assert!(verdict(Activity::default(), began_at(0), 6));
-    assert!(!verdict(began_at(4), began_at(0), 6), "a younger run has been here");
-    assert!(!verdict(Activity::default(), began_at(0), 15), "the earlier run went silent");
 }
 
 #[test]
@@ -101,7 +90,7 @@ fn repeated_turn_is_scheduled_only_after_an_idle_gap() {
     let fold = fold(&repeated([said("Nothing new has come in."), user("Check again.")].concat(), 2), &policy, &[]);
     assert!(fold.repeats_turn());
     let mut activity = Activity::default();
-    activity.replied(Duration::ZERO, MINUTE, 2);
+    activity.replied(MINUTE, 2);
     let scheduled = [19, 20].map(|gap| activity.newly_scheduled(MINUTE + Duration::from_secs(gap), &fold, &policy));
     assert_eq!(scheduled, [false, true]);
 }

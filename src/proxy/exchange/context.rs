@@ -11,6 +11,7 @@ use super::watchdog::{ExchangeStop, Watchdog};
 use super::worker::{Shared, Worker};
 use super::{delivery, headers};
 use crate::config::{self, PolicyQuery, RouteQuery, Routed, Snapshot};
+use crate::conversation::Scope;
 use crate::policy::Policy;
 use crate::telemetry::Outcome;
 use crate::wire::{self, Api};
@@ -63,6 +64,9 @@ impl Exchange {
         if self.head.headers.get(headers::HOP).is_some_and(|hop| *hop == shared.instance.to_string()) {
             return Err(Failure::PointsAtItself);
         }
+        if self.snapshot.settings.clients.is_one_run && shared.store.run_halts.has_stopped() {
+            return Err(Failure::RunStopped);
+        }
         if self.head.method == Method::CONNECT {
             return Err(Failure::Connect);
         }
@@ -90,6 +94,12 @@ impl Exchange {
     /// The caller's key.
     pub fn credential(&self) -> Option<&[u8]> {
         config::credential(&self.head.headers, self.head.uri.query())
+    }
+
+    /// The keyed hash of the caller, who is known by its key unless the operator has said otherwise.
+    pub fn scope(&self) -> Scope {
+        let caller = self.snapshot.settings.clients.caller(&self.head.headers);
+        self.shared().store.scope(caller.as_deref().or_else(|| self.credential()))
     }
 
     /// Where the request goes if it is sent to `target`.

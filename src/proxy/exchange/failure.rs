@@ -23,6 +23,10 @@ pub enum Failure {
     NoRoute,
     #[error("Halted. An operator halted this session.")]
     SessionHalted,
+    #[error("Halted. {0}")]
+    OverBudget(String),
+    #[error("Halted. Another conversation was halted, which ends this run.")]
+    RunStopped,
     #[error(
         "Halted. An operator halted a conversation of this caller, and this request may belong to it: its body cannot \
          be inspected ({0})."
@@ -73,7 +77,9 @@ impl Failure {
         match self {
             Self::Stopped => (StatusCode::SERVICE_UNAVAILABLE, "EMERGENCY_STOP", Outcome::Stopped),
             Self::NoRoute => (StatusCode::NOT_FOUND, "no_upstream", Outcome::ProxyError),
-            Self::SessionHalted | Self::MayBeHalted(_) => (StatusCode::FORBIDDEN, LOOP_DETECTED, Outcome::Halted),
+            Self::SessionHalted | Self::OverBudget(_) | Self::RunStopped | Self::MayBeHalted(_) => {
+                (StatusCode::FORBIDDEN, LOOP_DETECTED, Outcome::Halted)
+            }
             Self::ModelHidden => (StatusCode::BAD_REQUEST, "model_unreadable", Outcome::ProxyError),
             Self::NoRoomToRoute => (StatusCode::SERVICE_UNAVAILABLE, "model_unreadable", Outcome::ProxyError),
             Self::PointsAtItself => (StatusCode::BAD_GATEWAY, "upstream_is_proxy", Outcome::ProxyError),

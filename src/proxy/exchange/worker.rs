@@ -10,7 +10,7 @@ use super::body::Body;
 use super::memory::MemoryBudget;
 use crate::config::Live;
 use crate::conversation::Fingerprint;
-use crate::detect::{Recurrence, Scratchpad};
+use crate::detect::{Recurrence, Scratchpad, Succession};
 use crate::egress::{Client, Connector, ReviewerClient};
 use crate::policy::{Fold, contain};
 use crate::store::{Activities, Memo, Reviews, Store, Table};
@@ -43,6 +43,8 @@ pub struct Shared {
     /// The replies to those callers' messages.
     pub scratchpads: Table<Scratchpad>,
     pub reviews: Reviews,
+    /// For each session, its conversations so far.
+    pub successions: Table<Succession>,
     /// For requests' bodies.
     pub request_memory: Arc<MemoryBudget>,
     /// For what is kept to inspect replies.
@@ -76,6 +78,7 @@ impl Shared {
             acting_callers: Table::new(limits.conversations),
             scratchpads: Table::new(limits.conversations),
             reviews: Reviews::new(limits.conversations),
+            successions: Table::new(limits.conversations),
             request_memory: MemoryBudget::new(limits.buffered_bytes - for_replies, &metrics),
             reply_memory: MemoryBudget::new(for_replies, &metrics),
             tasks: TaskTracker::new(),

@@ -3,8 +3,8 @@
 use http::HeaderMap;
 
 use crate::conversation::{ConversationId, StepNumber};
-use crate::detect::{Finding, Rung};
-use crate::policy::Charge;
+use crate::detect::{Finding, RECURRENCE, Rung};
+use crate::policy::{Charge, is_session_halt};
 use crate::proxy::request::JudgedRequest;
 use crate::store::Aftermath;
 use crate::telemetry::{Incident, Origin, Report, Spend, TimelineStep};
@@ -26,8 +26,8 @@ pub fn describe(request: &JudgedRequest, finding: &Finding, since: StepNumber) -
         action: step.rung.max((step.number == outline.steps).then_some(finding.rung)),
     });
     Report {
-        conversation: conversation(request),
-        session: caller.identity.session.clone(),
+        conversation: conversation(request, finding),
+        session: caller.identity.session_in_report(finding),
         credential: caller.identity.scope,
         origin: origin(request.owner(), &request.exchange.head.headers),
         api: request.api,
@@ -46,10 +46,15 @@ pub fn describe(request: &JudgedRequest, finding: &Finding, since: StepNumber) -
     }
 }
 
-/// Until its first reply a conversation has no id of its own, and unrelated ones would share an incident.
-fn conversation(request: &JudgedRequest) -> ConversationId {
+/// Until its first reply a conversation has no id of its own, and unrelated ones would share an incident. Those that
+/// their session's state turns away share one, or a script that keeps starting them would flood the list.
+fn conversation(request: &JudgedRequest, finding: &Finding) -> ConversationId {
     if request.fold().outline.steps > 0 {
         return request.caller.conversation;
+    }
+    let is_about_session = finding.detector == RECURRENCE || is_session_halt(&finding.detector, &finding.reason);
+    if is_about_session && let Some(job) = &request.caller.identity.job {
+        return ConversationId(job.id);
     }
     ConversationId(request.shared().instance.and(request.exchange.began.as_nanos().to_le_bytes()))
 }
@@ -72,8 +77,8 @@ fn excerpt(request: &JudgedRequest) -> Option<String> {
     (is_wanted && fold.ladder.finding().is_some() && !calls.is_empty()).then(|| calls.to_string())
 }
 
-/// Adds a reply to what the loop that began at step `since` has used.
-pub fn charge(request: &JudgedRequest, since: StepNumber, charge: &Charge) {
+/// Adds a reply to what the loop of `finding`, which began at step `since`, has used.
+pub fn charge(request: &JudgedRequest, finding: &Finding, since: StepNumber, charge: &Charge) {
     let cost = (!charge.is_unpriced).then(|| f64::from(charge.cost));
     let (shared, verdict) = (request.shared(), request.judgement.verdict.as_ref());
     // Only observe mode asks the model in spite of a halt.
@@ -83,7 +88,7 @@ pub fn charge(request: &JudgedRequest, since: StepNumber, charge: &Charge) {
         shared.metrics.avoidable_cost(request.owner(), dollars);
     }
     let spend = Spend { tokens: Some(charge.usage.tokens()), cost, avoidable_cost, estimated: charge.is_estimate };
-    shared.store.charge(Incident::id_of(conversation(request), since), spend);
+    shared.store.charge(Incident::id_of(conversation(request, finding), since), spend);
 }
 
 /// Tells the latest loop's incident of a request that has no verdict, and shows no recovery either.

@@ -8,6 +8,7 @@ mod incident;
 mod own;
 mod record;
 mod relay;
+mod run_halt;
 mod spend;
 mod steer;
 mod tunnel;

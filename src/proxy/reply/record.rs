@@ -1,6 +1,6 @@
 //! The record phase: what a verdict, a halt and a reply leave in metrics, incidents, tables and checkpoints.
 
-use super::{chain, incident, spend};
+use super::{chain, incident, run_halt, spend};
 use crate::conversation::{Call, ConversationId, StepNumber};
 use crate::detect::{self, Finding, Rung, Style};
 use crate::policy::{Activity, Cause, EventKind, GateResult, Mode, Next, OPERATOR, Opening, ReplyId, Retry, Verdict};
@@ -34,6 +34,8 @@ pub fn halt(request: &mut JudgedRequest, halt: &Verdict) {
         request.store(EventKind::Halt { detector: detector.clone(), reason: reason.clone() });
         checkpoint(request, request.caller.conversation, Vec::new(), Some(halt));
     }
+    run_halt::tell(request, halt);
+    request.book_refusal();
     request.exchange.ends_as(Outcome::Halted);
 }
 
@@ -43,7 +45,7 @@ pub fn withheld(request: &mut JudgedRequest, next: &Next, reply: &ModelReply) {
     let charge = spend::withheld(request, reply);
     report_cause(request, cause);
     if let (None, Cause::Burst(finding, _)) = (&request.judgement.verdict, cause) {
-        incident::charge(request, finding.since, &charge);
+        incident::charge(request, finding, finding.since, &charge);
     }
     if let Next::AskAgain(cause) = next {
         request.shared().metrics.reask(if matches!(cause, Cause::Vacuous(_)) {
@@ -73,8 +75,10 @@ pub async fn reply(request: &mut JudgedRequest, passed: &GateResult) {
     if let Some(reply) = &passed.reading.reply {
         let charge = spend::delivered(request, passed);
         // A reply that a guard found fault with is an incident by itself.
-        if request.judgement.verdict.is_none() && !passed.findings.is_empty() {
-            incident::charge(request, request.fold().outline.steps + 1, &charge);
+        if request.judgement.verdict.is_none()
+            && let Some(finding) = passed.findings.first()
+        {
+            incident::charge(request, finding, request.fold().outline.steps + 1, &charge);
         }
         request.shared().unless_panic(|| {
             observe(request, reply, passed.is_vacuous());
@@ -205,6 +209,7 @@ fn count(request: &JudgedRequest, reply: &ModelReply) {
             request.policy(),
         );
     }
+    request.show_to_session(conversation, reply);
     if !request.judgement.is_side_call() {
         if outline.steps > 0 || Activity::needed_from_start(request.policy()) {
             count_calls(request, activity, reply);
@@ -226,7 +231,7 @@ fn count_calls(request: &JudgedRequest, activity: ActivityKey, reply: &ModelRepl
     let calls: Vec<_> = reply.raw.calls.iter().map(|call| policy.knowledge.call_fingerprint(call)).collect();
     let (now, step) = (shared.now(), outline.steps + 1);
     shared.activities.with(activity, |activity| {
-        activity.replied(request.exchange.began, now, step);
+        activity.replied(now, step);
         if policy.settings.burst.enabled {
             activity.recent_calls.replied(now, step, &calls);
         }

@@ -1,9 +1,10 @@
 //! Charges each reply, delivered or not, to the metrics and the budgets.
 
+use std::time::SystemTime;
+
 use super::incident;
-use crate::policy::{Activity, Charge, GateResult, Opening, ReplyId, Sizes, excerpt};
+use crate::policy::{Charge, GateResult, Sizes, Verdict, excerpt};
 use crate::proxy::request::JudgedRequest;
-use crate::store::ActivityKey;
 use crate::telemetry::Spent;
 use crate::wire::ModelReply;
 
@@ -39,18 +40,19 @@ pub fn unfinished(request: &mut JudgedRequest, reply: Option<&ModelReply>, bytes
 }
 
 fn purpose(request: &JudgedRequest) -> Spent {
-    if request.judgement.verdict.is_some() { Spent::InLoop } else { Spent::Healthy }
+    if request.judgement.verdict.as_ref().is_some_and(Verdict::is_loop) { Spent::InLoop } else { Spent::Healthy }
 }
 
 fn charge(request: &mut JudgedRequest, received: Received<'_>) -> Charge {
     let (shared, model) = (request.shared(), request.model_asked());
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let sizes = || Sizes { request: request.body.text_size(), reply: received.bytes };
-    let charge = request.policy().prices.charge_reply(received.reply, received.is_whole, model, sizes);
+    let charge = request.policy().prices.charge_reply(received.reply, received.is_whole, model, now, sizes);
     shared.metrics.tokens(request.api, model, charge.usage, received.spent);
     shared.metrics.owner_tokens(request.owner(), request.policy().settings.mode, charge.usage, received.spent);
     shared.metrics.cost(request.owner(), request.policy().settings.mode, model, &charge, received.spent);
     if let Some(verdict) = &request.judgement.verdict {
-        incident::charge(request, verdict.since, &charge);
+        incident::charge(request, &verdict.finding, verdict.since, &charge);
     }
     if charge.is_unpriced && shared.metrics.unpriced(model) {
         tracing::warn!(
@@ -58,13 +60,6 @@ fn charge(request: &mut JudgedRequest, received: Received<'_>) -> Charge {
             "this model has no price, so it counts as free, or at a high rate under a dollar cap; give it one in `prices`"
         );
     }
-    if request.policy().settings.budget.tokens.is_some() {
-        let (outline, mut key) = (&request.fold().outline, request.caller.activity);
-        if let (0, Some(reply)) = (outline.steps, received.reply) {
-            let opening = Opening { reply: ReplyId::of(&reply.raw), ..outline.opening };
-            key = ActivityKey::new(request.caller.identity.conversation(&opening), &opening, outline.position);
-        }
-        shared.activities.with(key, |activity: &mut Activity| activity.spent(charge.usage.tokens()));
-    }
+    request.book(&charge, received.reply.filter(|_| received.spent != Spent::Discarded));
     charge
 }

@@ -15,6 +15,8 @@ const WORTH_KEEPING: usize = 2048;
 /// A request, with the prefixes of its history that were seen before.
 pub struct History<'a> {
     pub request: Request<'a>,
+    /// Even a history without a step is needed, to be compared with others.
+    pub is_compared: bool,
     shared: &'a Shared,
     hashed: Option<Hashed<'a>>,
     known: Vec<Known>,
@@ -33,7 +35,7 @@ impl<'a> History<'a> {
         let hashed = (bytes.len() >= WORTH_KEEPING).then(|| Hashed::new(scope.0.and(api.as_str()), bytes));
         let known = hashed.as_ref().map(|hashed| shared.memo.find(hashed, None)).unwrap_or_default();
         let request = head.finish(known.first().map_or(0, |known| known.boundary.offset))?;
-        Ok(Self { request, shared, hashed, known })
+        Ok(Self { request, is_compared: false, shared, hashed, known })
     }
 
     /// The state after the whole history, which goes on from `chain` where the provider holds its start.
@@ -64,6 +66,7 @@ impl<'a> History<'a> {
     fn fold_cold(&self, inputs: FoldInputs<'_>) -> Folded {
         let envelope = &self.request.envelope;
         if envelope.may_be_continued()
+            || self.is_compared
             || self.shared.store.checkpoints().is_some()
             || Activity::needed_from_start(inputs.policy)
         {

@@ -5,8 +5,10 @@ use percent_encoding::percent_decode_str;
 
 use crate::config::Clients;
 use crate::conversation::{ConversationId, Fingerprint, Scope};
-use crate::policy::{Opening, excerpt};
+use crate::detect::Finding;
+use crate::policy::{Opening, excerpt, is_session_halt};
 use crate::proxy::exchange::Exchange;
+use crate::store::session_of;
 
 /// Characters kept of a session's name.
 const SESSION_NAME: usize = 128;
@@ -20,6 +22,18 @@ pub struct Identity {
     pub session: Option<String>,
     /// Covers the credential and every name given, so that sub-agents and runs under one label stay apart.
     pub(super) agent: Fingerprint,
+    pub job: Option<Job>,
+    /// It says that another agent started it.
+    pub is_sub_agent: bool,
+}
+
+/// The widest session that a request belongs to, whose budget it draws on. A name that the user gave comes before the
+/// client's own, which changes with each restart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Job {
+    /// That of a `loopfuse run` has none.
+    pub name: Option<String>,
+    pub id: Fingerprint,
 }
 
 impl Identity {
@@ -34,7 +48,24 @@ impl Identity {
         let mut sessions = clients.sessions(headers).chain(label.as_deref()).chain(in_body).peekable();
         let session = sessions.peek().map(|name| excerpt(name, SESSION_NAME));
         let agent = sessions.chain(clients.agents(headers)).fold(scope.0, Fingerprint::and);
-        Self { scope, session, agent }
+        let parent = clients.parent_session(headers);
+        let widest = clients.own_session(headers).or(label.as_deref()).or(parent);
+        let name = widest.map(|name| excerpt(name, SESSION_NAME)).or_else(|| session.clone());
+        let job = if clients.is_one_run {
+            Some(Job { name: None, id: scope.0 })
+        } else {
+            name.map(|name| Job { id: session_of(scope, &name), name: Some(name) })
+        };
+        // Codex's main thread bears the name of its session.
+        let is_own_name = |agent: &str| !clients.sessions(headers).any(|session| session == agent);
+        let is_sub_agent = parent.is_some() || clients.agents(headers).any(is_own_name);
+        Self { scope, session, agent, job, is_sub_agent }
+    }
+
+    /// The session in a report on `finding`. A budget's is the one whose release would lift it.
+    pub fn session_in_report(&self, finding: &Finding) -> Option<String> {
+        let job = self.job.as_ref().filter(|_| is_session_halt(&finding.detector, &finding.reason));
+        job.and_then(|job| job.name.clone()).or_else(|| self.session.clone())
     }
 
     /// The conversation that began with `opening`.

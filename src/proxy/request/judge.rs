@@ -1,6 +1,7 @@
 //! The judge phase: gathers what a request's verdict depends on. Whatever goes wrong, it fails open.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::body::RequestBody;
 use super::growing;
@@ -8,14 +9,15 @@ use super::history::History;
 use super::identity::Identity;
 use super::judged::{Caller, JudgedRequest};
 use super::read::{Read, Unread};
-use super::review;
+use super::{accounts, review, succession};
 use crate::conversation::Scope;
 use crate::detect::{Finding, Sighting, Style};
 use crate::policy::{
-    Activity, Bursting, ChainState, EventKind, Fold, FoldInputs, Judgement, Policy, Purpose, Situation, contain, decide,
+    Activity, Bursting, ChainState, EventKind, Fold, FoldInputs, Judgement, Policy, Purpose, Situation, Spending,
+    contain, decide,
 };
 use crate::proxy::exchange::{Exchange, Shared};
-use crate::store::Stored;
+use crate::store::{Balance, Stored};
 use crate::wire::{Api, Envelope, Head, Keeps, Unreadable};
 
 /// What the judge phase ends with.
@@ -95,8 +97,8 @@ impl Unjudged {
     fn pass(&mut self) -> Result<Pass, Unreadable> {
         let (worker, target) = (Arc::clone(&self.exchange.worker), self.exchange.target().to_owned());
         let (shared, generation) = (&*worker.shared, self.exchange.snapshot.generation);
-        let scope = shared.store.scope(self.exchange.credential());
-        let history =
+        let scope = self.exchange.scope();
+        let mut history =
             History::read(shared, scope, self.api, Head::read(self.api, &target, &self.body.plain)?, &self.body.plain)?;
         let envelope = history.request.envelope.clone();
         self.exchange.model = Some(envelope.model.clone());
@@ -106,16 +108,17 @@ impl Unjudged {
             return Ok(Pass::NeedsChain { scope, id: id.clone(), may_be_new });
         }
         let policy = self.exchange.policy();
+        let identity = Identity::of(&self.exchange, scope, envelope.session.as_deref());
+        history.is_compared = succession::watched(&identity, &policy).is_some();
         let fold_with = |events| history.fold(self.chain.as_ref(), generation, FoldInputs { policy: &policy, events });
 
         // The conversation's id comes from the fold, so its events can only be taken in by a second one.
         let mut fold = fold_with(&[]);
-        let identity = Identity::of(&self.exchange, scope, envelope.session.as_deref());
         let growing = growing::follow(shared, &identity, &history.request, &mut fold, &policy);
         let is_own_fold = growing.as_ref().is_none_or(|growing| growing.finding.is_none());
         let conversation = identity.conversation(&fold.outline.opening);
-        let activity = shared.activities.follow(conversation, &fold, shared.now());
-        let caller = Caller { identity, conversation, activity, growing };
+        let activity = shared.activities.follow(conversation, &fold);
+        let mut caller = Caller { identity, conversation, activity, growing, balance: Balance::default() };
         store_timing(shared, &caller, &fold, &policy);
         let stored = stored(shared, &caller, &fold);
         if is_own_fold && !stored.events.is_empty() {
@@ -127,7 +130,10 @@ impl Unjudged {
             with_answer = [&stored.events[..], &[answer]].concat();
             fold = fold_with(&with_answer);
         }
-        let judgement = weigh(shared, &caller, fold, Arc::clone(&policy), self.purpose(&envelope), &stored);
+        caller.balance = accounts::conversation_balance(shared, &caller, &fold, &policy);
+        let spending = accounts::spending(shared, &caller, &fold, &policy, &stored.events, envelope.is_chained());
+        let facts = Facts { purpose: self.purpose(&envelope), spending, began: self.exchange.began };
+        let judgement = weigh(shared, &caller, fold, Arc::clone(&policy), facts, &stored);
         Ok(Pass::Judged(Box::new((envelope, caller, judgement))))
     }
 
@@ -161,20 +167,34 @@ fn stored(shared: &Shared, caller: &Caller, fold: &Fold) -> Stored {
     shared.store.stored(caller.conversation, id_v1, caller.identity.session.as_deref())
 }
 
+/// What is known of a request besides its history.
+#[derive(Clone, Copy)]
+struct Facts {
+    purpose: Purpose,
+    spending: Spending,
+    began: Duration,
+}
+
 /// Tells the tables of this request, and has it decided on what they then hold.
 fn weigh(
     shared: &Shared,
     caller: &Caller,
     fold: Arc<Fold>,
     policy: Arc<Policy>,
-    purpose: Purpose,
+    Facts { purpose, spending, began }: Facts,
     stored: &Stored,
 ) -> Judgement {
     let (now, order) = (shared.now(), stored.order);
     let is_step = purpose == Purpose::NextStep && !fold.outline.is_side_call && fold.outline.steps > 0;
-    let recurrence = if is_step { recurrence(shared, caller, &fold, &policy) } else { None };
+    let is_side_call = purpose == Purpose::SideCall || fold.outline.is_side_call;
+    let across_compactions = if is_step { recurrence(shared, caller, &fold, &policy) } else { None };
+    let across_conversations = succession::finding(shared, caller, &fold, &policy, is_side_call, began);
+    let recurrence = across_conversations.into_iter().chain(across_compactions).max_by_key(|finding| finding.rung);
     let decide_on = |activity: &Activity| {
-        decide(Situation { fold: &fold, purpose, order, activity, recurrence: recurrence.as_ref(), now }, &policy)
+        decide(
+            Situation { fold: &fold, purpose, order, activity, spending, recurrence: recurrence.as_ref(), now },
+            &policy,
+        )
     };
     let (verdict, bursting) = if is_step {
         shared.activities.with(caller.activity, |activity| {

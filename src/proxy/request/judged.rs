@@ -8,7 +8,7 @@ use super::identity::Identity;
 use crate::conversation::ConversationId;
 use crate::policy::{EventKind, Fold, Judgement, Policy};
 use crate::proxy::exchange::{Exchange, Shared};
-use crate::store::ActivityKey;
+use crate::store::{ActivityKey, Balance};
 use crate::wire::{Api, Envelope};
 
 /// An exchange whose request was read and judged.
@@ -31,6 +31,8 @@ pub struct Caller {
     pub activity: ActivityKey,
     /// Set where its history may be inside one message.
     pub growing: Option<Growing>,
+    /// What the conversation has used, where a budget needs that.
+    pub balance: Balance,
 }
 
 impl JudgedRequest {

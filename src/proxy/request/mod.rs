@@ -1,5 +1,6 @@
 //! The first phases: a request is read, then judged.
 
+mod accounts;
 mod body;
 pub mod growing;
 mod history;
@@ -9,6 +10,7 @@ mod judged;
 pub mod keep;
 mod read;
 mod review;
+mod succession;
 pub mod unread;
 
 pub use judge::{Judged, judge};

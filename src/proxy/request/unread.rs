@@ -1,8 +1,9 @@
-//! Refuses a request that is not inspected, where relaying it would send it astray or past a stop or an operator's halt.
+//! Refuses a request that is not inspected, where relaying it would send it astray or past a stop or a halt.
 
 use super::identity::Identity;
-use crate::policy::contain;
+use crate::policy::{Mode, contain};
 use crate::proxy::exchange::{Exchange, Failure};
+use crate::store::{AccountId, Moment};
 use crate::wire::{Api, Glimpse, Model};
 
 /// Tells the exchange what `start` and the target show of its model. Gives the session that the body names.
@@ -31,9 +32,15 @@ pub fn admit(exchange: &mut Exchange, session: Option<&str>, reason: Option<&'st
     Ok(())
 }
 
-fn check_halts(exchange: &Exchange, in_body: Option<&str>, reason: &'static str) -> Result<(), Failure> {
-    let store = &exchange.shared().store;
-    let Identity { scope, session, .. } = Identity::of(exchange, store.scope(exchange.credential()), in_body);
+fn check_halts(exchange: &mut Exchange, in_body: Option<&str>, reason: &'static str) -> Result<(), Failure> {
+    let (policy, store) = (exchange.policy(), &exchange.shared().store);
+    let Identity { scope, session, job, .. } = Identity::of(exchange, exchange.scope(), in_body);
+    if let Some(balance) = job.and_then(|job| store.balance(AccountId::Session(job.id)))
+        && let Some(reason) = policy.settings.session_budget.used_up(&balance.used(Moment::now()))
+        && policy.settings.mode == Mode::Enforce
+    {
+        return Err(Failure::OverBudget(reason));
+    }
     if session.as_ref().is_some_and(|session| store.is_session_halted(session)) {
         return Err(Failure::SessionHalted);
     }

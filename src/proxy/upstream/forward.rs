@@ -40,6 +40,9 @@ pub async fn send(
     }
     headers.extend(worker.connector.proxy_authorization(&uri).map(|value| (PROXY_AUTHORIZATION, value)));
 
+    if exchange.call.is_some() {
+        worker.shared.metrics.model_call();
+    }
     let mut request = Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (head.method.clone(), uri, headers);
     watchdog.wait(worker.client.request(request)).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))

@@ -1,4 +1,4 @@
-//! The database file: one row for each incident, stored event, order and journal entry.
+//! The database file: one row for each incident, stored event, order, journal entry and account.
 
 use std::cmp::Reverse;
 use std::fs::{self, OpenOptions};
@@ -12,7 +12,7 @@ use crate::config;
 use crate::conversation::Fingerprint;
 use crate::store::conversations::{EVENT_BYTES, MAX_ORDERS};
 use crate::store::state::Change;
-use crate::store::{folder, journal};
+use crate::store::{AccountId, folder, journal};
 use crate::telemetry::Timestamp;
 
 const VERSION: u32 = 1;
@@ -26,6 +26,10 @@ const INCIDENT: u8 = 0;
 const EVENT: u8 = 1;
 const ORDER: u8 = 2;
 const JOURNAL: u8 = 3;
+const SESSION_ACCOUNT: u8 = 4;
+const CONVERSATION_ACCOUNT: u8 = 5;
+/// The room for each kind of account, which holds some 60,000.
+const ACCOUNT_BYTES: usize = 16 << 20;
 
 /// A row's kind and id. A later change with the same key replaces the row.
 pub type Key = (u8, u64);
@@ -67,6 +71,8 @@ impl Row {
             Change::Event(..) => (EVENT, of_content()),
             Change::Order(id, _) => (ORDER, id.0),
             Change::Journal(_) => (JOURNAL, of_content()),
+            Change::Account(AccountId::Session(id), _) => (SESSION_ACCOUNT, id.0),
+            Change::Account(AccountId::Conversation(id), _) => (CONVERSATION_ACCOUNT, id.0),
         }
     }
 
@@ -74,7 +80,7 @@ impl Row {
     fn weight(&self, json: &[u8]) -> usize {
         match &self.change {
             Change::Incident(incident) => incident.weight(),
-            Change::Event(..) => json.len(),
+            Change::Event(..) | Change::Account(..) => json.len(),
             Change::Order(..) | Change::Journal(_) => 1,
         }
     }
@@ -103,20 +109,26 @@ impl File {
         let table = transaction.open_table(ROWS)?;
         for (_, key, _) in newest_first(&table)?.into_iter().rev() {
             let Some(row) = table.get(key)? else { continue };
-            let unreadable = |error: io::Error| Fault::Unreadable(error.to_string());
-            let json = zstd::decode_all(row.value().2).map_err(unreadable)?;
-            take(serde_json::from_slice(&json).map_err(|error| unreadable(error.into()))?);
+            take(decode(row.value().2)?);
         }
         Ok(())
     }
 
-    /// Writes all the rows or none, and gives the incidents' weight.
+    /// Writes all the rows or none, and gives their weight.
     pub fn write<'a>(&self, rows: impl IntoIterator<Item = (&'a Key, &'a Row)>) -> Result<usize, Fault> {
         let (transaction, mut written) = (self.0.begin_write()?, 0);
         let mut table = transaction.open_table(ROWS)?;
         let mut compressor = zstd::bulk::Compressor::new(1)?;
         for (key, row) in rows {
-            let json = serde_json::to_vec(&row.change).map_err(io::Error::from)?;
+            let mut change = row.change.clone();
+            // Another process that shares the file may have added to the account.
+            if let Change::Account(_, account) = &mut change
+                && let Some(stored) = table.get(key)?
+                && let Change::Account(_, theirs) = decode(stored.value().2)?
+            {
+                account.merge(theirs);
+            }
+            let json = serde_json::to_vec(&change).map_err(io::Error::from)?;
             let weight = row.weight(&json);
             table.insert(key, (row.micros, weight as u64, &*compressor.compress(&json)?))?;
             written += weight;
@@ -126,11 +138,12 @@ impl File {
         Ok(written)
     }
 
-    /// Removes what is too old, and the oldest of each kind that is over its budget. An order never lapses by age.
+    /// Removes what is too old, and the oldest of each kind that is over its budget. Orders and accounts never lapse by age.
     pub fn prune(&self, bounds: &config::Incidents, now: Timestamp) -> Result<(), Fault> {
         let too_old = now.minus(bounds.max_age).0.saturating_mul(1000);
         // In the order of the kinds' numbers.
-        let mut room = [bounds.max_bytes, EVENT_BYTES, MAX_ORDERS, journal::MAX_ENTRIES].map(|room| Some(room as u64));
+        let mut room = [bounds.max_bytes, EVENT_BYTES, MAX_ORDERS, journal::MAX_ENTRIES, ACCOUNT_BYTES, ACCOUNT_BYTES]
+            .map(|room| Some(room as u64));
         let transaction = self.0.begin_write()?;
         let mut table = transaction.open_table(ROWS)?;
         let mut is_changed = false;
@@ -149,6 +162,12 @@ impl File {
         }
         Ok(())
     }
+}
+
+fn decode(frame: &[u8]) -> Result<Change, Fault> {
+    let unreadable = |error: io::Error| Fault::Unreadable(error.to_string());
+    let json = zstd::decode_all(frame).map_err(unreadable)?;
+    serde_json::from_slice(&json).map_err(|error| unreadable(error.into()))
 }
 
 /// Each row's time, key and weight.

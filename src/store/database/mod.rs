@@ -1,4 +1,4 @@
-//! Keeps incidents, stored events and orders across a restart. A thread of its own writes them, so no request waits.
+//! Keeps incidents, stored events, orders and accounts across a restart. A thread of its own writes them, so no request waits.
 
 mod file;
 
@@ -178,7 +178,7 @@ impl Writer {
             Err(cause) if was_up => tracing::error!(
                 path = %self.path.display(),
                 %cause,
-                "cannot use the record; incidents, halts and releases will not outlast a restart until this is mended"
+                "cannot use the record; incidents, halts, releases and budgets will not outlast a restart until this is mended"
             ),
             Ok(()) if !was_up => tracing::info!("the record is being written again"),
             _ => {}

@@ -18,16 +18,18 @@ pub enum Stream {
     Orders,
     Events,
     Incidents,
+    Accounts,
 }
 
 impl Stream {
-    pub const ALL: [Self; 3] = [Self::Orders, Self::Events, Self::Incidents];
+    pub const ALL: [Self; 4] = [Self::Orders, Self::Events, Self::Incidents, Self::Accounts];
 
     pub fn of(change: &Change) -> Self {
         match change {
             Change::Order(..) | Change::Journal(_) => Self::Orders,
             Change::Event(..) => Self::Events,
             Change::Incident(_) => Self::Incidents,
+            Change::Account(..) => Self::Accounts,
         }
     }
 
@@ -35,7 +37,7 @@ impl Stream {
     pub fn length(self) -> usize {
         match self {
             Self::Orders => 20_000,
-            Self::Events => 50_000,
+            Self::Events | Self::Accounts => 50_000,
             Self::Incidents => 5_000,
         }
     }
@@ -66,6 +68,7 @@ impl Keys {
             Stream::Orders => "holds",
             Stream::Events => "marks",
             Stream::Incidents => "incidents",
+            Stream::Accounts => "totals",
         };
         format!("{}:{name}", self.0)
     }

@@ -16,6 +16,7 @@ use tokio::time::timeout;
 use self::keys::{Keys, SHORT_LIFE};
 use self::outbox::Outbox;
 use super::chain::{ChainKey, StoredChain};
+use super::ledger::{Account, AccountId};
 use super::state::{Change, State};
 use super::{OpenError, lock};
 use crate::config;
@@ -74,6 +75,11 @@ impl Redis {
 
     pub fn share(&self, change: Change) {
         lock(&self.outbox).push_change(change);
+        self.queued.notify_one();
+    }
+
+    pub fn share_account(&self, id: AccountId, account: &Account) {
+        lock(&self.outbox).accounts.push(id, account);
         self.queued.notify_one();
     }
 

@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use crate::store::cache::Cache;
 use crate::store::chain::{ChainKey, StoredChain};
+use crate::store::ledger::Unwritten;
 use crate::store::lock;
 use crate::store::state::Change;
 
@@ -62,6 +63,7 @@ impl Drop for Taken<'_> {
 pub struct Outbox {
     changes: VecDeque<Change>,
     chains: Cache<ChainKey, (StoredChain, Receipt)>,
+    pub accounts: Unwritten,
     flush: Option<Receipt>,
     /// Redis lacks changes that are no longer queued.
     pub behind: bool,
@@ -69,7 +71,13 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn new() -> Self {
-        Self { changes: VecDeque::new(), chains: Cache::new(CHAIN_BYTES), flush: None, behind: false }
+        Self {
+            changes: VecDeque::new(),
+            chains: Cache::new(CHAIN_BYTES),
+            accounts: Unwritten::new(),
+            flush: None,
+            behind: false,
+        }
     }
 
     pub fn push_change(&mut self, change: Change) {
@@ -90,9 +98,10 @@ impl Outbox {
     }
 
     fn take(&mut self) -> Batch {
-        let changes: Vec<_> = self.changes.drain(..self.changes.len().min(BATCH_CHANGES)).collect();
+        let mut changes: Vec<_> = self.changes.drain(..self.changes.len().min(BATCH_CHANGES)).collect();
+        changes.extend(self.accounts.drain().take(BATCH_CHANGES).map(|(id, account)| Change::Account(id, account)));
         let chains: Vec<_> = std::iter::from_fn(|| self.chains.take_oldest()).take(BATCH_CHAINS).collect();
-        let emptied = self.changes.is_empty() && chains.len() < BATCH_CHAINS;
+        let emptied = changes.len() < BATCH_CHANGES && chains.len() < BATCH_CHAINS;
         Batch {
             everything: std::mem::take(&mut self.behind),
             changes,

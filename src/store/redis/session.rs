@@ -46,7 +46,7 @@ enum Broken {
 }
 
 /// The ids of the last entries read, in the order of [`Stream::ALL`].
-type Cursors = [String; 3];
+type Cursors = [String; Stream::ALL.len()];
 
 /// What this replica knows of Redis from one connection to the next.
 struct Known {
@@ -278,7 +278,7 @@ impl Session<'_> {
         Ok(if news.iter().any(|stream| stream.ids.len() == READ_COUNT) { Rest::Unread } else { Rest::None })
     }
 
-    fn streams(&self) -> [String; 3] {
+    fn streams(&self) -> [String; Stream::ALL.len()] {
         Stream::ALL.map(|stream| self.redis.keys.stream(stream))
     }
 

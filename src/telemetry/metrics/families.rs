@@ -76,6 +76,7 @@ impl Traffic {
 
 /// What replies cost, and how well that is known.
 pub(super) struct Money {
+    pub calls: IntCounter,
     pub cost: CounterVec,
     pub estimated: IntCounterVec,
     pub unpriced: IntCounterVec,
@@ -85,6 +86,7 @@ impl Money {
     pub(super) fn register(r: &Registrar) -> Result<Self> {
         let cost = Opts::new("cost_dollars_total", "US dollars, by who pays and what they were spent on.");
         Ok(Self {
+            calls: r.counter("model_calls_total", "Calls that were sent to a model, re-asks included.")?,
             cost: r.add(CounterVec::new(cost, &["owner", "mode", "model", "spent"])?)?,
             estimated: r.counters_of(
                 "estimated_replies_total",

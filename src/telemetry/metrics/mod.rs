@@ -18,6 +18,7 @@ use prometheus::{IntGauge, Registry, TextEncoder};
 use self::families::{Health, Loops, MODES, Money, Registrar, Traffic};
 pub use self::labels::{Delivery, LoopEnd, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Write};
 use self::labels::{NONE, Names, OTHER};
+pub use self::money::Expenses;
 use self::owners::Owners;
 pub use self::totals::Totals;
 use crate::conversation::Fingerprint;

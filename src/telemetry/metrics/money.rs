@@ -1,10 +1,44 @@
 //! The metrics of spend.
 
+use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
+
 use super::Metrics;
 use super::labels::Spent;
+use super::totals::sum;
 use crate::policy::{Charge, Mode};
+use crate::wire::Dollars;
+
+/// What this process has spent since it started.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Expenses {
+    /// Calls that were sent to a model, re-asks included.
+    pub calls: u64,
+    pub cost: Dollars,
+    /// Replies whose tokens were estimated.
+    pub estimated: u64,
+    /// Replies from a model with no price.
+    pub unpriced: u64,
+}
 
 impl Metrics {
+    /// Counts a call that is sent to a model.
+    pub fn model_call(&self) {
+        self.money.calls.inc();
+    }
+
+    /// Sums the counters.
+    pub fn expenses(&self) -> Expenses {
+        let costs = self.money.cost.collect();
+        let costs = costs.iter().flat_map(MetricFamily::get_metric).map(|series| series.get_counter().get_value());
+        Expenses {
+            calls: self.money.calls.get(),
+            cost: costs.map(Dollars::from).sum(),
+            estimated: sum(&self.money.estimated, |_| true),
+            unpriced: sum(&self.money.unpriced, |_| true),
+        }
+    }
+
     /// Counts what one reply cost its `owner`.
     pub fn cost(&self, owner: Option<&str>, mode: Mode, model: &str, charge: &Charge, spent: Spent) {
         let (owner, model) = (self.owner_label(owner), self.models.admit(model));

@@ -70,7 +70,7 @@ impl Metrics {
 
 /// The sum of the series that `select` accepts. It is given a test for one label's value.
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the counters hold whole numbers")]
-fn sum(counters: &IntCounterVec, select: impl Fn(&dyn Fn(&str, &str) -> bool) -> bool) -> u64 {
+pub(super) fn sum(counters: &IntCounterVec, select: impl Fn(&dyn Fn(&str, &str) -> bool) -> bool) -> u64 {
     let families = counters.collect();
     let selected = families.iter().flat_map(prometheus::proto::MetricFamily::get_metric).filter(|series| {
         select(&|name, value| series.get_label().iter().any(|label| label.name() == name && label.value() == value))

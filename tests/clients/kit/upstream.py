@@ -49,8 +49,9 @@ class Server:
 class Upstream(Server):
     """A model that follows `script` on all four APIs, as strict about histories as a real one."""
 
-    def __init__(self, script: Script) -> None:
+    def __init__(self, script: Script, most_calls: int = MOST_CALLS) -> None:
         super().__init__(self._answer)
+        self._most_calls = most_calls
         self.script = script
         self.requests: list[Request] = []
         self.refusals: list[str] = []
@@ -82,8 +83,8 @@ class Upstream(Server):
         stream = bool(body.get("stream")) or path.endswith(":streamGenerateContent")
         request = Request(api, len(self.requests) + 1, body, model, stream)
         self.requests.append(request)
-        if request.number > MOST_CALLS:
-            raise Refusal(f"more than {MOST_CALLS} model calls")
+        if request.number > self._most_calls:
+            raise Refusal(f"more than {self._most_calls} model calls")
         previous = DIALECTS[api].previous(body)
         if previous and previous not in self._held:
             raise Refusal(f"the previous reply {previous!r} is unknown")

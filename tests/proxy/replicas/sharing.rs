@@ -156,3 +156,21 @@ async fn idle_replica_only_reads() {
     eventually("several ticks pass", async || ticks() >= 6).await;
     assert!(commands().contains("cmdstat_expire:calls=6,"), "{}", commands());
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn replicas_share_one_budget_and_a_new_one_learns_of_it() {
+    let (upstream, redis) = (crate::budgets::busy().await, Redis::plain().await);
+    let config = "session_budget.tokens = 60";
+    let replicas = pair(&upstream, &redis, config);
+    for (count, proxy) in (1..=4).zip(replicas.iter().cycle()) {
+        assert_eq!(crate::budgets::worker(proxy, "job").step().await.action(), "-", "{count}");
+    }
+    // A halt costs nothing, but a call that gets through before the news would pass the cap by itself.
+    for proxy in &replicas {
+        eventually("the cap", async || crate::budgets::worker(proxy, "job").ask().await.action() == "halt").await;
+    }
+    assert!(upstream.calls() < 8, "each replica allowed the whole budget");
+    let late = Proxy::with(&upstream, &(redis.settings() + config));
+    assert_eq!(crate::budgets::worker(&late, "job").ask().await.action(), "halt");
+}

@@ -1,0 +1,48 @@
+//! A summary of a summary: the history is so full that each compaction is followed by the next.
+//!
+//! A compaction counts if the same agent asked for it after the last was answered, on a history that opens with a
+//! summary and has no step, or only the one that the last had too.
+
+use std::time::Duration;
+
+use super::{Answered, Asked};
+use crate::conversation::Fingerprint;
+
+/// After so long a silence, what comes is new work.
+const NEW_WORK_AFTER: Duration = Duration::from_mins(10);
+
+#[derive(Debug, Default)]
+pub struct Summaries(Option<Latest>);
+
+#[derive(Clone, Copy, Debug)]
+struct Latest {
+    agent: Fingerprint,
+    /// The steps of the history that was summarised.
+    trace: Fingerprint,
+    count: u32,
+    at: Duration,
+}
+
+impl Summaries {
+    /// How many summaries in a row were summarised before this request.
+    pub fn count(&self, asked: &Asked) -> u32 {
+        let Some(latest) = self.0.filter(|latest| latest.agent == asked.agent) else { return 0 };
+        let follows = asked.at.checked_sub(latest.at).is_some_and(|pause| pause < NEW_WORK_AFTER);
+        let is_same = asked.trace == latest.trace;
+        if follows && is_same && is_bare_summary(asked) { latest.count } else { 0 }
+    }
+
+    pub fn answered(&mut self, asked: &Asked, answered: &Answered) {
+        let is_ours = self.0.is_some_and(|latest| latest.agent == asked.agent);
+        if asked.is_side_call && is_bare_summary(asked) {
+            let count = self.count(asked) + 1;
+            self.0 = Some(Latest { agent: asked.agent, trace: asked.trace, count, at: answered.at });
+        } else if is_ours && !asked.is_side_call && (!is_bare_summary(asked) || answered.last_words.is_some()) {
+            self.0 = None;
+        }
+    }
+}
+
+fn is_bare_summary(asked: &Asked) -> bool {
+    asked.is_continuation && asked.steps <= 1 && !asked.has_stepped_in
+}

@@ -1,0 +1,150 @@
+//! The accounts that a request draws on: its session's and its conversation's.
+//!
+//! A conversation with random call ids has one account. Any other shares its id with each run that began alike, so its
+//! totals are carried along, and filed anew under each position that it passes.
+
+use std::sync::Once;
+use std::time::Duration;
+
+use super::judged::{Caller, JudgedRequest};
+use crate::conversation::{ConversationId, Position};
+use crate::policy::{Charge, Fold, Opening, Policy, ReplyId, Spending, StoredEvent, is_wrap_up_note};
+use crate::proxy::exchange::Shared;
+use crate::store::{AccountId, Balance, Moment, Tally};
+use crate::wire::ModelReply;
+
+/// How many steps back a run's totals are looked for, since those between may have been given up.
+const STEPS_SEARCHED: usize = 16;
+/// Where runs cannot be told apart, one that arrives after so long a silence may be another. No model call or ordinary
+/// tool takes as long.
+const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
+
+static NO_SESSION: Once = Once::new();
+
+/// Whether the conversation's own totals are kept.
+fn counts_conversation(caller: &Caller, policy: &Policy) -> bool {
+    let settings = &policy.settings;
+    settings.budget.needs_totals() || (caller.identity.job.is_none() && settings.session_budget.is_set())
+}
+
+/// The session's account, if it has a budget.
+fn session_account(caller: &Caller, policy: &Policy) -> Option<AccountId> {
+    let job = caller.identity.job.as_ref().filter(|_| policy.settings.session_budget.is_set())?;
+    Some(AccountId::Session(job.id))
+}
+
+/// The account of the run at `position`. An operator's release opens a new one.
+fn conversation_account(id: ConversationId, opening: &Opening, fold: &Fold, position: Position) -> AccountId {
+    let released = fold.ladder.operator_release.map_or(0, |release| release.step);
+    let id = id.0.and(released.to_le_bytes()).and(fold.ladder.releases_at(released).to_le_bytes());
+    AccountId::Conversation(if opening.reply.is_unique() { id } else { id.then(position.0) })
+}
+
+/// What the conversation had used before this request.
+pub fn conversation_balance(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) -> Balance {
+    let opening = &fold.outline.opening;
+    if fold.outline.steps == 0 || !counts_conversation(caller, policy) {
+        return Balance::default();
+    }
+    let at = |position| shared.store.balance(conversation_account(caller.conversation, opening, fold, position));
+    if opening.reply.is_unique() {
+        return at(fold.outline.position).unwrap_or_default();
+    }
+    let earlier = fold.timeline.steps().rev().take(STEPS_SEARCHED).find_map(|step| at(step.follows));
+    let mut balance = earlier.unwrap_or_default();
+    if Moment::now().since(balance.latest) >= NEW_RUN_AFTER {
+        balance.began = None;
+    }
+    balance
+}
+
+/// What the budgets are held against. `events` are the conversation's.
+pub fn spending(
+    shared: &Shared,
+    caller: &Caller,
+    fold: &Fold,
+    policy: &Policy,
+    events: &[StoredEvent],
+    is_chained: bool,
+) -> Spending {
+    let settings = &policy.settings;
+    if settings.budget.steps.is_none() && !settings.budget.needs_totals() && !settings.session_budget.is_set() {
+        return Spending::default();
+    }
+    if caller.identity.job.is_none() && settings.session_budget.is_set() {
+        NO_SESSION.call_once(|| {
+            tracing::warn!(
+                "some traffic names no session, so session_budget applies to each of its conversations; send \
+                 x-loopfuse-session, or put /s/NAME in the base URL"
+            );
+        });
+    }
+    let now = Moment::now();
+    let session = session_account(caller, policy).map(|id| shared.store.balance(id).unwrap_or_default().used(now));
+    // Events may be another run's, where runs share an id. A history that the provider holds shows no notes.
+    let was_warned = if fold.outline.opening.reply.is_unique() || is_chained {
+        events.iter().any(|event| event.kind.is_wrap_up_note())
+    } else {
+        fold.splices.notes.iter().any(|note| is_wrap_up_note(&note.text))
+    };
+    Spending { conversation: caller.balance.used(now), session, may_warn: !was_warned && fold.outline.steps > 0 }
+}
+
+impl JudgedRequest {
+    /// Books the `charge` for one attempt. With a `reply`, the conversation goes on from it.
+    pub fn book(&mut self, charge: &Charge, reply: Option<&ModelReply>) {
+        let session = session_account(&self.caller, self.policy());
+        let counts_conversation = counts_conversation(&self.caller, self.policy());
+        if session.is_none() && !counts_conversation {
+            return;
+        }
+        let is_step = reply.is_some() && !self.judgement.is_side_call();
+        let tally = Tally {
+            tokens: charge.usage.tokens(),
+            cost: charge.cost,
+            steps: is_step.into(),
+            conversations: (is_step && self.fold().outline.steps == 0).into(),
+        };
+        let now = Moment::now();
+        let asked = now.before(self.shared().now().saturating_sub(self.exchange.began));
+        let more = Balance { tally, began: Some(asked), latest: now };
+        if let Some(id) = session {
+            self.shared().store.spend(id, more);
+        }
+        if counts_conversation {
+            self.book_to_conversation(more, reply);
+        }
+    }
+
+    fn book_to_conversation(&mut self, more: Balance, reply: Option<&ModelReply>) {
+        let before = self.caller.balance;
+        let balance = Balance { tally: before.tally.plus(more.tally), began: before.began.or(more.began), ..more };
+        self.caller.balance = balance;
+        let (store, fold) = (&self.shared().store, self.fold());
+        let (is_first, mut opening) = (fold.outline.steps == 0, fold.outline.opening);
+        if is_first {
+            // A conversation has no id until a reply reaches its client, so what was spent before waits for that.
+            let Some(reply) = reply else { return };
+            opening.reply = ReplyId::of(&reply.raw);
+        }
+        let id =
+            conversation_account(self.caller.identity.conversation(&opening), &opening, fold, fold.outline.position);
+        if opening.reply.is_unique() {
+            store.spend(id, if is_first { balance } else { more });
+        } else {
+            // Of two runs that have been here the later start counts, so that neither is halted for the other's time.
+            let began = balance.began.max(store.balance(id).and_then(|other| other.began));
+            store.set_balance(id, Balance { began, ..balance });
+        }
+    }
+
+    /// Counts a conversation that was refused for being one too many, which halts the session's others too.
+    pub fn book_refusal(&self) {
+        let Some(id) = session_account(&self.caller, self.policy()) else { return };
+        let (store, limit) = (&self.shared().store, self.policy().settings.session_budget.conversations);
+        let is_opening = self.fold().outline.steps == 0 && !self.judgement.is_side_call();
+        if is_opening && store.balance(id).is_some_and(|balance| Some(balance.tally.conversations) == limit) {
+            store.spend(id, Balance { tally: Tally { conversations: 1, ..Tally::default() }, ..Balance::default() });
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! Money, and budgets over whole sessions. Every reply reports 15 tokens, which at these prices cost one dollar.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::kit::{Agent, Api, Ending, Item, Launch, Proxy, Say, Upstream, every_form, json_reply};
+
+pub const PRICES: &str = "prices.'*' = { input = 50_000, output = 100_000 }\n";
+
+/// A model that never repeats itself and never finishes.
+pub async fn busy() -> Upstream {
+    Upstream::model(|seen| Say::run(&format!("cat file{}", seen.text().len()))).await
+}
+
+pub fn worker(proxy: &Proxy, session: &str) -> Agent {
+    reading(Agent::chat(proxy)).header("x-loopfuse-session", session)
+}
+
+fn reading(agent: Agent) -> Agent {
+    agent.tool(|call| format!("contents of {}", call.arguments))
+}
+
+#[tokio::test]
+async fn dollar_cap_gives_one_note_that_stays_and_then_halts_in_every_api() {
+    let upstream = busy().await;
+    let proxy = Proxy::with(&upstream, &format!("{PRICES}budget.cost = 10"));
+    for (api, stream) in every_form() {
+        let mut agent = reading(Agent::new(&proxy, api, stream));
+        assert_eq!(agent.run().await, Ending::Halted);
+        assert_eq!(agent.actions(), "- - - - - - - - warn - halt", "{api:?} {stream}");
+        let notes = |seen: &crate::kit::Seen| seen.text().matches("most of its budget of $10.00").count();
+        assert_eq!(upstream.seen().iter().rev().take(3).map(notes).collect::<Vec<_>>(), [1, 1, 0]);
+        let halt = &agent.heard[10].say.text;
+        assert!(halt.contains("It has spent $10.00 and 150 tokens on 10 steps"), "{halt}");
+    }
+    assert_eq!(proxy.metric("loopfuse_cost_dollars_total", &[("spent", "healthy")]).await, 100);
+}
+
+#[tokio::test]
+async fn session_cap_halts_sub_agents_restarts_and_compactions_until_a_release() {
+    let upstream = busy().await;
+    let proxy = Proxy::with(&upstream, &format!("{PRICES}session_budget.cost = 3"));
+    let agent = |session: &str, name: &str| {
+        let mut agent = reading(Agent::chat(&proxy));
+        agent.base_url = proxy.url("/s/job");
+        agent.header("x-claude-code-session-id", session).header("x-claude-code-agent-id", name)
+    };
+    let mut agents = [agent("one", "a"), agent("one", "b"), agent("two", "a")];
+    for expected in ["-", "halt"] {
+        for agent in &mut agents {
+            assert_eq!(agent.ask().await.action() == "halt", expected == "halt");
+            agent.take(Say::run("ls").numbered(900));
+        }
+    }
+    let summary = agent("one", "a").header("x-codex-turn-metadata", "\"compaction\"").ask().await.answer;
+    assert_eq!((summary.status, summary.text().contains("raise the budget")), (400, true));
+    let unreadable = crate::kit::request(
+        "POST",
+        &proxy.url("/s/job/v1/chat/completions"),
+        &[("authorization", "Bearer test-key")],
+        "{",
+    )
+    .await;
+    assert_eq!((unreadable.status, upstream.calls()), (403, 3));
+
+    assert_eq!(worker(&proxy, "other").ask().await.action(), "-");
+    assert_eq!(agent("one", "a").header("authorization", "Bearer stranger").ask().await.action(), "-");
+    assert_eq!(proxy.api("/api/conversations/job/release", Some(json!({}))).await.status, 200);
+    assert_eq!(agents[0].ask().await.action(), "-");
+}
+
+#[tokio::test]
+async fn one_conversation_too_many_halts_the_session() {
+    let proxy = Proxy::with(&busy().await, "session_budget.conversations = 2");
+    let [mut first, mut second, third] = [(); 3].map(|()| worker(&proxy, "job"));
+    first.step().await;
+    second.step().await;
+    assert_eq!(second.step().await.action(), "-");
+    assert_eq!([third.ask().await.action(), first.ask().await.action()], ["halt"; 2]);
+}
+
+#[tokio::test]
+async fn without_a_session_each_conversation_has_the_budget_and_the_log_says_so_once() {
+    let proxy = Proxy::with(&busy().await, "session_budget.tokens = 30");
+    for _ in 0..2 {
+        let mut agent = reading(Agent::chat(&proxy));
+        assert_eq!((agent.run().await, agent.ran.len()), (Ending::Halted, 2));
+    }
+    proxy.logs("names no session", 1).await;
+}
+
+#[tokio::test]
+async fn reply_without_usage_is_estimated_and_a_model_without_a_price_is_not_free() {
+    let upstream = Upstream::new(|seen| {
+        let mut body = Say::run(&format!("cat file{}", seen.text().len())).body(Api::Chat, seen.text().len());
+        body["usage"].take();
+        json_reply(200, &body)
+    })
+    .await;
+    let proxy = Proxy::with(&upstream, "session_budget.cost = 0.01");
+    assert_eq!(worker(&proxy, "job").run().await, Ending::Halted);
+    for name in ["loopfuse_estimated_replies_total", "loopfuse_unpriced_replies_total"] {
+        assert_eq!(proxy.metric(name, &[]).await, upstream.calls() as u64);
+    }
+    proxy.logs("has no price", 1).await;
+}
+
+#[tokio::test]
+async fn withheld_replies_are_charged() {
+    let upstream = Upstream::stuck().await;
+    let proxy = Proxy::with(&upstream, PRICES);
+    Agent::chat(&proxy).run().await;
+    assert_eq!(proxy.metric("loopfuse_cost_dollars_total", &[]).await, upstream.calls() as u64);
+    assert_eq!(proxy.metric("loopfuse_cost_dollars_total", &[("spent", "discarded")]).await, 3);
+}
+
+#[tokio::test]
+async fn budgets_outlast_a_restart() {
+    let upstream = busy().await;
+    for config in ["session_budget.tokens = 45", "budget.tokens = 45"] {
+        let launch = Launch::new(&upstream.url(), config);
+        let mut proxy = launch.start();
+        let mut agent = worker(&proxy, "job");
+        agent.step().await;
+        agent.step().await;
+        proxy.signal(Signal::TERM);
+        proxy.exit().await;
+        let proxy = launch.start();
+        agent.base_url = proxy.url("");
+        assert_eq!((agent.run().await, agent.ran.len()), (Ending::Halted, 3), "{config}");
+    }
+}
+
+#[tokio::test]
+async fn renewed_key_keeps_its_budget_where_a_header_names_the_caller() {
+    let proxy = Proxy::with(&busy().await, "budget.tokens = 30\nclients.caller_headers = ['x-user']");
+    let mut agent = reading(Agent::chat(&proxy)).header("x-user", "ci");
+    for token in ["Bearer 1", "Bearer 2", "Bearer 3"] {
+        agent = agent.header("authorization", token);
+        agent.step().await;
+    }
+    assert_eq!(agent.actions(), "- - halt");
+}
+
+#[tokio::test]
+async fn ten_equal_runs_finish_and_an_endless_script_is_halted() {
+    let upstream =
+        Upstream::model(
+            |seen| if seen.text().contains("tool_call_id") { Say::text("No luck.") } else { Say::run("make") },
+        )
+        .await;
+    let proxy = Proxy::before(&upstream);
+    let mut endings = Vec::new();
+    for _ in 0..20 {
+        endings.push(worker(&proxy, "job").run().await == Ending::Halted);
+    }
+    assert_eq!((endings.iter().position(|halted| *halted), upstream.calls()), (Some(14), 29));
+    assert!(upstream.seen()[7].text().contains("4 runs in a row"));
+}
+
+#[tokio::test]
+async fn chain_of_sub_agents_at_one_wall_is_halted() {
+    let upstream = Upstream::model(|seen| {
+        let task = json!({"prompt": format!("Get the build to work, try {}.", seen.text().len())});
+        if seen.text().contains("tool_call_id") { Say::default().and_call("Agent", task) } else { Say::run("make") }
+    })
+    .await;
+    let proxy = Proxy::before(&upstream);
+    let (mut task, mut actions) = ("Fix the build.".to_owned(), Vec::new());
+    for depth in 0..5 {
+        let mut agent = Agent::chat(&proxy).header("x-session-id", "s").header("thread-id", &depth.to_string());
+        agent.history = vec![Item::User(task.clone())];
+        agent.step().await;
+        actions.push(agent.step().await.action().to_owned());
+        task = agent.ran.last().unwrap().arguments["prompt"].as_str().unwrap_or_default().to_owned();
+    }
+    assert_eq!(actions, ["-", "-", "warn", "warn", "halt"]);
+}
