@@ -39,7 +39,12 @@ fn check_edits(request: &Request<'_>, fold: &Fold, input: &Input<'_>) {
 
     let mut fold = fold.clone();
     fold.apply(&EventKind::Note { text: TEXT.to_owned() });
-    let changes = Changes { notes: Notes::All, temperature_steps: input.is_on(2).into(), fallback_model: input.is_on(2), drop_thinking: input.is_on(3) };
+    let changes = Changes {
+        notes: Notes::All,
+        temperature_steps: input.is_on(2).into(),
+        fallback_model: input.is_on(2),
+        drop_thinking: input.is_on(3),
+    };
     let Some(edited) = changes.apply(request, TARGET, &fold, &POLICY).body else { return };
     let shown = String::from_utf8_lossy(&edited);
     assert!(is_json(&edited) || !is_json(request.body), "the edits broke the JSON: {shown}");
