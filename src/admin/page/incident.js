@@ -81,7 +81,11 @@ function figures(incident) {
     "dl",
     { className: "figures" },
     figure("Cost", cost(incident.cost), incident.cost === null ? whyUnknown : costNote),
-    figure("Tokens", tokens === null ? "unknown" : count(tokens), incident.estimated ? "estimated from sizes" : "input and output"),
+    figure(
+      "Tokens",
+      tokens === null ? "unknown" : count(tokens),
+      incident.estimated ? "estimated from sizes" : "input and output",
+    ),
     figure("Duration", duration(incident.duration_seconds), "first finding to latest"),
     figure(
       "Length",
