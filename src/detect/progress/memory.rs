@@ -19,7 +19,7 @@ use crate::detect::step::{JudgedCall, Streak, ToolLimits};
 #[serde(default)]
 pub struct TurnMemory {
     seen: Seen<REMEMBERED_LINES>,
-    failure_words: Seen<REMEMBERED_WORDS>,
+    words_of_failures: Seen<REMEMBERED_WORDS>,
     recent: Vec<RecentCall>,
     /// The words of the latest edit's result.
     last_edit_result: Words,
@@ -91,7 +91,7 @@ impl TurnMemory {
 
     /// Roughly the bytes that this holds.
     pub fn weight(&self) -> usize {
-        self.seen.weight() + self.failure_words.weight() + size_of_val(&self.recent[..])
+        self.seen.weight() + self.words_of_failures.weight() + size_of_val(&self.recent[..])
     }
 
     fn judge<'a>(
@@ -170,8 +170,12 @@ impl TurnMemory {
 
     /// Takes in a failure, and counts its words that neither its call nor an earlier failure had.
     fn count_new_words(&mut self, action: &Action, outcome: &Outcome) -> usize {
-        action.own_words.iter().for_each(|word| _ = self.failure_words.insert(Key::Word(word)));
-        outcome.failure_words.iter().filter(|&word| self.failure_words.insert(Key::Word(word)) == Novelty::New).count()
+        action.own_words.iter().for_each(|word| _ = self.words_of_failures.insert(Key::Word(word)));
+        outcome
+            .failure_words
+            .iter()
+            .filter(|&word| self.words_of_failures.insert(Key::Word(word)) == Novelty::New)
+            .count()
     }
 
     fn learn_query(&mut self, query: &Words) -> Novelty {

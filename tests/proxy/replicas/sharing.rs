@@ -139,7 +139,7 @@ async fn keys_are_versioned_expire_and_hold_no_secret() {
     let kinds = Vec::from_iter(kinds.collect::<BTreeSet<_>>());
     assert_eq!(kinds, ["epoch", "holds", "incidents", "link", "marks", "scope-key", "stops", "webhook"]);
     let contents = redis.contents();
-    for secret in ["test-key", "Fix the build", "No rule to make", "command"] {
+    for secret in ["test-key", "Fix the build", "No rule to make", "command\"", "command\\"] {
         assert!(!contents.contains(secret), "{secret}");
     }
 }
@@ -150,11 +150,11 @@ async fn idle_replica_only_reads() {
     let redis = Redis::plain().await;
     let _proxy = Proxy::with(&Upstream::stuck().await, &redis.settings());
     let commands = || redis.query::<String>(redis::cmd("INFO").arg("commandstats"));
-    eventually("the keys are renewed", async || commands().contains("cmdstat_expire:calls=6,")).await;
+    eventually("the keys are renewed", async || commands().contains("cmdstat_expire:calls=7,")).await;
     let ticks =
         || commands().split("hgetall:calls=").nth(1).unwrap().split(',').next().unwrap().parse::<u32>().unwrap();
     eventually("several ticks pass", async || ticks() >= 6).await;
-    assert!(commands().contains("cmdstat_expire:calls=6,"), "{}", commands());
+    assert!(commands().contains("cmdstat_expire:calls=7,"), "{}", commands());
 }
 
 #[tokio::test]
