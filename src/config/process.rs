@@ -27,7 +27,7 @@ pub struct Config {
     pub listen: SocketAddr,
     /// Where requests go when no route matches. Without it, each API's own paths go to its maker's public host.
     pub upstream: Option<HttpUrl>,
-    /// Built-in settings that lie under your own.
+    /// A built-in set of thresholds. Your own settings override it.
     pub preset: Option<Preset>,
     /// Upstream URLs by name, for routes.
     pub upstreams: BTreeMap<String, HttpUrl>,
@@ -39,9 +39,9 @@ pub struct Config {
     pub webhooks: Vec<Webhook>,
     /// How clients are told apart.
     pub clients: Clients,
-    /// The side that faces agents.
+    /// Connections from agents.
     pub server: Server,
-    /// The side that faces upstreams.
+    /// Connections to upstreams.
     pub egress: Egress,
     /// Bounds on memory.
     pub limits: Limits,

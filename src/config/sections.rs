@@ -11,7 +11,7 @@ use super::values::{self, AnyOf, Glob, HttpUrl, Secret, Spelled};
 use crate::detect::Rung;
 use crate::policy::Mode;
 
-/// The side that faces agents.
+/// Connections from agents.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
@@ -65,7 +65,7 @@ pub struct Tls {
     pub key_file: PathBuf,
 }
 
-/// The side that faces upstreams.
+/// Connections to upstreams.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Egress {

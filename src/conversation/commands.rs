@@ -33,7 +33,7 @@ pub struct CommandProfile {
     pub advances: Option<bool>,
     /// Warn at this many equal calls and results.
     pub warn: Option<u32>,
-    /// Halt at this many. With 0, calls with this command are only ever warned about.
+    /// Halt when the count for `warn` reaches this. With 0, calls with this command are only ever warned about.
     pub halt: Option<u32>,
 }
 

@@ -13,7 +13,7 @@ const EDGE_BYTES: usize = 600;
 pub struct MessagePatterns {
     /// Reminders and nudges that the client adds. They do not count as a human's turn.
     pub machine: Vec<String>,
-    /// Messages by which the client refuses to let a turn end. They are no human's, and no heartbeat however late.
+    /// Messages by which the client refuses to let a turn end. They count as neither a human's nor a schedule's.
     pub keep_going: Vec<String>,
     /// The result of an action that the model wrote as text.
     pub observation: Vec<String>,

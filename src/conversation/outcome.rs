@@ -1,4 +1,8 @@
 //! What a result says about its call: that it failed, is still running, or was left out.
+//!
+//! A call has failed if the API flags it, or its result has an exit code or a phrase of failure. An edit that reports
+//! success first has not failed ("Edit applied. Linter errors: …"), and a word that labels a decimal or an empty value
+//! is no phrase of failure (`error: 0.25`).
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,7 +38,7 @@ pub struct ResultPhrases {
     pub harmless: Vec<String>,
     /// The work is still going on.
     pub running: Vec<String>,
-    /// The same, but only in a very short result or from a tool that reports status.
+    /// As `running`, but only in a very short result or from a tool that reports status.
     pub maybe_running: Vec<String>,
     /// Final values of a status. Any other value that is no success or failure may still change.
     pub settled: Vec<String>,
@@ -44,7 +48,7 @@ pub struct ResultPhrases {
     pub unchanged: Vec<String>,
     /// The client removed an old result to save space.
     pub cleared: Vec<String>,
-    /// The same, but only in a result that is one short phrase in brackets.
+    /// As `cleared`, but only in a result that is one short phrase in brackets.
     pub maybe_cleared: Vec<String>,
 }
 

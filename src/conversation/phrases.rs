@@ -1,4 +1,11 @@
 //! Finds known phrases in a stream of tokens, whatever their case and punctuation.
+//!
+//! The longest match wins. Four forms are special:
+//!
+//! - `exit code #` matches any number but 0.
+//! - `status *ing` matches a value that ends in "ing", after punctuation.
+//! - `usage:` matches that word with a colon and more words after it.
+//! - Chinese, Japanese and Korean phrases match anywhere in a sentence.
 
 use std::cmp::Reverse;
 

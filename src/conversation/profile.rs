@@ -49,7 +49,7 @@ pub struct ToolProfile {
     pub suggestion: Option<String>,
     /// Warn at this many equal calls and results.
     pub warn: Option<u32>,
-    /// Halt at this many. With 0, calls of this tool are only ever warned about.
+    /// Halt when the count for `warn` reaches this. With 0, calls of this tool are only ever warned about.
     pub halt: Option<u32>,
     /// Halt at this many calls of the tool in one turn, whatever they bring.
     pub max_per_turn: Option<u32>,

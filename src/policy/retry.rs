@@ -1,4 +1,7 @@
 //! The state machine of one exchange's attempts: a reply or a refusal in; deliver, ask again or halt out.
+//!
+//! A changed request that is refused with 400, 413, 422 or 500 is sent once more without the latest change. Some chat
+//! templates refuse with a 500, so that counts too, but only the first time that a change is sent.
 
 use super::rewrite::{Changes, Notes};
 use super::{EventKind, Hold, Judgement, VACUOUS, Verdict};

@@ -148,9 +148,9 @@ pub struct LadderSettings {
     pub notice: bool,
     /// Withheld replies after which a redirected conversation is halted. With 0 nothing is withheld.
     pub blocked_attempts: u32,
-    /// What each re-ask adds to the temperature, where the client sent one and reasoning is off.
+    /// Added to the temperature after each withheld reply, if the client sent one and reasoning is off.
     pub temperature_step: f64,
-    /// The model that re-asks go to.
+    /// The model to ask after a reply is withheld.
     pub fallback_model: Option<String>,
     /// For how many further steps the fallback model keeps a conversation that it got out of a loop.
     pub fallback_steps: u32,
@@ -160,9 +160,9 @@ pub struct LadderSettings {
     pub control_share: f64,
     /// How a halt reaches the client.
     pub halt_form: HaltForm,
-    /// How often a human's turn may let one loop's calls run again. As many more let only other work go on.
+    /// How often a new message may let a halted loop's calls run again. As many more allow only other work.
     pub max_releases: u32,
-    /// The silence before a repeated turn that marks a conversation as scheduled, not looping.
+    /// A repeated turn that comes after this much silence is taken for a scheduled job, not a loop.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub idle_gap: Duration,
@@ -194,7 +194,7 @@ impl Default for LadderSettings {
 pub struct Burst {
     /// Turn the rule on.
     pub enabled: bool,
-    /// The same call is blocked when it is made for this many-th time within `within`.
+    /// Block a call once it has been made this often within `within`.
     pub calls: u32,
     /// The span over which calls are counted.
     #[serde(with = "humantime_serde")]

@@ -1,4 +1,4 @@
-"""Each row of docs/recipes.md takes its client's call to the provider's own path, and inspects it."""
+"""Each row of docs/guides/providers.md takes its client's call to the provider's own path, and inspects it."""
 
 import json
 import urllib.request

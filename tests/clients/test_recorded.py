@@ -1,4 +1,7 @@
-"""Recorded traffic of real providers crosses the binary byte for byte."""
+"""Recorded traffic of real providers crosses the binary byte for byte.
+
+When enforcing, a few failed exchanges are exempt, since their recorder made every message the same.
+"""
 
 import json
 import lzma

@@ -18,6 +18,7 @@ mod hostile;
 mod ladder;
 mod late;
 mod layers;
+mod manual;
 mod orders;
 mod providers;
 mod record;

@@ -35,7 +35,7 @@ pub struct PolicyRule {
     /// When this policy matches, later ones are not tried.
     #[serde(default, rename = "final")]
     is_final: bool,
-    /// Built-in settings that lie under this policy's own.
+    /// A built-in set of thresholds. This policy's own settings override it.
     preset: Option<Preset>,
     #[serde(flatten, serialize_with = "without_secrets")]
     #[schemars(with = "Settings")]

@@ -1,4 +1,6 @@
 //! Finds repeated calls and patterns of calls, whatever their results. It is eager, so it is off by default.
+//!
+//! This is the rule that nanobot documents. It also stops healthy polling and testing.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,7 @@
 //! Finds a sequence of steps that comes round again with the same results.
+//!
+//! An example is an edit, a failed build, the edit's undoing and another failed build. A step whose results the client
+//! has removed ends a lap.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

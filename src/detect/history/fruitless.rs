@@ -25,7 +25,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many searches that found nothing, if the model complained at one in four of them.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
 }
 

@@ -60,9 +60,9 @@ macro_rules! detectors {
         #[schemars(rename = "DetectorSettings")]
         pub struct Settings {
             $(#[doc = $doc] pub $name: $name::Settings,)*
-            /// The same steps again after the history was compacted.
+            /// The same steps again after each compaction or restart, or in each new sub-agent.
             pub recurrence: recurrence::RecurrenceSettings,
-            /// The same steps again in a history that is kept inside one message.
+            /// Repeated steps of an agent that keeps its history inside one growing message.
             pub scratchpad: scratchpad::ScratchpadSettings,
         }
 
@@ -104,21 +104,21 @@ macro_rules! detectors {
 detectors! {
     /// One call that keeps giving the same result.
     repeat: Repeat,
-    /// Waiting for something that does not change.
+    /// A wait whose result never changes, such as a job that is "still running".
     poll: Poll,
-    /// A sequence of steps that comes round again.
+    /// A sequence of steps that comes round again, such as an edit and its undoing.
     cycle: Cycle,
-    /// Varied steps that bring nothing new.
+    /// Different calls that bring nothing new, such as guess after guess with the same error.
     no_progress: NoProgress,
-    /// The same text or reasoning, reply after reply.
+    /// The same text or reasoning in reply after reply, as when two agents keep thanking each other.
     text: Text,
     /// One unchanged file, read again and again.
     reread: Reread,
-    /// New edits, round after round, and the same outcome of the check.
+    /// New edit after new edit, while the tests keep failing in the same way.
     treadmill: Treadmill,
-    /// Search after search that finds nothing.
+    /// Search after search that finds nothing, while the model says that it is stuck.
     fruitless: Fruitless,
-    /// Many signs of being stuck in the latest steps, whatever scraps of progress lie between.
+    /// A stretch of mostly known failures, in which the model says that it is stuck.
     stall: Stall,
     /// Repeated calls and patterns of calls, whatever their results. Off by default.
     call_pattern: CallPattern,

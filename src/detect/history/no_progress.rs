@@ -1,4 +1,7 @@
 //! Finds a stretch of varied steps that bring nothing new.
+//!
+//! It counts the steps since the last progress in three ways, and the stronger the evidence, the sooner it acts: steps
+//! that repeat an earlier call and result, steps that fail in a way already seen, and all steps that bring nothing new.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,15 +30,15 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many steps that brought nothing new.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
-    /// Warn at this many of them that failed in a way already seen.
+    /// Warn at this many steps without progress that failed in a way already seen.
     pub wall_warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `wall_warn` reaches this. With 0 it only warns.
     pub wall_halt: u32,
-    /// Warn at this many of them that repeated an earlier call and result, with no change between.
+    /// Warn at this many steps that repeated an earlier call and result, with no change between.
     pub retrace_warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `retrace_warn` reaches this. With 0 it only warns.
     pub retrace_halt: u32,
 }
 

@@ -1,4 +1,17 @@
 //! Gives waiting a budget of steps and time.
+//!
+//! A call is a poll if any of these holds:
+//!
+//! - Its tool waits, its command sleeps, or it has a number in an argument such as `wait_seconds`.
+//! - It closely follows a wait.
+//! - Its result says that the work is still running, or is a bare status that is not known to be final.
+//! - It took long to give its usual result, and did not fail.
+//!
+//! These are no polls: a command that kills or restarts something before it sleeps, a wait for work that has ended, a
+//! call that starts a new job and is told "queued", and typing nothing into a terminal that shows a prompt.
+//!
+//! Any change in a poll's output is progress, and other detectors pass over polls. A poll that was warned about loses
+//! the rest of its budget if it lets no time pass: see `policy/pace.rs`.
 
 use std::time::Duration;
 
@@ -22,7 +35,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many polls with an unchanged result.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
     /// Halt polling that was warned about once it has lasted this long.
     #[serde(with = "humantime_serde")]

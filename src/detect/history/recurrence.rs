@@ -34,13 +34,13 @@ pub struct RecurrenceSettings {
     pub enabled: bool,
     /// The highest rung that it may reach.
     pub max_rung: Rung,
-    /// Warn in this many-th history with the same steps.
+    /// Warn when this many histories in a row have had the same steps.
     pub warn: u32,
-    /// Halt in this many-th history with the same steps. With 0 it never halts.
+    /// Halt when this many histories in a row have had the same steps. With 0 it never halts.
     pub halt: u32,
-    /// Warn in this many-th run in a row with the same task, steps and last words.
+    /// Warn when this many runs in a row have had the same task, steps and last words.
     pub warn_rounds: u32,
-    /// Halt in this many-th such run. Keep it above the repeats of your evals. With 0 it never halts.
+    /// Halt at this many such runs. Keep it above the repeats of your evals. With 0 it never halts.
     pub halt_rounds: u32,
 }
 

@@ -1,4 +1,10 @@
 //! Finds one call that keeps giving the same result.
+//!
+//! The repeats need not be adjacent. Progress between them resets the count, and if only reads of new things lie
+//! between, there is a warning but no halt. One odd result is let pass. `progress/same_result.rs` says which results
+//! are the same.
+//!
+//! A run of identical steps is judged by this detector alone, so that its thresholds, and a tool's own, hold exactly.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,7 +26,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many equal calls and results with no progress between.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
     /// A call is forgotten this many steps after it was last made.
     pub window: u32,

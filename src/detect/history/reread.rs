@@ -1,4 +1,6 @@
 //! Finds one file that is read again and again with no change to it between.
+//!
+//! A read that shows new parts resets the count, and so does a write that may have touched the file.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many reads of one file, of which only the first showed anything new.
     pub warn: u32,
-    /// Halt at this many, if no progress of any kind lay between. With 0 it only warns.
+    /// Halt at this many such reads, if no progress of any kind lay between. With 0 it only warns.
     pub halt: u32,
 }
 

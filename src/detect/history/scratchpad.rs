@@ -30,7 +30,7 @@ pub struct ScratchpadSettings {
     pub max_rung: Rung,
     /// Warn at this many steps with the same lines and replies.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
 }
 

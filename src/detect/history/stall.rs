@@ -1,4 +1,12 @@
 //! Adds up the signs of being stuck over the latest steps, so that a scrap of progress does not wipe out the rest.
+//!
+//! A step can show three signs:
+//!
+//! - It made no progress.
+//! - It failed in words that earlier failures had, however a scrolling screen breaks its lines.
+//! - The model complains, and the result shows next to nothing new.
+//!
+//! By default the halt takes more than two signs a step, so it needs all three kinds.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,7 +30,7 @@ pub struct Settings {
     pub window: u32,
     /// Warn at this many signs.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
 }
 

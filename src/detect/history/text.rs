@@ -1,4 +1,11 @@
 //! Finds the same text or reasoning in reply after reply: narration beside calls, and echoes across turns.
+//!
+//! Beside calls, text counts only while the calls gain nothing. With `despite_progress` it warns beside progress too,
+//! but never halts there. Together with a `similarity` of 1, that is the rule that ARES documents.
+//!
+//! Across finished turns that no human began, it finds two agents that echo each other, and scripts that say
+//! "continue". Turns that come after `ladder.idle_gap` of silence are on a schedule, and do not count. Turns that
+//! repeat their calls are only warned about if they wait, or end in a long new text.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +31,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many equal or similar replies within the window.
     pub warn: u32,
-    /// Halt at this many with no progress between. With 0 it only warns.
+    /// Halt at this many such replies with no progress between. With 0 it only warns.
     pub halt: u32,
     /// The number of latest replies that are compared.
     pub window: u32,

@@ -1,4 +1,8 @@
 //! Finds round after round of new edits whose check keeps giving the same outcome.
+//!
+//! Outcomes are compared without line numbers and numbers in names. A new failure resets the count, and so does a pass
+//! of the same check. A step that shows much new text lowers it by one. A check that does not fail counts only in
+//! rounds where the model complains, in words such as "still" or "the same error".
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -24,7 +28,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many rounds with one outcome.
     pub warn: u32,
-    /// Halt at this many. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
 }
 

@@ -1,4 +1,12 @@
 //! Decides whether a repeated call's result is the earlier one under noise, or shows that something has moved.
+//!
+//! These count as the same result:
+//!
+//! - One that differs in a few figures, or in one word of a longer message, unless the call polls or pages.
+//! - A new receipt or a grown file, when the same message or edit is sent again.
+//! - A stub such as "unchanged since last read".
+//!
+//! Figures are no noise in a result that is nearly all figures, or where a quantity keeps moving one way.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,8 @@
 //! Finds one call, or one batch of calls, made over and over within a reply.
+//!
+//! Distinct calls pass, however many. So do calls that the provider runs in its own shell, and those that a script
+//! makes through Anthropic's programmatic tool calling. Where a stream interleaves the arguments of several calls,
+//! there is no boundary to cut at, and the guard stands down.
 
 use ahash::AHashMap;
 use schemars::JsonSchema;

@@ -1,4 +1,12 @@
 //! Tells a reply that says nothing from a short one.
+//!
+//! These are never vacuous:
+//!
+//! - Letters of any script, digits, emoji and symbols.
+//! - Structured output, and JSON such as `[]`.
+//! - Images, audio, refusals, safety blocks, and tools that the provider ran.
+//! - A reply that is paused or queued, or was ended by a token limit or a stop sequence. Chat Completions and Gemini do
+//!   not say when a stop sequence was met, so there every request that sets one is exempt.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,7 @@
 //! What a plan allows, and the judgements that plain bodies and streams share.
+//!
+//! A reply with several choices, or a background response, is only observed. A line for the human goes only beside
+//! calls, and never into structured output, an action written as text or a history that the provider holds.
 
 use std::sync::Arc;
 

@@ -1,6 +1,11 @@
 //! The gate for a stream. Only whole frames leave it, so that it can end the stream validly at any time.
 //!
 //! Every decision is made at the end of a frame, never of a chunk, which is why chunking changes nothing.
+//!
+//! A cut in text or between calls ends as a normal stop, and a call of which the client has seen nothing is dropped. A
+//! cut ends with the API's error event where a normal stop would leave the client something that it cannot use or send
+//! back: in a call that is already streaming, in reasoning, in a runaway's structured output, and in a history that the
+//! provider holds.
 
 use std::ops::Range;
 

@@ -32,7 +32,7 @@ static HIGH_RATE: Price = Price {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    /// Input that no cache has a part in.
+    /// Input that is neither read from a cache nor written to one.
     input: f64,
     /// Output, reasoning included.
     output: f64,
@@ -46,12 +46,12 @@ pub struct Price {
     searches: Option<f64>,
     /// A call with more input tokens than this is charged wholly at the `long` rates.
     long_above: Option<u64>,
-    /// The rates for such a call.
+    /// The rates for a call with more input than `long_above`.
     long: Option<Box<Price>>,
     /// Spans of the day, as [from, until] in minutes after midnight UTC, in which the `off_peak` rates hold.
     #[serde(default)]
     off_peak_minutes: Vec<[u64; 2]>,
-    /// The rates in those spans.
+    /// The rates during `off_peak_minutes`.
     off_peak: Option<Box<Price>>,
 }
 

@@ -2,6 +2,10 @@
 //!
 //! After the verdict it is needed only to ask again, for a checkpoint and by the guards. So as memory fills up it is
 //! freed earlier: first when its reply begins to flow, then as soon as it is sent.
+//!
+//! Five eighths of `limits.buffered_bytes` are for requests, and the rest for replies. Once the requests' part is a
+//! quarter full, a request is freed when its reply begins. At half, a healthy one is freed when it is sent. At three
+//! quarters, so is one with notes or a checkpoint: no reply is withheld then, and a loop is halted by its count.
 
 use std::sync::Arc;
 

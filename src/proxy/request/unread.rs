@@ -1,4 +1,8 @@
 //! Refuses a request that is not inspected, where relaying it would send it astray or past a stop or a halt.
+//!
+//! The model and the session are still looked for, in the path, the headers and the start of the body. A request is
+//! refused if a route or a stopped policy depends on a model that cannot be found, if its session is halted, or if its
+//! history cannot be read and may be that of a conversation which an operator has halted.
 
 use super::identity::Identity;
 use crate::policy::{Mode, contain};

@@ -2,6 +2,9 @@
 //!
 //! A frame is its checksum (8 bytes), the lengths of its record and of its data (4 each, all little-endian), the record
 //! as JSON, and the chunks that no earlier frame holds. A frame that is cut short or damaged ends the file.
+//!
+//! The checksum is built on XXH3. Chunks are numbered from 0 in the order of the file, and a record gives its request
+//! as runs of them. So a file grows only with what is new. Frames are not synced, and a power cut may lose the latest.
 
 use std::collections::HashMap;
 use std::fs::File;

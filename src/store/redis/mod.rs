@@ -1,4 +1,8 @@
 //! Shares the store between replicas through Redis or Valkey, without ever making traffic depend on it.
+//!
+//! Each replica works from its own copy in memory, and follows the others' changes. After one missed timeout, requests
+//! stop waiting for Redis until a background probe is answered in time. If Redis returns empty or from an older
+//! snapshot, each replica writes back what it has.
 
 mod keys;
 mod outbox;

@@ -1,4 +1,8 @@
 //! The changes that the proxy makes to a request, in any API.
+//!
+//! A note goes at the end of the last tool message in Chat Completions, since many chat templates refuse a late system
+//! message. It is a user message after the outputs in Responses, a text block after the results in Anthropic, and part
+//! of the last function response in Gemini.
 
 #[cfg(test)]
 mod tests;

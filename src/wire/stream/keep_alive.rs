@@ -1,4 +1,9 @@
 //! Keeps a client waiting for a reply that is being held.
+//!
+//! Chat Completions gets an SSE comment, Anthropic a `ping` event, and Gemini and plain replies get blank lines.
+//! Responses with `store: false`, as Codex sends, gets `response.created` and then `response.in_progress`, and the
+//! reply goes by the proxy's id. Other Responses get a comment, so that the reply keeps the id under which it is
+//! stored.
 
 use bytes::Bytes;
 

@@ -1,4 +1,4 @@
-"""Catches a halt in Google's ADK, as docs/halts.md shows."""
+"""Catches a halt in Google's ADK, as docs/guides/halts-in-code.md shows."""
 
 import asyncio
 

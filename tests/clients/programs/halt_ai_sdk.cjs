@@ -1,4 +1,4 @@
-// Catches a halt in the Vercel AI SDK, as docs/halts.md shows.
+// Catches a halt in the Vercel AI SDK, as docs/guides/halts-in-code.md shows.
 const { APICallError, generateText, stepCountIs, tool } = require("ai");
 const { createOpenAICompatible } = require("@ai-sdk/openai-compatible");
 const { z } = require("zod");

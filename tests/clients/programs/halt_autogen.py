@@ -1,4 +1,4 @@
-"""Catches a halt in AutoGen, as docs/halts.md shows."""
+"""Catches a halt in AutoGen, as docs/guides/halts-in-code.md shows."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""Catches a halt in CrewAI, as docs/halts.md shows."""
+"""Catches a halt in CrewAI, as docs/guides/halts-in-code.md shows."""
 
 import openai
 from crewai import LLM, Agent, Crew, Task

@@ -2,6 +2,11 @@
 //!
 //! At fixed intervals a tail of bounded length is examined. So the time per byte is constant, nothing is kept between
 //! two looks, and the result does not depend on how the text arrived.
+//!
+//! Exact repetition is cut anywhere, and so is endless white space and punctuation. In prose, so is repetition in which
+//! only a counter moves. Tables, data and code pass as long as their rows differ at all, and a passage copied from the
+//! request passes until it outgrows its source. A reply that is not streamed is never cut, since its tokens are already
+//! spent.
 
 mod copied;
 mod exact;
