@@ -41,7 +41,9 @@ pub enum Purpose {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     None,
-    /// Halt every request with this session or conversation id.
+    /// Halt every conversation of the session, new ones too.
+    HaltSession,
+    /// Halt every request with this conversation id.
     Halt,
     /// The same, but where other runs may share the id, only the run that was singled out.
     HaltOneRun,
@@ -109,11 +111,15 @@ fn on_loop(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
 fn by_operator(Situation { fold, order, .. }: Situation<'_>) -> Option<Verdict> {
     let applies = match order {
         Order::None => false,
-        Order::Halt => true,
+        Order::HaltSession | Order::Halt => true,
         Order::HaltOneRun => fold.outline.is_singled_out || fold.outline.opening.reply.is_unique(),
     };
-    let since = fold.ladder.latest().map_or(released_at(fold) + 1, |latest| latest.since);
-    applies.then(|| final_halt(OPERATOR, "An operator halted this conversation.".to_owned(), since, fold))
+    let since = fold.ladder.latest().map_or(fold.ladder.released_at() + 1, |latest| latest.since);
+    let way_on = if order == Order::HaltSession { WayOn::SessionRelease } else { WayOn::NewConversation };
+    applies.then(|| Verdict {
+        way_on,
+        ..final_halt(OPERATOR, "An operator halted this conversation.".to_owned(), since, fold)
+    })
 }
 
 fn after_halt_message(fold: &Fold) -> Verdict {
@@ -134,7 +140,8 @@ fn session_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<It
 /// The same for the conversation, which stands for a session that has no name.
 fn conversation_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<Item = (Limit, Used)> + use<> {
     let Situation { fold, spending, .. } = situation;
-    let used = Used { steps: fold.outline.steps - released_at(fold), conversations: 0, ..spending.conversation };
+    let used =
+        Used { steps: fold.outline.steps - fold.ladder.released_at(), conversations: 0, ..spending.conversation };
     let of_session = policy.settings.session_budget.limits().filter(move |_| spending.session.is_none());
     policy.settings.budget.limits().chain(of_session).map(move |limit| (limit, used))
 }
@@ -142,12 +149,12 @@ fn conversation_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterat
 fn session_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let (limit, used) = session_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
     let (fold, reason) = (situation.fold, limit.reason(Rung::Halt, "session", &used));
-    Some(Verdict { way_on: WayOn::NewSession, ..final_halt(BUDGET, reason, released_at(fold) + 1, fold) })
+    Some(Verdict { way_on: WayOn::NewSession, ..final_halt(BUDGET, reason, fold.ladder.released_at() + 1, fold) })
 }
 
 fn conversation_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let (limit, used) = conversation_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
-    let since = released_at(situation.fold) + if let Limit::Steps(steps) = limit { steps } else { 1 };
+    let since = situation.fold.ladder.released_at() + if let Limit::Steps(steps) = limit { steps } else { 1 };
     Some(final_halt(BUDGET, limit.reason(Rung::Halt, "conversation", &used), since, situation.fold))
 }
 
@@ -160,7 +167,7 @@ fn near_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
         .find_map(reason("session"))
         .or_else(|| conversation_limits(situation, policy).find_map(reason("conversation")))?;
     let finding = Finding::new(BUDGET, Rung::Warn, situation.fold.outline.steps, reason);
-    Some(Verdict { since: released_at(situation.fold) + 1, ..Verdict::on(finding) })
+    Some(Verdict { since: situation.fold.ladder.released_at() + 1, ..Verdict::on(finding) })
 }
 
 /// The ladder's finding, raised to a halt where a wait has outlasted its patience.
@@ -188,8 +195,4 @@ fn in_history(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Pol
 fn final_halt(detector: &str, reason: String, since: StepNumber, fold: &Fold) -> Verdict {
     let finding = Finding::new(detector, Rung::Halt, since, reason);
     Verdict { finding, since, way_on: WayOn::NewConversation, was_given: fold.ladder.halt_given() }
-}
-
-fn released_at(fold: &Fold) -> StepNumber {
-    fold.ladder.operator_release.map_or(0, |release| release.step)
 }

@@ -76,12 +76,13 @@ impl Judgement {
         (is_safe && is_due && !self.is_control).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))
     }
 
-    /// What the client is told at `halt`.
-    pub fn halt_text(&self, halt: &Verdict) -> String {
+    /// What the client is told at `halt`, with the quoted `calls` that the model made last.
+    pub fn halt_text(&self, halt: &Verdict, calls: Option<String>) -> String {
         let text = self.policy.settings.wording.halt(&halt.finding.reason, halt.way_on);
-        let calls = &self.fold.splices.last_calls;
-        let is_about_calls = !calls.is_empty() && self.fold.ladder.finding().is_some();
-        if is_about_calls { format!("{text} Last tried: {calls}.") } else { text }
+        match calls {
+            Some(calls) => format!("{text} Last tried: {calls}."),
+            None => text,
+        }
     }
 
     /// Whether `halt` must be an error, because text would not stop this client or would corrupt its state. A request

@@ -92,6 +92,11 @@ impl Ladder {
         }
     }
 
+    /// The step after which an operator last released the conversation, or 0.
+    pub fn released_at(&self) -> StepNumber {
+        self.operator_release.map_or(0, |release| release.step)
+    }
+
     /// How often an operator has released the conversation after `step`, which is the latest.
     pub fn releases_at(&self, step: StepNumber) -> u32 {
         self.operator_release.filter(|release| release.step == step).map_or(0, |release| release.count)

@@ -29,6 +29,8 @@ pub enum WayOn {
     NewConversation,
     /// The whole session has used its budget.
     NewSession,
+    /// An operator halted the whole session.
+    SessionRelease,
 }
 
 impl WayOn {

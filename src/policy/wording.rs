@@ -102,6 +102,7 @@ impl Wording {
                 "It was retried too often, so these calls stay blocked: type a different task or approach.",
             ),
             WayOn::NewConversation => (&self.final_halt, ""),
+            WayOn::SessionRelease => (&"{reason}".to_owned(), "To go on, have an operator release its session."),
             WayOn::NewSession => (
                 &"{reason}".to_owned(),
                 "To go on, raise the budget, start a new session, or have an operator release this one.",

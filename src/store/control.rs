@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::conversations::session_id;
 use super::state::Change;
-use super::{AccountId, Balance, JournalEntry, Listed, OperatorHalt, OrderKind, Store, lock, session_of};
+use super::{AccountId, Balance, JournalEntry, Listed, OrderKind, Store, lock, session_of};
 use crate::conversation::{ConversationId, Fingerprint, Scope};
-use crate::policy::{EventKind, StoredEvent, is_session_halt};
+use crate::policy::{BUDGET, EventKind, StoredEvent};
 use crate::telemetry::{Incident, IncidentStatus, Mark, Signature, Timestamp, clip_name};
 
 /// The digits in a conversation's id.
@@ -24,6 +24,20 @@ pub enum NotReleased {
     Nothing,
     /// An operator halted the whole session with this name.
     SessionHalted(String),
+}
+
+/// What halts all the conversations of the session with this id.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum SessionCause {
+    Budget(Fingerprint),
+    Recurrence(Fingerprint),
+}
+
+impl SessionCause {
+    fn of(incident: &Incident) -> Option<Self> {
+        let session = session_of(incident.credential, incident.session_at_fault()?);
+        Some(if incident.detector == BUDGET { Self::Budget(session) } else { Self::Recurrence(session) })
+    }
 }
 
 impl Store {
@@ -51,12 +65,9 @@ impl Store {
     /// Undoes an operator's halt and the ladder's alike. Gives the ids of the incidents that this released.
     pub fn release(&self, name: &str, signature: Signature) -> Result<Vec<Fingerprint>, NotReleased> {
         let latest = self.latest_incidents(name);
-        for Listed { incident, operator_halt, .. } in &latest {
-            if let (Some(OperatorHalt::Session), Some(session)) = (operator_halt, &incident.session)
-                && session != clip_name(name)
-            {
-                return Err(NotReleased::SessionHalted(session.clone()));
-            }
+        let mut halted_sessions = latest.iter().filter_map(|listed| listed.halted_session.as_ref());
+        if let Some(other) = halted_sessions.find(|session| *session != clip_name(name)) {
+            return Err(NotReleased::SessionHalted(other.clone()));
         }
         let mut halted: Vec<_> = order_ids(name).chain(latest.iter().map(|one| one.incident.conversation.0)).collect();
         halted.retain(|id| lock(&self.state.conversations).is_halted(*id));
@@ -67,11 +78,15 @@ impl Store {
         for id in halted {
             self.set_order(id, false);
         }
+        let mut causes = HashSet::new();
         for listed in released.iter().filter(|listed| is_unresolved(listed.incident.status)) {
             self.release_loop(&listed.incident);
+            causes.extend(SessionCause::of(&listed.incident));
         }
+        let mut ids: Vec<_> = released.iter().map(|listed| listed.incident.id).collect();
+        ids.extend(self.release_sessions(&causes));
         self.enter(OrderKind::Release, Some(name), signature);
-        Ok(released.iter().map(|listed| listed.incident.id).collect())
+        Ok(ids)
     }
 
     /// Says whether an incident's halt was right.
@@ -119,21 +134,37 @@ impl Store {
 
     /// The latest incident of each conversation that `name` stands for.
     fn latest_incidents(&self, name: &str) -> Vec<Listed> {
-        let (id, session) = (parse_id(name), Some(clip_name(name)));
+        let (id, session) = (parse_id(name), clip_name(name));
         let is_named =
-            |incident: &Incident| Some(incident.conversation) == id || incident.session.as_deref() == session;
+            |incident: &Incident| Some(incident.conversation) == id || incident.sessions().any(|name| name == session);
         self.listing().into_iter().filter(|one| one.superseded_by.is_none() && is_named(&one.incident)).collect()
+    }
+
+    /// Starts the counts behind `causes` again, and releases whatever else they have halted. Gives those incidents' ids.
+    fn release_sessions(&self, causes: &HashSet<SessionCause>) -> Vec<Fingerprint> {
+        for cause in causes {
+            match *cause {
+                SessionCause::Budget(session) => self.set_balance(AccountId::Session(session), Balance::default()),
+                SessionCause::Recurrence(session) => {
+                    self.add_event(ConversationId(session), self.next_release_of(session))
+                }
+            }
+        }
+        let mut others = self.listing();
+        others.retain(|Listed { incident, superseded_by, .. }| {
+            let is_halted = incident.status == IncidentStatus::Halted && superseded_by.is_none();
+            is_halted && SessionCause::of(incident).is_some_and(|cause| causes.contains(&cause))
+        });
+        for listed in &others {
+            self.release_loop(&listed.incident);
+        }
+        others.iter().map(|listed| listed.incident.id).collect()
     }
 
     fn release_loop(&self, incident: &Incident) {
         let release =
             StoredEvent::release(incident.history, lock(&self.state.conversations).events_of(incident.conversation));
         self.add_event(incident.conversation, release);
-        if let Some(name) = &incident.session
-            && is_session_halt(&incident.detector, &incident.reason)
-        {
-            self.set_balance(AccountId::Session(session_of(incident.credential, name)), Balance::default());
-        }
         let changed = lock(&self.state.incidents).set_status(incident.id, IncidentStatus::Released, Timestamp::now());
         if let Some(incident) = changed {
             self.share(Change::Incident(incident));

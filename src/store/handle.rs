@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -21,7 +21,7 @@ use super::state::{Change, State};
 use super::stop::StopSwitch;
 use super::{Aftermath, Checkpoints, RunHalts, Stops, Stored, lock, random_secret};
 use crate::config::Config;
-use crate::conversation::{ConversationId, Fingerprint, Scope, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
 use crate::detect::Rung;
 use crate::egress::TlsError;
 use crate::policy::{ChainState, EventKind, Order, StoredEvent};
@@ -29,6 +29,9 @@ use crate::telemetry::{IncidentStatus, Metrics, Report, Spend, Timestamp, Webhoo
 
 /// How long shutdown waits for queued writes and webhooks.
 const FLUSH_DEADLINE: Duration = Duration::from_secs(3);
+
+/// The pause before a stop that could not be saved is tried again.
+const SAVE_PAUSE: Duration = Duration::from_secs(2);
 
 /// Why the store cannot start. A Redis that does not answer is no such reason.
 #[derive(Debug, thiserror::Error)]
@@ -90,6 +93,7 @@ impl Store {
         if let Some(dir) = &state_dir {
             let database = Database::start(dir, &config.incidents, &state, &metrics)?;
             state.database.get_or_init(|| database);
+            tokio::spawn(keep_stops_saved(Arc::downgrade(&state)));
         }
         let checkpoints = match (config.checkpoints.enabled, state_dir) {
             (true, Some(dir)) => Some(Checkpoints::start(&dir, &config.checkpoints, Arc::clone(&metrics))?),
@@ -116,22 +120,35 @@ impl Store {
         self.state.stop.watch()
     }
 
-    /// What is stored about the conversation `id` of `session`, also under its id in version 1 of the stored formats.
-    pub fn stored(&self, id: ConversationId, id_v1: ConversationId, session: Option<&str>) -> Stored {
+    /// What is stored about the conversation `id` of `sessions`, also under its id in version 1 of the stored formats.
+    pub fn stored<'a>(
+        &self,
+        id: ConversationId,
+        id_v1: ConversationId,
+        sessions: impl IntoIterator<Item = &'a str>,
+    ) -> Stored {
         let mut conversations = lock(&self.state.conversations);
         let mut events = conversations.events_of(id).to_vec();
-        let mut halts_all = session.is_some_and(|name| conversations.is_halted(session_id(name)));
         if id_v1 != id {
             events.extend_from_slice(conversations.events_of(id_v1));
-            halts_all |= conversations.is_halted(id_v1.0);
         }
-        let order = match conversations.is_halted(id.0) {
-            _ if halts_all => Order::Halt,
-            false => Order::None,
-            true if events.iter().any(|event| event.kind == EventKind::SingledOut) => Order::HaltOneRun,
-            true => Order::Halt,
+        let order = if sessions.into_iter().any(|name| conversations.is_halted(session_id(name))) {
+            Order::HaltSession
+        } else if id_v1 != id && conversations.is_halted(id_v1.0) {
+            Order::Halt
+        } else if !conversations.is_halted(id.0) {
+            Order::None
+        } else if events.iter().any(|event| event.kind == EventKind::SingledOut) {
+            Order::HaltOneRun
+        } else {
+            Order::Halt
         };
         Stored { events, order }
+    }
+
+    /// The event that releases the loops across the conversations of `session`. Its round counts the earlier ones.
+    pub fn next_release_of(&self, session: Fingerprint) -> StoredEvent {
+        StoredEvent::release(Position::default(), lock(&self.state.conversations).events_of(ConversationId(session)))
     }
 
     /// Whether an operator halted every conversation of the session `name`.
@@ -205,6 +222,13 @@ impl Store {
         }
     }
 
+    /// The id of the conversation's latest incident, if that is halted.
+    pub fn halted_incident(&self, conversation: ConversationId) -> Option<Fingerprint> {
+        let incidents = lock(&self.state.incidents);
+        let latest = incidents.get(incidents.latest_of(conversation)?)?;
+        (latest.status == IncidentStatus::Halted).then_some(latest.id)
+    }
+
     /// Tells the incident `id` what `step` shows. True once, and only for a loop that recovered without reaching a halt.
     pub fn close(&self, id: Fingerprint, step: StepNumber, after: Aftermath) -> bool {
         let closed = lock(&self.state.incidents).close(id, step, after, Timestamp::now());
@@ -264,6 +288,14 @@ impl Store {
             redis.share(change.clone());
         }
         self.state.keep(change);
+    }
+}
+
+async fn keep_stops_saved(state: Weak<State>) {
+    loop {
+        tokio::time::sleep(SAVE_PAUSE).await;
+        let Some(state) = state.upgrade() else { return };
+        state.stop.catch_up().await;
     }
 }
 

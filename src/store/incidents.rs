@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::config;
-use crate::conversation::{Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, StepNumber};
 use crate::detect::Rung;
 use crate::policy::{Mode, OPERATOR};
 use crate::telemetry::{Incident, IncidentStatus, Report, Timestamp};
@@ -23,17 +23,23 @@ pub enum Aftermath {
 pub struct Incidents {
     by_time: BTreeMap<(Timestamp, Fingerprint), Arc<Incident>>,
     updated_at: HashMap<Fingerprint, Timestamp>,
+    /// Each conversation's last key in `by_time`.
+    latest: HashMap<ConversationId, (Timestamp, Fingerprint)>,
     weight: usize,
     bounds: config::Incidents,
 }
 
 impl Incidents {
     pub fn new(bounds: config::Incidents) -> Self {
-        Self { by_time: BTreeMap::new(), updated_at: HashMap::new(), weight: 0, bounds }
+        Self { by_time: BTreeMap::new(), updated_at: HashMap::new(), latest: HashMap::new(), weight: 0, bounds }
     }
 
     pub fn get(&self, id: Fingerprint) -> Option<&Arc<Incident>> {
         self.by_time.get(&(*self.updated_at.get(&id)?, id))
+    }
+
+    pub fn latest_of(&self, conversation: ConversationId) -> Option<Fingerprint> {
+        self.latest.get(&conversation).map(|(_, id)| *id)
     }
 
     /// The incidents that are not too old at `now`, most recently changed first.
@@ -43,7 +49,7 @@ impl Incidents {
 
     /// Gives the changed incident and whether the rung is new to it, or nothing for a client's retry.
     pub fn report(&mut self, report: Report, now: Timestamp) -> Option<(Arc<Incident>, bool)> {
-        let Some(known) = self.get(Incident::id_of(report.conversation, report.since)) else {
+        let Some(known) = self.get(Incident::id_of(report.conversation, &report.detector, report.since)) else {
             return Some((self.put(Incident::new(report, now)), true));
         };
         let new_rung = !known.has_reached(report.rung);
@@ -116,7 +122,9 @@ impl Incidents {
         let incident = Arc::new(incident);
         self.weight += incident.weight();
         self.updated_at.insert(incident.id, incident.updated_at);
-        self.by_time.insert((incident.updated_at, incident.id), Arc::clone(&incident));
+        let key = (incident.updated_at, incident.id);
+        self.by_time.insert(key, Arc::clone(&incident));
+        self.latest.entry(incident.conversation).and_modify(|latest| *latest = key.max(*latest)).or_insert(key);
 
         let too_old = incident.updated_at.minus(self.bounds.max_age);
         while let Some((&(at, oldest), _)) = self.by_time.first_key_value()
@@ -130,6 +138,9 @@ impl Incidents {
     fn take(&mut self, id: Fingerprint) -> Option<Arc<Incident>> {
         let incident = self.by_time.remove(&(self.updated_at.remove(&id)?, id))?;
         self.weight -= incident.weight();
+        if self.latest_of(incident.conversation) == Some(id) {
+            self.latest.remove(&incident.conversation);
+        }
         Some(incident)
     }
 }
@@ -139,7 +150,6 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::conversation::ConversationId;
 
     fn incidents() -> Incidents {
         Incidents::new(config::Incidents::default())
@@ -154,7 +164,7 @@ mod tests {
     }
 
     fn first() -> Fingerprint {
-        Incident::id_of(ConversationId(Fingerprint(1)), 1)
+        Incident::id_of(ConversationId(Fingerprint(1)), "repeat", 1)
     }
 
     #[test]
@@ -197,6 +207,6 @@ mod tests {
         }
         assert_eq!((last_steps(&incidents, 5), last_steps(&incidents, 104)), (vec![5, 4, 3], vec![5, 4]));
         report(&mut incidents, 9, Rung::Warn, 500);
-        assert_eq!(incidents.by_time.len(), 1);
+        assert_eq!((incidents.by_time.len(), incidents.latest.len()), (1, 1));
     }
 }

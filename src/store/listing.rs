@@ -26,6 +26,8 @@ pub struct Listed {
     pub incident: Arc<Incident>,
     /// The operator's order that holds its conversation. Only a conversation's latest incident shows it.
     pub operator_halt: Option<OperatorHalt>,
+    /// The session that this order names, if it names one.
+    pub halted_session: Option<String>,
     /// Its conversation's latest incident, if that is another.
     pub superseded_by: Option<Fingerprint>,
 }
@@ -68,7 +70,7 @@ impl IncidentFilter {
         let incident = &*listed.incident;
         self.ids.as_ref().is_none_or(|ids| ids.contains(&incident.id))
             && self.conversation.is_none_or(|id| id == incident.conversation)
-            && (self.session.is_none() || self.session == incident.session)
+            && self.session.as_ref().is_none_or(|session| incident.sessions().any(|name| name == session))
             && self.owner.as_ref().is_none_or(|owner| owner == incident.owner_label())
             && self.policy.as_ref().is_none_or(|policy| *policy == incident.policy)
             && self.mode.is_none_or(|mode| mode == incident.mode)
@@ -83,9 +85,12 @@ impl IncidentFilter {
 }
 
 fn has_name_with(incident: &Incident, part: &str) -> bool {
-    let Incident { owner, session, tool, user_agent, request_id, trace_id, excerpt, model, policy, .. } = incident;
+    let Incident {
+        owner, session, parent_session, tool, user_agent, request_id, trace_id, excerpt, model, policy, ..
+    } = incident;
     let ids = [incident.id.to_string(), incident.conversation.to_string()];
-    let optional = [owner, session, tool, user_agent, request_id, trace_id, excerpt].into_iter().flatten();
+    let optional =
+        [owner, session, parent_session, tool, user_agent, request_id, trace_id, excerpt].into_iter().flatten();
     optional.chain([model, policy]).chain(&ids).any(|name| name.to_lowercase().contains(part))
 }
 
@@ -94,21 +99,19 @@ impl Store {
     pub fn listing(&self) -> Vec<Listed> {
         let incidents: Vec<_> = lock(&self.state.incidents).newest_first(Timestamp::now()).cloned().collect();
         let halted: HashSet<_> = lock(&self.state.conversations).halted().collect();
-        let operator_halt = |incident: &Incident| {
-            if incident.session.as_ref().is_some_and(|name| halted.contains(&session_id(name))) {
-                Some(OperatorHalt::Session)
-            } else {
-                halted.contains(&incident.conversation.0).then_some(OperatorHalt::Conversation)
-            }
-        };
         let mut latest_of = HashMap::new();
         let list = |incident: Arc<Incident>| {
             let latest = *latest_of.entry(incident.conversation).or_insert(incident.id);
-            if latest == incident.id {
-                Listed { operator_halt: operator_halt(&incident), superseded_by: None, incident }
-            } else {
-                Listed { operator_halt: None, superseded_by: Some(latest), incident }
+            if latest != incident.id {
+                return Listed { operator_halt: None, halted_session: None, superseded_by: Some(latest), incident };
             }
+            let halted_session = incident.sessions().find(|name| halted.contains(&session_id(name))).map(str::to_owned);
+            let operator_halt = if halted_session.is_some() {
+                Some(OperatorHalt::Session)
+            } else {
+                halted.contains(&incident.conversation.0).then_some(OperatorHalt::Conversation)
+            };
+            Listed { operator_halt, halted_session, superseded_by: None, incident }
         };
         incidents.into_iter().map(list).collect()
     }

@@ -140,17 +140,24 @@ impl StopSwitch {
         })
     }
 
-    async fn save(&self) -> bool {
-        let is_saved = self.write_file().await;
-        self.is_saved.store(is_saved, Ordering::Relaxed);
-        is_saved
+    /// Tries again to save what could not be saved, as after a full disk.
+    pub async fn catch_up(&self) {
+        if !self.is_saved() && self.write_file().await.is_ok() {
+            tracing::info!("the emergency stop has now been saved");
+        }
     }
 
-    async fn write_file(&self) -> bool {
-        let Some(path) = self.path.clone() else { return false };
-        let stops = self.stops.borrow().clone();
-        let saved = tokio::task::spawn_blocking(move || write(&path, stops)).await.map_err(io::Error::other).flatten();
+    async fn save(&self) -> bool {
+        let saved = self.write_file().await;
         saved.inspect_err(|error| tracing::error!(%error, "cannot save the emergency stop in the state folder")).is_ok()
+    }
+
+    async fn write_file(&self) -> io::Result<()> {
+        let (path, stops) = (self.path.clone(), self.stops.borrow().clone());
+        let write = move || write(&path.ok_or_else(|| io::Error::other("there is no such folder"))?, stops);
+        let saved = tokio::task::spawn_blocking(write).await.map_err(io::Error::other).flatten();
+        self.is_saved.store(saved.is_ok(), Ordering::Relaxed);
+        saved
     }
 }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::spend::Shares;
 use super::{Signature, Spend, Timestamp, as_text};
 use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
-use crate::detect::Rung;
-use crate::policy::{Mode, OPERATOR};
+use crate::detect::{RECURRENCE, Rung};
+use crate::policy::{BUDGET, Mode, OPERATOR, is_session_halt};
 use crate::wire::Api;
 
 /// The most bytes kept of a name that a client chose: a session, a model or a tool.
@@ -24,6 +24,8 @@ pub struct Report {
     pub conversation: ConversationId,
     /// The session's name, where the client gave one.
     pub session: Option<String>,
+    /// The wider session that this one is part of, such as the label in the base URL.
+    pub parent_session: Option<String>,
     /// The keyed hash of the caller's credential.
     pub credential: Scope,
     /// What the request's head says of its sender.
@@ -134,6 +136,7 @@ pub struct Incident {
     #[serde(with = "as_text")]
     pub conversation: ConversationId,
     pub session: Option<String>,
+    pub parent_session: Option<String>,
     #[serde(with = "as_text")]
     pub credential: Scope,
     pub owner: Option<String>,
@@ -173,9 +176,11 @@ pub struct Incident {
 }
 
 impl Incident {
-    /// The id of the loop that began at step `since`. Every replica derives the same one.
-    pub fn id_of(conversation: ConversationId, since: StepNumber) -> Fingerprint {
-        conversation.0.and(since.to_le_bytes())
+    /// The id of the loop that began at step `since`. Every replica derives the same one. A loop may pass from one
+    /// `detector` to the next, but a budget that counts from the same step is another matter.
+    pub fn id_of(conversation: ConversationId, detector: &str, since: StepNumber) -> Fingerprint {
+        let id = conversation.0.and(since.to_le_bytes());
+        if detector == BUDGET { id.and(BUDGET) } else { id }
     }
 
     /// The incident as this one report shows it, cut to a bounded size.
@@ -191,9 +196,10 @@ impl Incident {
         let name = |name: &str| clip_name(name).to_owned();
         let latest = &report.timeline[report.timeline.len().saturating_sub(MAX_STEPS)..];
         Self {
-            id: Self::id_of(report.conversation, report.since),
+            id: Self::id_of(report.conversation, &report.detector, report.since),
             conversation: report.conversation,
             session: report.session.as_deref().map(name),
+            parent_session: report.parent_session.as_deref().map(name),
             credential: report.credential,
             owner: report.origin.owner.as_deref().map(name),
             user_agent: report.origin.user_agent.as_deref().map(name),
@@ -234,6 +240,22 @@ impl Incident {
     /// Whether reaching `rung` changed the traffic. An operator's halt does in observe mode too.
     pub fn is_enforced(&self, rung: Rung) -> bool {
         self.mode == Mode::Enforce || self.events.iter().any(|event| event.action == rung && event.detector == OPERATOR)
+    }
+
+    /// Whether it is about a loop, and not only about a budget or an order.
+    pub fn is_loop(&self) -> bool {
+        ![BUDGET, OPERATOR].contains(&self.detector.as_str())
+    }
+
+    /// The names of its sessions, from the widest.
+    pub fn sessions(&self) -> impl Iterator<Item = &str> {
+        [&self.parent_session, &self.session].into_iter().flatten().map(String::as_str)
+    }
+
+    /// The session whose budget or whose conversations taken together are the cause, and which a release lets go on.
+    pub fn session_at_fault(&self) -> Option<&str> {
+        let is_about_session = self.detector == RECURRENCE || is_session_halt(&self.detector, &self.reason);
+        self.sessions().next().filter(|_| is_about_session)
     }
 
     /// The owner as the metrics name it, so that an alert's label can be used as a filter.
@@ -302,6 +324,7 @@ impl Report {
         Self {
             conversation: ConversationId(Fingerprint(conversation)),
             session: Some("nightly".into()),
+            parent_session: None,
             credential: Scope::default(),
             origin: Origin::default(),
             excerpt: None,

@@ -6,6 +6,7 @@ mod kit;
 
 mod admin;
 mod budgets;
+mod causes;
 mod chains;
 mod checkpoints;
 mod config;

@@ -34,13 +34,20 @@ struct Shown {
     #[serde(flatten)]
     incident: Incident,
     operator_halt: Option<OperatorHalt>,
+    halted_session: Option<String>,
+    session_at_fault: Option<String>,
     superseded_by: Option<String>,
 }
 
 impl From<&Listed> for Shown {
     fn from(listed: &Listed) -> Self {
-        let superseded_by = listed.superseded_by.map(|id| id.to_string());
-        Self { incident: listed.shown(), operator_halt: listed.operator_halt, superseded_by }
+        Self {
+            incident: listed.shown(),
+            operator_halt: listed.operator_halt,
+            halted_session: listed.halted_session.clone(),
+            session_at_fault: listed.incident.session_at_fault().map(str::to_owned),
+            superseded_by: listed.superseded_by.map(|id| id.to_string()),
+        }
     }
 }
 

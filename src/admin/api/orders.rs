@@ -34,9 +34,10 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
     let mut orders = store.journal();
     if let Some(id) = query.word::<String>("incident")? {
         let incident = incidents::find(store, &id)?.incident;
-        let names = [Some(incident.conversation.to_string()), incident.session.clone()];
+        let conversation = incident.conversation.to_string();
+        let names: Vec<_> = incident.sessions().chain([conversation.as_str()]).map(Some).collect();
         orders.retain(|entry| {
-            matches!(entry.order, OrderKind::Halt | OrderKind::Release) && names.contains(&entry.target)
+            matches!(entry.order, OrderKind::Halt | OrderKind::Release) && names.contains(&entry.target.as_deref())
         });
     }
     orders.truncate(query.limit()?);

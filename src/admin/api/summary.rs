@@ -47,7 +47,7 @@ impl Sums {
         self.recovered += u64::from(listed.status() == IncidentStatus::Recovered);
         self.marked_right += u64::from(incident.marked_as() == Some(MarkedAs::Right));
         self.marked_wrong += u64::from(incident.marked_as() == Some(MarkedAs::Wrong));
-        self.cost_unknown += u64::from(incident.spend.cost.is_none());
+        self.cost_unknown += u64::from(incident.is_loop() && incident.spend.cost.is_none());
         self.spend = self.spend.plus(incident.spend).rounded();
     }
 }

@@ -6,22 +6,23 @@ import { button, name } from "./dom.js";
 import { askToLift } from "./orders.js";
 import { isHalted } from "./status.js";
 
+const ownedBy = (owner) => (owner ? [", owned by ", name(owner), ","] : []);
+
 /** The conversation, as a dialog names it. */
 function named({ conversation, session, owner }) {
-  return [
-    "Conversation ",
-    name(conversation),
-    ...(session ? [" of session ", name(session)] : []),
-    ...(owner ? [", owned by ", name(owner), ","] : []),
-  ];
+  return ["Conversation ", name(conversation), ...(session ? [" of session ", name(session)] : []), ...ownedBy(owner)];
 }
 
 function askToRelease(incident) {
+  const session = incident.session_at_fault;
+  const outlook =
+    incident.detector === "budget" ? " Its budget starts again from nothing." : " If it loops on, it is halted again.";
   confirmOrder({
-    title: "Release this conversation?",
+    title: session ? "Release this session?" : "Release this conversation?",
     describe: () => [
-      ...named(incident),
-      " reaches the model with its next request. If it loops on, it is halted again.",
+      ...(session ? ["Session ", name(session), ...ownedBy(incident.owner)] : named(incident)),
+      " reaches the model with its next request.",
+      outlook,
     ],
     verb: "Release",
     done: "Released.",
@@ -29,14 +30,24 @@ function askToRelease(incident) {
   });
 }
 
+/** What can be halted, as pairs of name and label. Until its first reply, a conversation has no id of its own. */
+function haltScopes({ conversation, session, parent_session: parent, last_step: steps }) {
+  const scopes = [
+    [steps > 0 && conversation, "This conversation"],
+    [session, "Its whole session"],
+    [parent, "The session that this is part of"],
+  ];
+  return scopes.filter(([target]) => target);
+}
+
 function askToHalt(incident) {
-  const { conversation, session } = incident;
-  const whole = () => ["Every conversation of session ", name(session), ", new ones too,"];
   confirmOrder({
     title: "Halt this run?",
-    scopes: [[conversation, "This conversation"], ...(session ? [[session, "Its whole session"]] : [])],
+    scopes: haltScopes(incident),
     describe: (target) => [
-      ...(target === conversation ? named(incident) : whole()),
+      ...(target === incident.conversation
+        ? named(incident)
+        : ["Every conversation of session ", name(target), ", new ones too,"]),
       " is halted until you release it.",
     ],
     verb: "Halt",
@@ -49,11 +60,15 @@ function askToHalt(incident) {
 /** The one order that would change the conversation's state. */
 export function orderButton(incident) {
   if (incident.superseded_by) return null;
-  if (incident.operator_halt === "session") {
-    return button("order", "Release session", () => askToLift(incident.session), "primary");
+  if (incident.halted_session) {
+    return button("order", "Release session", () => askToLift(incident.halted_session), "primary");
   }
-  if (isHalted(incident)) return button("order", "Release conversation", () => askToRelease(incident), "primary");
-  return button("order", "Halt conversation", () => askToHalt(incident));
+  if (isHalted(incident)) {
+    const text = incident.session_at_fault ? "Release session" : "Release conversation";
+    return button("order", text, () => askToRelease(incident), "primary");
+  }
+  if (haltScopes(incident).length === 0) return null;
+  return button("order", incident.last_step > 0 ? "Halt conversation" : "Halt session", () => askToHalt(incident));
 }
 
 /** "Right" and "Wrong". Pressing the one that is on takes the mark back. */

@@ -2,7 +2,7 @@
 
 import { listAddress } from "./address.js";
 import { byId, element, link, name, redraw } from "./dom.js";
-import { cost, count, counted, dollars, duration } from "./format.js";
+import { cost, count, counted, duration } from "./format.js";
 
 const OWNERS_SHOWN = 7;
 const TICKS = 4;
@@ -13,6 +13,9 @@ function part(tone, value, most, dimension = "height") {
   node.style[dimension] = `${(100 * value) / most}%`;
   return node;
 }
+
+/** A budget's or an operator's halt has no cost, which is not the same as an unknown one. */
+const sumOf = (sums) => cost(sums.cost_unknown === 0 ? (sums.cost ?? 0) : sums.cost);
 
 const key = (tone, text) => element("li", {}, element("span", { className: `swatch ${tone}` }), text);
 
@@ -53,19 +56,19 @@ function timeChart({ all, by_period: periods, period_seconds: seconds }) {
   const day = isLong ? { month: "short", day: "numeric" } : {};
   const time = new Intl.DateTimeFormat(undefined, { ...day, hour: "numeric", minute: "2-digit" });
   const describe = (period) =>
-    `From ${time.format(new Date(period.at))}: ${counted(period.loops, "loop")}, ${period.halted} halted` +
-    (period.loops ? `, cost ${cost(period.cost)}` : "");
+    `From ${time.format(new Date(period.at))}: ${counted(period.loops, "incident")}, ${period.halted} halted` +
+    (period.loops ? `, cost ${sumOf(period)}` : "");
   const ticks = Array.from({ length: TICKS }, (_, index) => Math.round((index * (periods.length - 1)) / (TICKS - 1)));
   const shared = { periods, describe };
   const per = seconds === 86_400 ? "day" : duration(seconds);
   return [
-    ...bars({ ...shared, title: `Loops per ${per}`, parts: LOOP_PARTS, total: (one) => one.loops, format: count }),
+    ...bars({ ...shared, title: `Incidents per ${per}`, parts: LOOP_PARTS, total: (one) => one.loops, format: count }),
     ...bars({
       ...shared,
       title: "Their cost",
       parts: COST_PARTS,
       total: (one) => one.cost,
-      format: (most) => (all.cost === null ? "unknown" : dollars(most)),
+      format: (most) => sumOf({ ...all, cost: all.cost && most }),
     }),
     element(
       "div",
@@ -82,8 +85,8 @@ function ownerChart(owners, query) {
     const row = link(
       listAddress({ ...query, owner: sums.owner }),
       name(sums.owner),
-      element("span", { className: "muted" }, counted(sums.loops, "loop")),
-      element("span", { className: "amount" }, cost(sums.cost)),
+      element("span", { className: "muted" }, counted(sums.loops, "incident")),
+      element("span", { className: "amount" }, sumOf(sums)),
       element("span", { className: "track" }, ...bar),
     );
     return element("li", {}, row);

@@ -6,7 +6,7 @@ import * as api from "./api.js";
 import { byId, clear, element, link, name, redraw, sentence } from "./dom.js";
 import { clock, cost, count, counted, duration } from "./format.js";
 import { ORDERS, signature } from "./orders.js";
-import { eventName, explanation, statusPill, subject, tags } from "./status.js";
+import { eventName, explanation, isLoop, statusPill, subject, tags } from "./status.js";
 import { timeline } from "./timeline.js";
 
 let reasons;
@@ -16,23 +16,23 @@ export async function loadIncident(id) {
   reasons ??= await api.reasons();
   const [incident, orders] = await Promise.all([api.incident(id), api.orders({ incident: id })]);
   return ({ excerpts }) => {
-    redraw(byId("incident-title"), incident, () => [statusPill(incident), name(subject(incident)), ...tags(incident)]);
+    redraw(byId("incident-title"), incident, () => [statusPill(incident), subject(incident), ...tags(incident)]);
     redraw(byId("actions"), incident, () => [orderButton(incident)]);
     redraw(byId("incident"), [incident, orders, excerpts], () => [
       standing(incident),
       element(
         "div",
         { className: "main" },
-        panel("What repeated", element("p", {}, sentence(incident.reason)), excerpt(incident, excerpts)),
+        cause(incident, excerpts),
         figures(incident),
-        panel("Steps", ...timeline(incident, reasons)),
+        incident.steps.length > 0 && panel("steps", "Steps", ...timeline(incident, reasons)),
       ),
       element(
         "div",
         { className: "side" },
-        panel("Whose it was", facts(incident)),
-        incident.action === "halt" && panel("Was the halt right?", ...review(incident)),
-        panel("What was done", history(incident, orders)),
+        panel("whose", "Whose it was", facts(incident)),
+        incident.action === "halt" && panel("review", "Was the halt right?", ...review(incident)),
+        panel("done", "What was done", history(incident, orders)),
       ),
     ]);
   };
@@ -43,8 +43,8 @@ export function clearIncident() {
   redraw(byId("incident-title"), null, () => ["Incident"]);
 }
 
-const panel = (title, ...children) =>
-  element("section", { className: "card panel" }, element("h3", {}, title), ...children);
+const panel = (kind, title, ...children) =>
+  element("section", { className: `card panel ${kind}` }, element("h3", {}, title), ...children);
 
 const remark = (...children) => element("p", { className: "muted" }, ...children);
 
@@ -52,6 +52,12 @@ function standing(incident) {
   const newer = incident.superseded_by && link(incidentAddress(incident.superseded_by), "a newer incident");
   const pointer = newer ? [" The conversation has ", newer, ", which shows where it stands now."] : [];
   return element("p", { className: "standing" }, explanation(incident), ...pointer);
+}
+
+function cause(incident, excerpts) {
+  const reason = element("p", {}, sentence(incident.reason));
+  if (!isLoop(incident)) return panel("cause", "What happened", reason);
+  return panel("cause", "What repeated", reason, excerpt(incident, excerpts));
 }
 
 function excerpt(incident, isOn) {
@@ -65,42 +71,49 @@ function excerpt(incident, isOn) {
   );
 }
 
+const figure = (label, value, note) =>
+  element(
+    "div",
+    { className: "card tile plain" },
+    element("dt", {}, label),
+    element("dd", { className: "figure" }, value),
+    element("dd", { className: "muted" }, note),
+  );
+
+function costNote({ cost: dollars, tokens, avoidable_cost: avoidable, detector }) {
+  if (dollars === null) return tokens === null ? "no reply was seen" : "the model has no price";
+  if (detector === "budget") return "past the budget";
+  return avoidable === null ? "of the flagged replies" : `enforcing would save ${cost(avoidable)}`;
+}
+
+/** What a budget has used is in its reason, so it has figures only for what observe mode let it use beyond that. */
 function figures(incident) {
-  const { tokens, avoidable_cost: avoidable, first_step: first, last_step: last } = incident;
-  const figure = (label, value, note) =>
-    element(
-      "div",
-      { className: "card tile plain" },
-      element("dt", {}, label),
-      element("dd", { className: "figure" }, value),
-      element("dd", { className: "muted" }, note),
-    );
-  const whyUnknown = tokens === null ? "no reply was seen" : "the model has no price";
-  const costNote = avoidable === null ? "since the first finding" : `enforcing would save ${cost(avoidable)}`;
+  const { tokens, first_step: first, last_step: last } = incident;
+  if (tokens === null && (!isLoop(incident) || last === 0)) return null;
+  const length =
+    last >= first ? [counted(last - first + 1, "step"), `${first} to ${last}`] : ["1 reply", `step ${first}`];
   return element(
     "dl",
     { className: "figures" },
-    figure("Cost", cost(incident.cost), incident.cost === null ? whyUnknown : costNote),
+    figure("Cost", cost(incident.cost), costNote(incident)),
     figure(
       "Tokens",
       tokens === null ? "unknown" : count(tokens),
       incident.estimated ? "estimated from sizes" : "input and output",
     ),
     figure("Duration", duration(incident.duration_seconds), "first finding to latest"),
-    figure(
-      "Length",
-      counted(Math.max(last - first + 1, 0), "step"),
-      last >= first ? `${first} to ${last}` : "one reply",
-    ),
+    figure("Length", ...length),
   );
 }
 
 function facts(incident) {
   const filtered = (key) => incident[key] && link(listAddress({ [key]: incident[key] }), name(incident[key]));
   const plain = (key) => incident[key] && name(incident[key]);
+  const parent = incident.parent_session;
   const rows = {
     Owner: filtered("owner") ?? remark("None: set ", element("code", {}, "owner"), " in a policy"),
     Session: filtered("session"),
+    "Part of": parent && link(listAddress({ session: parent }), name(parent)),
     "User agent": plain("user_agent"),
     Model: plain("model"),
     API: plain("api"),
@@ -132,7 +145,7 @@ function history(incident, orders) {
       event.action,
       eventName(incident, event),
       sentence(event.reason),
-      remark(`Step ${event.step}, ${clock(event.at)}`),
+      remark(event.step > 0 ? `Step ${event.step}` : "First request", `, ${clock(event.at)}`),
     ),
   ]);
   const given = orders.map((order) => {

@@ -3,7 +3,7 @@
 import { incidentAddress } from "./address.js";
 import { element, link, name, redraw, sentence, setText } from "./dom.js";
 import { ago, clock, cost, counted, duration } from "./format.js";
-import { statusPill, subject, tags } from "./status.js";
+import { isLoop, statusPill, subject, tags } from "./status.js";
 import { miniature } from "./timeline.js";
 
 /** Two lines, each cut to one, so that no change to an incident changes its row's height. */
@@ -12,15 +12,20 @@ function cell(className, first, second) {
   return element("div", { className }, ...lines);
 }
 
+function spend(incident) {
+  if (incident.tokens !== null) return [[cost(incident.cost)], [counted(incident.tokens, "token")]];
+  return isLoop(incident) ? [["unknown"], ["no reply seen"]] : [["–"], ["no loop"]];
+}
+
 function cells(incident) {
-  const { owner, session, model, reason, excerpt, tokens, updated_at: updated } = incident;
+  const { owner, session, model, reason, excerpt, updated_at: updated } = incident;
   const time = element("time", { dateTime: updated, title: clock(updated) });
   return [
     element("div", { className: "state" }, statusPill(incident)),
-    cell("what", [name(subject(incident)), ...tags(incident)], [excerpt ? name(excerpt) : sentence(reason)]),
+    cell("what", [subject(incident), ...tags(incident)], [excerpt ? name(excerpt) : sentence(reason)]),
     cell("who", [owner ? element("bdi", {}, owner) : "No owner"], [element("bdi", {}, session ?? model)]),
     miniature(incident),
-    cell("end cost", [cost(incident.cost)], [tokens === null ? "no reply seen" : counted(tokens, "token")]),
+    cell("end cost", ...spend(incident)),
     cell("end when", [time], [`lasted ${duration(incident.duration_seconds)}`]),
   ];
 }

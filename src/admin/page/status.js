@@ -1,9 +1,15 @@
 // The words for where an incident stands.
 
-import { element } from "./dom.js";
+import { element, name } from "./dom.js";
 
 const STATUSES = { open: "Open", ended: "Ended", recovered: "Recovered", halted: "Halted", released: "Released" };
 const DONE = { warn: "Warned", redirect: "Redirected", halt: "Halted" };
+
+const OF_BUDGET = {
+  open: "The run was near its budget at its latest request.",
+  ended: "The model finished its turn.",
+  halted: "The budget is used up. A release starts its count again.",
+};
 
 /** Whether an event changed the traffic. An operator's halt does in observe mode too. */
 const isEnforced = (incident, event) => incident.mode === "enforce" || event.detector === "operator";
@@ -13,6 +19,9 @@ export function isHalted(incident) {
   if (incident.operator_halt) return true;
   return incident.status === "halted" && incident.mode === "enforce";
 }
+
+/** Whether it is about a loop, and not only about a budget or an order. */
+export const isLoop = ({ detector }) => detector !== "budget" && detector !== "operator";
 
 export const wouldHalt = (incident) => incident.status === "halted" && !isHalted(incident);
 
@@ -31,6 +40,9 @@ export function explanation(incident) {
   if (incident.operator_halt === "session") return "An operator halted its whole session. It stays so until released.";
   if (incident.operator_halt) return "An operator halted this conversation. It stays so until released.";
   if (wouldHalt(incident)) return "Enforcing would have halted this run. It was only observed, and went on unchanged.";
+  if (incident.detector === "budget" && incident.status in OF_BUDGET) return OF_BUDGET[incident.status];
+  if (incident.session_at_fault && isHalted(incident))
+    return "The run was halted, and its session's next ones may be too.";
   const wouldHaveHalted = incident.action === "halt" && incident.mode === "observe";
   return {
     open: "The loop was still going on at its latest request.",
@@ -55,5 +67,14 @@ export function tags(incident) {
   ];
 }
 
-/** What stands for the loop in a title. */
-export const subject = ({ tool, detector }) => tool ?? (detector === "operator" ? "no loop" : "no tool");
+/** What stands for the incident in a title: the tool that looped, or words where no one tool did. */
+export function subject({ tool, detector, session_at_fault: session }) {
+  if (tool) return name(tool);
+  const words = {
+    budget: session ? "Session's budget" : "Budget",
+    operator: "Operator's order",
+    recurrence: "Loop across conversations",
+    reviewer: "Judged stuck",
+  };
+  return element("strong", {}, words[detector] ?? "The model's replies");
+}

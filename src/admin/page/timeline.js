@@ -1,7 +1,7 @@
 // An incident's steps with why each did or did not count. Equal steps share a colour and a letter.
 
 import { element, name } from "./dom.js";
-import { eventName } from "./status.js";
+import { eventName, isLoop } from "./status.js";
 
 /** How many of the steps before a loop are shown. */
 const LEAD_IN = 5;
@@ -53,7 +53,7 @@ function stepRow(incident, { step, tool, progress, reason }, group, reasons) {
   const why = element("span", { className: "why", title: reason ?? "" }, reasons[reason] ?? reason, ...flags);
   return element(
     "li",
-    { className: step >= incident.first_step ? "in-loop" : "" },
+    { className: isLoop(incident) && step >= incident.first_step ? "in-loop" : "" },
     element("span", { className: "number muted" }, String(step)),
     square(group),
     name(tool ?? "no tool"),
@@ -62,14 +62,25 @@ function stepRow(incident, { step, tool, progress, reason }, group, reasons) {
   );
 }
 
+/** What the steps have to do with the incident. */
+function bearing(incident) {
+  if (!isLoop(incident)) return "These are the latest steps. Their progress played no part.";
+  if (incident.detector === "recurrence") return "The steps count because earlier conversations had them too.";
+  if (incident.detector === "reviewer") return "The reviewing model read the shaded steps, and judged for itself.";
+  return (
+    "Steps without progress count towards a halt, and steps without evidence leave the counts as they are. " +
+    "The shaded ones are the loop."
+  );
+}
+
 /** A row for each step, and the key to them. `reasons` has the sentence for each rule's name. */
 export function timeline(incident, reasons) {
   const steps = incident.steps.filter(({ step }) => step >= incident.first_step - LEAD_IN);
-  if (steps.length === 0) return [element("p", { className: "muted" }, "No steps were recorded.")];
   const groups = repeats(steps);
   const rows = steps.map((step) => stepRow(incident, step, groups.get(step.fingerprint), reasons));
-  const key =
-    "Steps without progress count towards a halt, and steps without evidence leave the counts as they are. " +
-    "Steps with the same call and result share a letter. The shaded ones are the loop.";
-  return [element("ol", { className: "timeline" }, ...rows), element("p", { className: "muted" }, key)];
+  const letters = groups.size > 0 && " Steps with the same call and result share a letter.";
+  return [
+    element("ol", { className: "timeline" }, ...rows),
+    element("p", { className: "muted" }, bearing(incident), letters),
+  ];
 }

@@ -13,9 +13,9 @@ function tile(kind, label, figure, remark) {
   );
 }
 
-function costRemark({ tokens, cost_unknown: unknown }) {
-  if (tokens === null) return "no reply was seen";
-  return unknown > 0 ? `unknown for ${counted(unknown, "loop")}` : counted(tokens, "token");
+function spend({ cost: amount, tokens, cost_unknown: unknown }) {
+  if (tokens === null) return unknown === 0 ? [dollars(0), "so far"] : ["unknown", "no reply was seen"];
+  return [cost(amount), unknown > 0 ? `unknown for ${counted(unknown, "loop")}` : counted(tokens, "token")];
 }
 
 function saving({ would_halt: wouldHalt, avoidable_cost: avoidable }) {
@@ -26,7 +26,7 @@ function saving({ would_halt: wouldHalt, avoidable_cost: avoidable }) {
 export function showTotals({ all, by_owner: owners }) {
   const marked = all.marked_right + all.marked_wrong;
   redraw(byId("totals"), [all, owners.length], () => [
-    tile("plain", "Loops", count(all.loops), `of ${counted(owners.length, "owner")}`),
+    tile("plain", "Incidents", count(all.loops), `of ${counted(owners.length, "owner")}`),
     tile("recovered", "Recovered", count(all.recovered), "made progress again"),
     tile(
       "halt",
@@ -35,12 +35,7 @@ export function showTotals({ all, by_owner: owners }) {
       all.would_halt ? `${count(all.would_halt)} more only observed` : "so far",
     ),
     tile("warn", "Wrong halts", marked ? count(all.marked_wrong) : "–", `${counted(marked, "halt")} marked`),
-    tile(
-      "plain",
-      "Cost of loops",
-      all.loops === 0 ? dollars(0) : cost(all.cost),
-      all.loops ? costRemark(all) : "so far",
-    ),
+    tile("plain", "Cost of loops", ...spend(all)),
     tile("plain", "Enforcing would save", ...saving(all)),
   ]);
 }

@@ -68,7 +68,7 @@ pub fn with_fault<T>(failure: &Failure, write: impl FnOnce(&Fault<'_>) -> T) -> 
 
 /// The answer to a halted conversation: a final message where that stops the client, else an error.
 pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
-    let (text, head) = (request.judgement.halt_text(verdict), &request.exchange.head);
+    let (text, head) = (request.judgement.halt_text(verdict, request.last_tried()), &request.exchange.head);
     let clients = &request.exchange.snapshot.settings.clients;
     let needs_error = request.judgement.needs_error(verdict, &request.envelope, clients.is_retry(&head.headers));
     let mut response = if needs_error || wants_error(request) {
@@ -99,7 +99,7 @@ fn halt_error(exchange: &Exchange, text: &str) -> Response<Body> {
 
 /// A halt for a reply whose head has left. A history that the provider holds cannot take a made-up reply.
 pub fn halt_events(request: &JudgedRequest, verdict: &Verdict, keep_alive: &mut KeepAlive) -> Bytes {
-    let text = request.judgement.halt_text(verdict);
+    let text = request.judgement.halt_text(verdict, request.last_tried());
     if request.envelope.is_chained() || wants_error(request) {
         return keep_alive.fail(&Fault { status: StatusCode::FORBIDDEN.as_u16(), code: LOOP_DETECTED, message: &text });
     }

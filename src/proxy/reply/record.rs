@@ -3,7 +3,9 @@
 use super::{chain, incident, run_halt, spend};
 use crate::conversation::{Call, ConversationId, StepNumber};
 use crate::detect::{self, Finding, Rung, Style};
-use crate::policy::{Activity, Cause, EventKind, GateResult, Mode, Next, OPERATOR, Opening, ReplyId, Retry, Verdict};
+use crate::policy::{
+    Activity, Cause, EventKind, GateResult, Mode, Next, OPERATOR, Opening, ReplyId, Retry, Verdict, quote_calls,
+};
 use crate::proxy::request::{JudgedRequest, growing};
 use crate::store::{ActivityKey, Aftermath, Checkpoint, CheckpointStatus};
 use crate::telemetry::{LoopEnd, Outcome, Reask, RescueGroup, RescueStage, Write};
@@ -43,6 +45,7 @@ pub fn halt(request: &mut JudgedRequest, halt: &Verdict) {
 pub fn withheld(request: &mut JudgedRequest, next: &Next, reply: &ModelReply) {
     let (Next::AskAgain(cause) | Next::Halt(cause, _)) = next else { return };
     let charge = spend::withheld(request, reply);
+    request.blocked_calls = matches!(cause, Cause::Burst(..)).then(|| quote_calls(&reply.raw.calls));
     report_cause(request, cause);
     if let (None, Cause::Burst(finding, _)) = (&request.judgement.verdict, cause) {
         incident::charge(request, finding, finding.since, &charge);
@@ -175,7 +178,7 @@ fn announce(request: &JudgedRequest, finding: &Finding) {
 fn recovery(request: &JudgedRequest) {
     let (fold, shared) = (request.fold(), request.shared());
     if let Some(latest) = fold.ladder.latest().filter(|latest| latest.progress_at.is_some())
-        && incident::close(request, latest.since, Aftermath::Progress)
+        && incident::close(request, Aftermath::Progress)
     {
         shared.metrics.loop_ended(LoopEnd::Recovered, request.policy().settings.mode);
         if detect::reads_history(&latest.finding.detector) {

@@ -1,10 +1,9 @@
 //! Tells `loopfuse run` of each halt.
 
 use crate::config::Clients;
-use crate::policy::{Verdict, is_session_halt, quote_calls};
+use crate::policy::{Verdict, is_session_halt};
 use crate::proxy::request::JudgedRequest;
 use crate::store::GivenHalt;
-use crate::wire;
 
 /// Adds `halt` to those of the run, if this proxy serves one.
 pub fn tell(request: &JudgedRequest, halt: &Verdict) {
@@ -16,13 +15,9 @@ pub fn tell(request: &JudgedRequest, halt: &Verdict) {
     let given = GivenHalt {
         detector: finding.detector.clone(),
         reason: finding.reason.clone(),
-        calls: if halt.is_loop() { request.shared().unless_panic(|| looping_calls(request)).flatten() } else { None },
+        calls: if halt.is_loop() { request.last_tried() } else { None },
         is_sub_agent: request.caller.identity.is_sub_agent,
         resume: Clients::resume_command(&request.exchange.head.headers),
     };
     request.shared().store.run_halts.add(given, is_of_run);
-}
-
-fn looping_calls(request: &JudgedRequest) -> Option<String> {
-    wire::last_calls(request.api, &request.body.plain).map(|calls| quote_calls(&calls))
 }

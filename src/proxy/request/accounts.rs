@@ -35,7 +35,7 @@ fn session_account(caller: &Caller, policy: &Policy) -> Option<AccountId> {
 
 /// The account of the run at `position`. An operator's release opens a new one.
 fn conversation_account(id: ConversationId, opening: &Opening, fold: &Fold, position: Position) -> AccountId {
-    let released = fold.ladder.operator_release.map_or(0, |release| release.step);
+    let released = fold.ladder.released_at();
     let id = id.0.and(released.to_le_bytes()).and(fold.ladder.releases_at(released).to_le_bytes());
     AccountId::Conversation(if opening.reply.is_unique() { id } else { id.then(position.0) })
 }

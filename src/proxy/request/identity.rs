@@ -5,8 +5,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::config::Clients;
 use crate::conversation::{ConversationId, Fingerprint, Scope};
-use crate::detect::Finding;
-use crate::policy::{Opening, excerpt, is_session_halt};
+use crate::policy::{Opening, excerpt};
 use crate::proxy::exchange::Exchange;
 use crate::store::session_of;
 
@@ -62,10 +61,14 @@ impl Identity {
         Self { scope, session, agent, job, is_sub_agent }
     }
 
-    /// The session in a report on `finding`. A budget's is the one whose release would lift it.
-    pub fn session_in_report(&self, finding: &Finding) -> Option<String> {
-        let job = self.job.as_ref().filter(|_| is_session_halt(&finding.detector, &finding.reason));
-        job.and_then(|job| job.name.clone()).or_else(|| self.session.clone())
+    /// The name of its job, where that is wider than its session.
+    pub fn parent_session(&self) -> Option<&str> {
+        self.job.as_ref()?.name.as_deref().filter(|name| Some(*name) != self.session.as_deref())
+    }
+
+    /// The names by which an operator can halt it.
+    pub fn session_names(&self) -> impl Iterator<Item = &str> {
+        self.session.as_deref().into_iter().chain(self.parent_session())
     }
 
     /// The conversation that began with `opening`.

@@ -63,8 +63,16 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judged {
             Ok(Pass::Judged(judged)) => {
                 shared.metrics.overhead(shared.now().saturating_sub(read_at));
                 let (Unjudged { exchange, body, .. }, (envelope, caller, judgement)) = (*request, *judged);
-                let request =
-                    Box::new(JudgedRequest { exchange, api, body, envelope, caller, judgement, other_model: None });
+                let request = Box::new(JudgedRequest {
+                    exchange,
+                    api,
+                    body,
+                    envelope,
+                    caller,
+                    judgement,
+                    other_model: None,
+                    blocked_calls: None,
+                });
                 review::start(&request);
                 return Judged::Yes(request);
             }
@@ -164,7 +172,7 @@ fn store_timing(shared: &Shared, caller: &Caller, fold: &Fold, policy: &Policy) 
 /// What is stored under the conversation's id, and under the one that it had in version 1 of the stored formats.
 fn stored(shared: &Shared, caller: &Caller, fold: &Fold) -> Stored {
     let id_v1 = caller.identity.conversation_v1(&fold.outline.opening);
-    shared.store.stored(caller.conversation, id_v1, caller.identity.session.as_deref())
+    shared.store.stored(caller.conversation, id_v1, caller.identity.session_names())
 }
 
 /// What is known of a request besides its history.

@@ -6,10 +6,11 @@ use super::body::RequestBody;
 use super::growing::Growing;
 use super::identity::Identity;
 use crate::conversation::ConversationId;
-use crate::policy::{EventKind, Fold, Judgement, Policy};
+use crate::detect::Style;
+use crate::policy::{EventKind, Fold, Judgement, Policy, quote_calls};
 use crate::proxy::exchange::{Exchange, Shared};
 use crate::store::{ActivityKey, Balance};
-use crate::wire::{Api, Envelope};
+use crate::wire::{self, Api, Envelope};
 
 /// An exchange whose request was read and judged.
 pub struct JudgedRequest {
@@ -21,6 +22,8 @@ pub struct JudgedRequest {
     pub judgement: Judgement,
     /// The model that the latest attempt went to, if that is not the client's.
     pub other_model: Option<String>,
+    /// The start of the calls that were blocked as a burst, which no history shows.
+    pub blocked_calls: Option<String>,
 }
 
 /// Whose request it is. The first reply is part of a conversation's id, so these are settled only from the first step.
@@ -56,6 +59,23 @@ impl JudgedRequest {
     /// The model that the latest attempt went to.
     pub fn model_asked(&self) -> &str {
         self.other_model.as_deref().unwrap_or(&self.envelope.model)
+    }
+
+    /// The start of the calls that the model made last. It is the caller's text, and so a secret from everyone else.
+    pub fn last_tried(&self) -> Option<String> {
+        let fold = self.fold();
+        let has_finding = fold.timeline.steps().next_back().is_some_and(|step| step.rung.is_some());
+        let calls = if self.blocked_calls.is_some() {
+            self.blocked_calls.clone()
+        } else if has_finding {
+            Some(fold.splices.last_calls.to_string())
+        } else if fold.outline.style == Some(Style::Calls) {
+            let read = || wire::last_calls(self.api, &self.body.plain).map(|calls| quote_calls(&calls));
+            self.shared().unless_panic(read).flatten()
+        } else {
+            None
+        };
+        calls.filter(|calls| !calls.is_empty())
     }
 
     /// Whether the reply may be changed.

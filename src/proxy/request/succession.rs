@@ -21,6 +21,11 @@ pub fn watched(caller: &Identity, policy: &Policy) -> Option<Fingerprint> {
     caller.job.as_ref().filter(|_| policy.settings.detectors.recurrence.enabled).map(|job| job.id)
 }
 
+/// Where the detector's memory of `session` is. An operator's release moves it, so that every replica starts afresh.
+fn memory_key(shared: &Shared, session: Fingerprint) -> Fingerprint {
+    session.and(shared.store.next_release_of(session).round.to_le_bytes())
+}
+
 fn describe(caller: &Caller, fold: &Fold, is_side_call: bool, at: Duration) -> Asked {
     let outline = &fold.outline;
     Asked {
@@ -53,9 +58,9 @@ pub fn finding(
 ) -> Option<Finding> {
     let (session, settings) = (watched(&caller.identity, policy)?, &policy.settings);
     let asked = describe(caller, fold, is_side_call, at);
-    shared
-        .successions
-        .with(session, |state| state.asked(&asked, &settings.detectors.recurrence, settings.ladder.idle_gap))
+    shared.successions.with(memory_key(shared, session), |state| {
+        state.asked(&asked, &settings.detectors.recurrence, settings.ladder.idle_gap)
+    })
 }
 
 impl JudgedRequest {
@@ -70,7 +75,9 @@ impl JudgedRequest {
             at: self.shared().now(),
         };
         let idle_gap = self.policy().settings.ladder.idle_gap;
-        self.shared().successions.with(session, |state| state.answered(&asked, &answered, idle_gap));
+        self.shared()
+            .successions
+            .with(memory_key(self.shared(), session), |state| state.answered(&asked, &answered, idle_gap));
     }
 }
 

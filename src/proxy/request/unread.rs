@@ -38,19 +38,19 @@ pub fn admit(exchange: &mut Exchange, session: Option<&str>, reason: Option<&'st
 
 fn check_halts(exchange: &mut Exchange, in_body: Option<&str>, reason: &'static str) -> Result<(), Failure> {
     let (policy, store) = (exchange.policy(), &exchange.shared().store);
-    let Identity { scope, session, job, .. } = Identity::of(exchange, exchange.scope(), in_body);
-    if let Some(balance) = job.and_then(|job| store.balance(AccountId::Session(job.id)))
+    let caller = Identity::of(exchange, exchange.scope(), in_body);
+    if let Some(balance) = caller.job.as_ref().and_then(|job| store.balance(AccountId::Session(job.id)))
         && let Some(reason) = policy.settings.session_budget.used_up(&balance.used(Moment::now()))
         && policy.settings.mode == Mode::Enforce
     {
         return Err(Failure::OverBudget(reason));
     }
-    if session.as_ref().is_some_and(|session| store.is_session_halted(session)) {
+    if caller.session_names().any(|session| store.is_session_halted(session)) {
         return Err(Failure::SessionHalted);
     }
     // Only a history shows which conversation a request belongs to. In these two cases there is none to hide.
     let hides_history = !matches!(reason, "api" | "shape");
-    if hides_history && store.has_halted_conversation(scope, session.as_deref()) {
+    if hides_history && store.has_halted_conversation(caller.scope, caller.session.as_deref()) {
         return Err(Failure::MayBeHalted(reason));
     }
     Ok(())

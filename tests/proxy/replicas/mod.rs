@@ -7,7 +7,10 @@ mod sharing;
 use serde_json::{Value, json};
 
 pub use self::server::Redis;
-use crate::kit::{Agent, Api, Item, Proxy, Upstream, eventually};
+use crate::admin::{incidents, order};
+use crate::budgets::worker;
+use crate::causes::{THREE_ROUNDS, gives_up};
+use crate::kit::{Agent, Api, Ending, Item, Proxy, Upstream, eventually};
 
 const STORE_UP: &str = "loopfuse_store_up";
 
@@ -63,4 +66,19 @@ impl Chain {
         }
         actions.join(" ")
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn release_at_one_replica_lets_a_script_that_another_halted_go_on() {
+    let (upstream, redis) = (gives_up().await, Redis::plain().await);
+    let [one, other] = pair(&upstream, &redis, THREE_ROUNDS);
+    let run = async || worker(&one, "job").run().await;
+    while run().await != Ending::Halted {
+        assert!(upstream.calls() < 9);
+    }
+    let halted = async || incidents(&other, "status=halted").await.len() == 1;
+    eventually("the incident spreads", halted).await;
+    assert_eq!(order(&other, "job", "release").await, 200);
+    eventually("the release spreads", async || run().await != Ending::Halted).await;
 }
