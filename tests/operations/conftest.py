@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import pytest
-from playwright.sync_api import Browser, Page, expect
+from playwright.sync_api import BrowserContext, Page, expect
 
 from fleet import PRICED, Fleet
 from programs import chromium
@@ -18,17 +18,19 @@ def fleet() -> Iterator[Fleet]:
 
 
 @pytest.fixture(scope="session")
-def browser() -> Iterator[Browser]:
-    with chromium() as started:
-        yield started
+def window() -> Iterator[BrowserContext]:
+    """One window for all tests, since Chromium is slow to open one. Each proxy is an origin of its own."""
+    with chromium() as browser:
+        context = browser.new_context()
+        context.new_page()
+        yield context
 
 
 @pytest.fixture
-def page(browser: Browser) -> Iterator[Page]:
+def page(window: BrowserContext) -> Iterator[Page]:
     """A page that fails its test on a script error or a breach of the content security policy."""
     faults: list[str] = []
-    with browser.new_context() as context:
-        page = context.new_page()
+    with window.new_page() as page:
         page.on("pageerror", lambda error: faults.append(error.message))
         page.on("console", lambda line: faults.append(line.text) if "Content Security" in line.text else None)
         yield page

@@ -74,10 +74,10 @@ class Fleet:
         with Upstream(HEALTHY.reply) as upstream, serve(upstream.url, settings) as proxy:
             yield cls(proxy, upstream)
 
-    def run(self, agent: Agent, steps: int = MOST_STEPS) -> str:
-        """Runs a new conversation, and returns the text that ended it."""
+    def run(self, agent: Agent, steps: int = MOST_STEPS, task: str = "") -> str:
+        """Runs a new conversation, on a new task unless one is given, and returns the text that ended it."""
         self._begin(agent)
-        self.messages = [{"role": "user", "content": f"Work on task {self._runs}."}]
+        self.messages = [{"role": "user", "content": task or f"Work on task {self._runs}."}]
         for _ in range(steps):
             _, body = self.chat({"model": agent.model, "messages": self.messages})
             message = json.loads(body)["choices"][0]["message"]

@@ -29,7 +29,9 @@ COMPOSE = ROOT / "config" / "compose"
 def find(program: str) -> str:
     path = shutil.which(program)
     if path is None:
-        raise FileNotFoundError(f"{program} is not on PATH; on Debian, install prometheus, redis-server and chromium")
+        raise FileNotFoundError(
+            f"{program} is not on PATH; Debian has it in prometheus, redis-server, chromium or pngquant"
+        )
     return path
 
 

@@ -1,4 +1,4 @@
-"""Takes the screenshots in docs/ from the binary at LOOPFUSE_BIN, with a week of scripted loops."""
+"""Takes the screenshots in docs/ from the binary at LOOPFUSE_BIN, with a week of scripted loops. It needs pngquant."""
 
 import json
 import math
@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+
+from playwright.sync_api import Page
 
 from fleet import CYCLING, PRICED, RECOVERING, STUCK, Fleet
 from kit.model import Json
@@ -68,15 +70,21 @@ def busy_fleet() -> Iterator[Fleet]:
             yield fleet
 
 
+def save(page: Page, name: str) -> None:
+    """Saves a screenshot with a palette, which makes it a third of the size."""
+    small = subprocess.run([find("pngquant"), "--nofs", "-"], input=page.screenshot(), capture_output=True, check=True)
+    (ROOT / "docs" / name).write_bytes(small.stdout)
+
+
 def main() -> None:
     with busy_fleet() as fleet, chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": 1000})
         unlock(page, fleet, "#/?since=7d")
-        page.screenshot(path=ROOT / "docs" / "status-page.png")
+        save(page, "status-page.png")
         halted = fleet.admin("incidents?status=halted&mode=enforce&detector=repeat")["incidents"][0]
         page.goto(f"{fleet.proxy.admin_url}/#/incidents/{halted['id']}")
         page.wait_for_selector(".timeline")
-        page.screenshot(path=ROOT / "docs" / "status-page-incident.png")
+        save(page, "status-page-incident.png")
 
 
 if __name__ == "__main__":

@@ -24,13 +24,16 @@ PANELS = {
     for panel in board["panels"]
     if "targets" in panel
 }
-TRIAL = '[{"name": "trial", "match": {"header": {"x-team": "ads"}}, "mode": "observe"}]'
+POLICIES = [
+    {"name": "trial", "match": {"header": {"x-team": "ads"}}, "mode": "observe"},
+    {"name": "control", "match": {"header": {"x-team": "infra"}}, "ladder": {"control_share": 1.0}},
+]
 
 
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Prometheus]:
     with (
-        Fleet.start(PRICED | {"policies": TRIAL}) as fleet,
+        Fleet.start(PRICED | {"policies": json.dumps(POLICIES)}) as fleet,
         prometheus(fleet.proxy.admin_url.removeprefix("http://"), tmp_path_factory.mktemp("prometheus")) as server,
     ):
         server.await_scrapes(1)
@@ -39,6 +42,7 @@ def scraped(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Prometheus]:
             for agent in (HEALTHY, STUCK, CYCLING, RECOVERING):
                 fleet.by("search").run(agent)
             fleet.by("ads").run(STUCK, steps=15)
+            fleet.by("infra").run(RECOVERING)
             fleet.ask(stream=True)
             server.await_scrapes(2)
         yield server
@@ -82,7 +86,7 @@ def test_loops_show_in_every_panel_about_them(scraped: Prometheus, panel: str) -
 
 def test_headlines_count_the_scripted_loops(scraped: Prometheus) -> None:
     titles = ("Warned", "Redirected", "Halted", "Recovered")
-    assert [shown(scraped, f"loops: {title}", mode="enforce") for title in titles] == [[[6]], [[4]], [[4]], [[2 / 6]]]
+    assert [shown(scraped, f"loops: {title}", mode="enforce") for title in titles] == [[[8]], [[6]], [[6]], [[2 / 8]]]
 
 
 def test_owners_see_what_loops_cost_them_and_what_enforcing_would_have_saved(scraped: Prometheus) -> None:
@@ -91,9 +95,10 @@ def test_owners_see_what_loops_cost_them_and_what_enforcing_would_have_saved(scr
     assert shown(scraped, "owners: What enforcing would have saved each owner") == [[pytest.approx(2 * 4 * 0.12)]]
 
 
-def test_recovery_is_shown_for_each_group_that_had_loops(scraped: Prometheus) -> None:
+def test_recovery_is_shown_for_the_treated_and_the_control_group(scraped: Prometheus) -> None:
+    # Without a note, the agent that would listen is halted.
     titles = ("Loops by group", "Recovered, by group", "Halted, by group")
-    assert [shown(scraped, f"loops: {title}") for title in titles] == [[[6]], [[2 / 6]], [[4 / 6]]]
+    assert [sorted(shown(scraped, f"loops: {title}")[0]) for title in titles] == [[2, 6], [0, 2 / 6], [4 / 6, 1]]
 
 
 def test_filters_narrow_the_panels(scraped: Prometheus) -> None:

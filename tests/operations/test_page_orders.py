@@ -55,7 +55,7 @@ def test_resume_says_what_a_second_stop_still_holds(page: Page) -> None:
             page.keyboard.press("Escape")
 
 
-def test_stop_that_cannot_be_saved_says_so(page: Page, tmp_path: Path) -> None:
+def test_stop_that_cannot_be_saved_says_so_until_it_is(page: Page, tmp_path: Path) -> None:
     (tmp_path / "emergency-stop.draft").mkdir()
     with Fleet.start({"store.dir": str(tmp_path)}) as fleet:
         unlock(page, fleet)
@@ -63,6 +63,10 @@ def test_stop_that_cannot_be_saved_says_so(page: Page, tmp_path: Path) -> None:
         expect(page.locator("#outcome")).to_contain_text("could not be saved")
         page.reload()
         expect(page.locator("#stops-unsaved")).to_be_visible()
+        (tmp_path / "emergency-stop.draft").rmdir()
+        expect(page.locator("#stops-unsaved")).to_be_hidden()
+    with Fleet.start({"store.dir": str(tmp_path)}) as fleet:
+        assert fleet.ask() == 503
 
 
 def test_halt_is_released_and_marked_by_keyboard_with_one_fitting_button(page: Page, fleet: Fleet) -> None:
@@ -96,6 +100,17 @@ def test_observed_halt_and_an_operators_real_one_are_told_apart(page: Page) -> N
         expect(status(page)).to_have_text("Halted")
         expect(page.locator("#incident-title .name")).to_have_text("bash")
         expect(page.locator("#incident-title .tag")).to_have_text(["repeat", "by an operator"])
+        expect(page.locator(".cause")).to_contain_text("has had the same result")
+
+
+def test_released_run_that_is_halted_again_shows_as_halted(page: Page, fleet: Fleet) -> None:
+    fleet.replay(LOOP)
+    open_latest(page, fleet)
+    give_order(page, "Release conversation", "Release")
+    expect(status(page)).to_have_text("Released")
+    fleet.replay(STUCK.loop, goes_on=True)
+    refresh(page)
+    expect(status(page)).to_have_text("Halted")
 
 
 def test_halt_of_a_whole_session_is_shown_and_lifted(page: Page, fleet: Fleet) -> None:
@@ -135,7 +150,7 @@ def test_double_click_sends_one_order_and_cancel_withdraws_a_slow_one(page: Page
     page.locator("#confirm-accept").dblclick()
     expect(page.locator("#confirm-accept")).to_have_text("Sending…")
     with page.expect_event("requestfailed", lambda request: request.url.endswith("emergency-stop")):
-        press(page, "Cancel")
+        page.locator("#confirm-cancel").click()
     expect(page.locator("#outcome")).to_contain_text("Cancelled.")
     assert len(waiting) == 1
     waiting[0].abort()

@@ -32,9 +32,10 @@ def test_nothing_shows_without_the_secret(page: Page, fleet: Fleet) -> None:
 def test_secret_outlives_a_reload_and_a_failed_request_but_not_the_lock(page: Page, fleet: Fleet) -> None:
     fleet.by("search").run(STUCK)
     unlock(page, fleet)
-    page.route("**/api/status", lambda route: route.abort(), times=1)
+    page.route("**/api/status", lambda route: route.abort())
     page.reload()
     expect(page.get_by_text("Trying again.")).to_be_visible()
+    page.unroute("**/api/status")
     page.locator(".incident a").click()
     expect(status(page)).to_have_text("Halted")
     press(page, "Lock")
@@ -194,6 +195,8 @@ def test_narrow_screen_cuts_nothing_off(page: Page) -> None:
         page.locator(".incident a").click()
         expect(status(page)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+        tops = [page.locator(panel).evaluate("node => node.offsetTop") for panel in (".whose", ".steps")]
+        assert tops == sorted(tops)
         press(page, "Emergency stop")
         page.get_by_label("Scope").select_option(policy)
         assert page.get_by_role("dialog").evaluate("dialog => dialog.scrollWidth === dialog.clientWidth")
