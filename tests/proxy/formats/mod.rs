@@ -13,13 +13,30 @@ async fn assert_batch_is_stopped(proxy: &Proxy) {
     assert_eq!(proxy.api("/api/emergency-stop", None).await.json(), json!({"active": false, "policies": ["batch"]}));
 }
 
+fn put_in_state_folder(launch: &Launch, name: &str, content: &[u8]) {
+    let path = launch.home().join(".local/state/loopfuse").join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, content).unwrap();
+}
+
+fn unpacked(sample: &[u8]) -> Vec<u8> {
+    zstd::decode_all(sample).unwrap()
+}
+
+async fn redis_after(commands: &str) -> Redis {
+    let redis = Redis::plain().await;
+    for line in commands.lines() {
+        let words: Vec<String> = serde_json::from_str(line).unwrap();
+        redis.query::<()>(redis::cmd(&words[0]).arg(&words[1..]));
+    }
+    redis
+}
+
 #[tokio::test]
 async fn state_folder_of_version_1_opens() {
     let launch = Launch::new(&Upstream::stuck().await.url(), &format!("{CONFIG}checkpoints.enabled = true"));
-    let state = launch.home().join(".local/state/loopfuse");
-    fs::create_dir_all(state.join("checkpoints")).unwrap();
-    fs::write(state.join("emergency-stop.json"), include_bytes!("v1/emergency-stop.json")).unwrap();
-    fs::write(state.join("checkpoints/bba0c1aba6b86b88.checkpoints"), include_bytes!("v1/run.checkpoints")).unwrap();
+    put_in_state_folder(&launch, "emergency-stop.json", include_bytes!("v1/emergency-stop.json"));
+    put_in_state_folder(&launch, "checkpoints/bba0c1aba6b86b88.checkpoints", include_bytes!("v1/run.checkpoints"));
     let proxy = launch.start();
 
     assert_batch_is_stopped(&proxy).await;
@@ -35,11 +52,7 @@ async fn state_folder_of_version_1_opens() {
 async fn record_of_version_1_opens() {
     let upstream = Upstream::stuck().await;
     let launch = Launch::new(&upstream.url(), "incidents.max_age = '1000y'");
-    let state = launch.home().join(".local/state/loopfuse");
-    let sample =
-        fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/proxy/formats/v1/record.redb.zst")).unwrap();
-    fs::create_dir_all(&state).unwrap();
-    fs::write(state.join("record.redb"), zstd::decode_all(sample).unwrap()).unwrap();
+    put_in_state_folder(&launch, "record.redb", &unpacked(include_bytes!("record-v1/record.redb.zst")));
     let proxy = launch.start();
 
     let listed = proxy.api("/api/incidents", None).await.json();
@@ -67,11 +80,7 @@ async fn redis_keys_of_version_2_open() {
 
 /// The `commands` rebuild a Redis that holds a stop, a halted loop, a halted session and a chain of three replies.
 async fn assert_opens(commands: &str) {
-    let (redis, upstream) = (Redis::plain().await, Upstream::stuck().await);
-    for line in commands.lines() {
-        let words: Vec<String> = serde_json::from_str(line).unwrap();
-        redis.query::<()>(redis::cmd(&words[0]).arg(&words[1..]));
-    }
+    let (redis, upstream) = (redis_after(commands).await, Upstream::stuck().await);
     let proxy = Proxy::with(&upstream, &(redis.settings() + CONFIG));
     let send = async |path: &str, body: Value| {
         let headers = [("authorization", "Bearer test-key"), ("x-loopfuse-session", "nightly")];
@@ -90,4 +99,32 @@ async fn assert_opens(commands: &str) {
         send("/v1/responses", json!({"model": "m", "previous_response_id": "resp_10", "input": third_result}));
     assert_eq!(chained.await.header("x-loopfuse-action"), Some("warn"));
     assert_eq!(proxy.metric("loopfuse_store_errors_total", &[]).await, 0);
+}
+
+#[tokio::test]
+async fn totals_in_the_record_of_version_1_open() {
+    for budget in ["budget", "session_budget"] {
+        let launch = Launch::new(&Upstream::stuck().await.url(), &format!("{budget}.cost = 2"));
+        put_in_state_folder(&launch, "scope-key", include_bytes!("totals-v1/scope-key"));
+        put_in_state_folder(&launch, "record.redb", &unpacked(include_bytes!("totals-v1/record.redb.zst")));
+        assert_has_totals(&launch.start()).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn totals_in_redis_of_version_1_open() {
+    for budget in ["budget", "session_budget"] {
+        let redis = redis_after(include_str!("totals-v1/redis-commands.jsonl")).await;
+        let config = format!("{}{budget}.cost = 2", redis.settings());
+        assert_has_totals(&Proxy::with(&Upstream::stuck().await, &config)).await;
+    }
+}
+
+/// The samples hold a session with one conversation of two steps, each of which cost a dollar.
+async fn assert_has_totals(proxy: &Proxy) {
+    let headers = [("authorization", "Bearer test-key"), ("x-loopfuse-session", "nightly")];
+    let body = include_str!("totals-v1/third-request.json");
+    let halt = kit::request("POST", &proxy.url("/v1/chat/completions"), &headers, body).await.text();
+    assert!(halt.contains("It has spent $2.00 and 30 tokens on 2 steps"), "{halt}");
 }
