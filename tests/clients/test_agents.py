@@ -101,7 +101,8 @@ def test_reply_that_was_asked_for_again_follows_keep_alives(agent: Agent, sandbo
 
     assert (run.status, DONE in run.output) == (0, True), run.output
     results = steps(agent, upstream)[-1].texts("result")
-    assert ["stuck" in result for result in results] == [True] * 5 + [False]
+    # The rewind has left one of the five.
+    assert ["stuck" in result for result in results] == [True, False]
 
 
 # Gemini CLI has a guard of its own against repeated text, which acts first.

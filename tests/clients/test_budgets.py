@@ -1,5 +1,6 @@
 """Real agents under `loopfuse run --max-cost`: a fan-out, compactions and an outer loop all end at the cap."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from dataclasses import replace
 import pytest
 
 from kit.agents import CLAUDE_CODE, CODEX, Agent
+from kit.apis.anthropic import UNBOUND_THINKING
 from kit.model import Call, Reply, Request
 from kit.proxy import binary
 from kit.sandbox import Run, Sandbox, installed
@@ -17,6 +19,7 @@ pytestmark = pytest.mark.agents
 
 HALTED = 3
 SUB_AGENTS = 200
+AT_ONCE = 10
 PART = "Look into part"
 # Each reply has ten output tokens, and so costs one dollar.
 PRICES = "prices.'*' = { input = 0, output = 100_000 }\n"
@@ -38,7 +41,9 @@ def run(agent: Agent, sandbox: Sandbox, upstream: Upstream, flags: Sequence[str]
     path = f"{sandbox.env['PATH']}:{installed(*agent.program).rpartition('/')[0]}"
     wrapper = [binary(), "run", "--upstream", upstream.url, "--config", str(sandbox.home / "prices.toml"), *flags]
     done = sandbox.run([*wrapper, "--", *what], {**agent.offline, "PATH": path})
-    assert (done.status, upstream.refusals) == (HALTED, []), done.output
+    assert done.status == HALTED, done.output
+    # Claude Code keeps its latest thinking after a summary, which the scripted model refuses.
+    assert set(upstream.refusals) <= {UNBOUND_THINKING}
     return done
 
 
@@ -72,27 +77,37 @@ def test_compactions_share_the_cap(agent: Agent, sandbox: Sandbox) -> None:
 
     with Upstream(script) as upstream:
         run(agent, sandbox, upstream, ["--max-cost", "10"], command(agent))
-    assert len(upstream.requests) == 10
+    assert len(upstream.requests) - len(upstream.refusals) == 10
     assert any(agent.is_side_call(request) for request in upstream.requests)
 
 
-def spawn(agent: Agent, parts: range) -> Reply:
+def spawn(agent: Agent, number: int) -> Call:
+    prompt = f"{PART} {number}."
     if agent is CODEX:
-        tasks = ({"task_name": f"part_{n}", "message": f"{PART} {n}.", "fork_turns": "none"} for n in parts)
-        return Reply(calls=tuple(Call("spawn_agent", task) for task in tasks))
-    tasks = ({"description": f"Part {n}", "prompt": f"{PART} {n}.", "subagent_type": "general-purpose"} for n in parts)
-    return Reply(calls=tuple(Call("Agent", task) for task in tasks))
+        task = {"task_name": f"part_{number}", "message": prompt, "fork_turns": "none"}
+        return Call("spawn_agent", task, namespace="collaboration")
+    return Call("Agent", {"description": f"Part {number}", "prompt": prompt, "run_in_background": False})
 
 
-def test_two_hundred_sub_agents_end_at_the_cap(sandbox: Sandbox) -> None:
-    batches = iter(range(0, SUB_AGENTS, 10))
+def is_sub_agents(agent: Agent, request: Request) -> bool:
+    if agent is CODEX:
+        return '"recipient": "/root/part_' in json.dumps(request.body)
+    return any(PART in text for text in request.texts("user"))
+
+
+@pytest.mark.parametrize("agent", [CLAUDE_CODE, CODEX], ids=str)
+def test_two_hundred_sub_agents_end_at_the_cap(agent: Agent, sandbox: Sandbox) -> None:
+    batches = iter(range(0, SUB_AGENTS, AT_ONCE))
 
     def script(request: Request) -> Reply:
-        if any(PART in text for text in request.texts("user")):
+        first = None if is_sub_agents(agent, request) else next(batches, None)
+        if first is None:
             return Reply(DONE)
-        first = next(batches, None)
-        return Reply(DONE) if first is None else spawn(CLAUDE_CODE, range(first, first + 10))
+        return Reply(calls=tuple(spawn(agent, first + number) for number in range(AT_ONCE)))
 
+    threads = ["-c", f"features.multi_agent_v2.max_concurrent_threads_per_session={AT_ONCE + 1}"]
     with Upstream(script, most_calls=2 * SUB_AGENTS) as upstream:
-        done = run(CLAUDE_CODE, sandbox, upstream, ["--max-cost", "50"], command(CLAUDE_CODE))
-    assert 50 <= len(upstream.requests) <= 60, done.output
+        done = run(agent, sandbox, upstream, ["--max-cost", "50"], command(agent) + (threads if agent is CODEX else []))
+    # Only the calls that are in flight at the cap may pass it.
+    assert 50 <= len(upstream.requests) <= 50 + AT_ONCE, done.output
+    assert sum(is_sub_agents(agent, request) for request in upstream.requests) >= 30

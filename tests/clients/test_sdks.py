@@ -1,11 +1,10 @@
 """The official SDKs accept every reply and stream that the proxy writes or alters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import pytest
 
-from kit.apis.anthropic import UNBOUND_THINKING
 from kit.model import Reply, Request, Script
 from kit.proxy import EAGER_KEEP_ALIVE, PAUSE, serve
 from kit.scripts import DONE, GO_ON, HEALTHY_COMMANDS, RUNAWAY, STUCK_COMMAND, TASK, Model, shell
@@ -38,12 +37,11 @@ def converse(sdk: Sdk, workers: Workers) -> Converse:
         *more_prompts: str,
         settings: Mapping[str, str] | None = None,
         force_tool: bool = False,
-        refusals: Sequence[str] = (),
     ) -> Outcome:
         with Upstream(script) as upstream, serve(upstream.url, settings) as proxy:
             seen = workers.converse(sdk, proxy.url, TASK, *more_prompts, force_tool=force_tool)
             assert proxy.count("loopfuse_uninspected_total") == 0
-        assert upstream.refusals == list(refusals)
+        assert upstream.refusals == []
         return Outcome(seen, upstream.requests)
 
     return run
@@ -71,10 +69,7 @@ def test_notice_comes_once_beside_the_call(sdk: Sdk, converse: Converse) -> None
 
 
 def test_stuck_run_is_halted_and_a_human_releases_it(sdk: Sdk, converse: Converse) -> None:
-    # A new tool runner sends the whole history, whose notes differ from the old thread's.
-    refusals = [UNBOUND_THINKING] if "runner" in sdk.mode else []
-
-    outcome = converse(Model().stuck, GO_ON, refusals=refusals)
+    outcome = converse(Model().stuck, GO_ON)
 
     halt = outcome.seen[5]
     assert outcome.commands == [STUCK_COMMAND] * 5 + list(HEALTHY_COMMANDS)
@@ -93,7 +88,7 @@ def test_forced_tool_is_halted_with_an_error_that_is_not_retried(converse: Conve
 
 
 @pytest.mark.parametrize("pause", [0, PAUSE], ids=["at-once", "after-keep-alives"])
-def test_repeat_is_withheld_and_the_model_asked_again(converse: Converse, pause: float) -> None:
+def test_repeat_is_withheld_and_the_model_asked_again(sdk: Sdk, converse: Converse, pause: float) -> None:
     stuck = shell(STUCK_COMMAND)
     held = [replace(reply, pause=pause) for reply in (stuck, shell("echo other"))]
     script = in_order(*[stuck] * 5, *held, Reply(DONE))
@@ -102,7 +97,9 @@ def test_repeat_is_withheld_and_the_model_asked_again(converse: Converse, pause:
 
     assert outcome.commands == [STUCK_COMMAND] * 5 + ["echo other"]
     assert outcome.seen[-1] == Seen(DONE)
-    assert [request.notes for request in outcome.requests] == [0, 0, 0, 1, 1, 2, 2, 2]
+    # The rewind takes out the step with the first note, unless the provider holds it.
+    notes = 2 if sdk.provider_holds_history else 1
+    assert [request.notes for request in outcome.requests] == [0, 0, 0, 1, 1, notes, notes, notes]
 
 
 def test_halt_after_keep_alives_ends_the_run(sdk: Sdk, converse: Converse) -> None:

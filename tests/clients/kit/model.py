@@ -31,6 +31,7 @@ class Call:
 
     name: str
     arguments: Json | str
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)

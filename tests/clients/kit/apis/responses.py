@@ -75,6 +75,8 @@ def _items(request: Request, reply: Reply) -> Iterator[Json]:
             "name": call.name,
             "status": "completed",
         }
+        if call.namespace:
+            item["namespace"] = call.namespace
         if isinstance(call.arguments, str):
             yield {"type": "custom_tool_call", **item, "input": call.arguments}
         else:
