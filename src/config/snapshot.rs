@@ -91,6 +91,11 @@ impl Snapshot {
         self.policies.by_model()
     }
 
+    /// The configured policies that halt nothing.
+    pub fn policies_that_observe(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.observing()
+    }
+
     /// What is valid in any policy, but cannot do what it seems to.
     pub fn profile_warnings(&self) -> impl Iterator<Item = String> {
         self.policies.profile_warnings().into_iter()

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use super::error::ConfigError;
-use super::layers::{self, Layer};
+use super::layers::{self, Layer, Tree};
 use super::routes::Inherited;
 use super::snapshot::Snapshot;
 use super::{environment, file, secrets};
@@ -70,6 +72,9 @@ impl Source {
         layers::merge(layers.iter().map(|layer| &layer.tree))
             .and_then(|mut tree| {
                 secrets::fill_in(&mut tree, &self.variables)?;
+                if self.flags.max_cost.is_some() {
+                    remove_policies_caps(&mut tree);
+                }
                 Snapshot::new(tree, &self.inherited)
             })
             .map_err(|problem| layers::blame(&layers, &problem))
@@ -84,6 +89,14 @@ impl Source {
         let mut next = self.load_content(content)?;
         next.generation = current.generation + 1;
         Ok(next)
+    }
+}
+
+/// `--max-cost` is for the whole run, so no policy may put its own cap in its place.
+fn remove_policies_caps(tree: &mut Tree) {
+    let policies = tree.get_mut("policies").and_then(Value::as_array_mut).into_iter().flatten();
+    for budget in policies.filter_map(|policy| policy.get_mut("session_budget")?.as_object_mut()) {
+        budget.remove("cost");
     }
 }
 

@@ -81,22 +81,27 @@ impl Bill {
     }
 }
 
-/// A count that may be absent.
+/// A count that may be absent. Some gateways and converters write it as `12.0` or `"12"`.
 pub(super) fn count(number: Option<Json<'_>>) -> u64 {
-    number.and_then(Json::as_u64).unwrap_or(0)
+    let text = number.map_or("", Json::raw).trim_matches('"');
+    text.strip_suffix(".0").unwrap_or(text).parse().unwrap_or(0)
 }
 
 /// Reads the usage of Chat Completions or Responses, which differ only in these three `names`.
 pub(super) fn read_openai(usage: Json<'_>, [input, output, details]: [&str; 3]) -> Bill {
     let [input, output, details, total, cache_hits, cost, ticks] =
         usage.pick([input, output, details, "total_tokens", "prompt_cache_hit_tokens", "cost", "cost_in_usd_ticks"]);
-    let [cached, written] = details.map(|it| it.pick(["cached_tokens", "cache_write_tokens"])).unwrap_or_default();
+    let [cached, written, audio] =
+        details.map(|it| it.pick(["cached_tokens", "cache_write_tokens", "audio_tokens"])).unwrap_or_default();
+    // Mistral leaves audio out of the count of input.
+    let (text, audio) = (count(input), count(audio));
+    let all_input = if audio > text { text.saturating_add(audio) } else { text };
     // xAI and Gemini count reasoning only in the total.
-    let beyond_input = input.map_or(0, |input| count(total).saturating_sub(count(Some(input))));
+    let beyond_input = input.map_or(0, |_| count(total).saturating_sub(all_input));
     let counts = Usage {
         cache_read: count(cached).max(count(cache_hits)),
         cache_write: count(written),
-        ..Usage::new(count(input), count(output).max(beyond_input))
+        ..Usage::new(all_input, count(output).max(beyond_input))
     };
     let in_ticks = || Some(ticks?.as_f64()? / TICKS_PER_DOLLAR);
     let cost = cost.and_then(|cost| read_cost(cost, usage)).or_else(in_ticks);

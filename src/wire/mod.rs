@@ -27,6 +27,7 @@ mod stream;
 mod synthetic;
 mod target;
 mod transcript;
+mod usage_finder;
 
 pub use api::Api;
 pub use bill::{Bill, Usage};
@@ -43,3 +44,4 @@ pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
 pub use synthetic::{Fault, Stamp};
 pub use target::{is_foreign_call, is_upload, target_with_model};
 pub use transcript::{Finish, ModelReply, Sequel, StreamPosition, Transcript};
+pub use usage_finder::UsageFinder;

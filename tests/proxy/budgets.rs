@@ -1,11 +1,19 @@
 //! Money, and budgets over whole sessions. Every reply reports 15 tokens, which at these prices cost one dollar.
 
+use std::io::Write as _;
+
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::kit::{Agent, Api, Ending, Item, Launch, Proxy, Say, Upstream, every_form, json_reply};
+use crate::kit::{
+    Agent, Api, Ending, Item, Launch, Proxy, RawClient, Say, Upstream, every_form, json_reply, post, reply,
+};
 
 pub const PRICES: &str = "prices.'*' = { input = 50_000, output = 100_000 }\n";
+
+const COST: &str = "loopfuse_cost_dollars_total";
+const ESTIMATED: &str = "loopfuse_estimated_replies_total";
+const TOKENS: &str = "loopfuse_tokens_total";
 
 /// A model that never repeats itself and never finishes.
 pub async fn busy() -> Upstream {
@@ -33,7 +41,7 @@ async fn dollar_cap_gives_one_note_that_stays_and_then_halts_in_every_api() {
         let halt = &agent.heard[10].say.text;
         assert!(halt.contains("It has spent $10.00 and 150 tokens on 10 steps"), "{halt}");
     }
-    assert_eq!(proxy.metric("loopfuse_cost_dollars_total", &[("spent", "healthy")]).await, 100);
+    assert_eq!(proxy.metric(COST, &[("spent", "healthy")]).await, 100);
 }
 
 #[tokio::test]
@@ -99,7 +107,7 @@ async fn reply_without_usage_is_estimated_and_a_model_without_a_price_is_not_fre
     .await;
     let proxy = Proxy::with(&upstream, "session_budget.cost = 0.01");
     assert_eq!(worker(&proxy, "job").run().await, Ending::Halted);
-    for name in ["loopfuse_estimated_replies_total", "loopfuse_unpriced_replies_total"] {
+    for name in [ESTIMATED, "loopfuse_unpriced_replies_total"] {
         assert_eq!(proxy.metric(name, &[]).await, upstream.calls() as u64);
     }
     proxy.logs("has no price", 1).await;
@@ -110,8 +118,101 @@ async fn withheld_replies_are_charged() {
     let upstream = Upstream::stuck().await;
     let proxy = Proxy::with(&upstream, PRICES);
     Agent::chat(&proxy).run().await;
-    assert_eq!(proxy.metric("loopfuse_cost_dollars_total", &[]).await, upstream.calls() as u64);
-    assert_eq!(proxy.metric("loopfuse_cost_dollars_total", &[("spent", "discarded")]).await, 3);
+    assert_eq!(proxy.metric(COST, &[]).await, upstream.calls() as u64);
+    assert_eq!(proxy.metric(COST, &[("spent", "discarded")]).await, 3);
+}
+
+#[tokio::test]
+async fn vacuous_reply_that_is_delivered_after_all_is_charged_once_and_is_a_step() {
+    let upstream =
+        Upstream::new(|seen| if seen.number == 1 { seen.answer(&Say::text("...")) } else { reply(429, &[], "") }).await;
+    let proxy = Proxy::with(&upstream, &format!("{PRICES}session_budget.steps = 1"));
+    assert_eq!(worker(&proxy, "job").ask().await.say.text, "...");
+    let halt = worker(&proxy, "job").ask().await.say.text;
+    assert!(halt.contains("It has spent $1.00 and 15 tokens on 1 step"), "{halt}");
+    assert_eq!(proxy.metric(COST, &[]).await, 1);
+}
+
+#[tokio::test]
+async fn call_is_charged_if_its_client_leaves_before_the_replys_head() {
+    let body = Api::Chat.request(&[Item::User("Think hard.".to_owned())], false).to_string();
+    for target in ["/v1/chat/completions", "/v1/completions"] {
+        let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy =
+            Launch::new(&format!("http://{}", silent.local_addr().unwrap()), "session_budget.tokens = 5").start();
+        let client = RawClient::post(proxy.address, &format!("/s/job{target}"), &body).await;
+        let mut call = RawClient::from(silent.accept().await.unwrap().0);
+        call.read_until("Think hard.").await;
+        drop(client);
+        call.read_to_close().await;
+        let halt = post(&proxy.url("/s/job/v1/chat/completions"), body.clone()).await.text();
+        assert!(halt.contains(&format!("It has spent {} tokens on 0 steps", body.len().div_ceil(4))), "{halt}");
+    }
+}
+
+#[tokio::test]
+async fn reply_that_breaks_off_before_any_of_it_has_left_is_charged() {
+    let (upstream, mut feeds) = Upstream::streaming().await;
+    let proxy = Proxy::before(&upstream);
+    let agent = Agent::new(&proxy, Api::Anthropic, true);
+    let response = agent.send().await;
+    let feed = feeds.recv().await.unwrap();
+    feed.send(Say::text("Hello.").events(Api::Anthropic, 1).remove(0));
+    feed.abort();
+    assert!(!crate::kit::Answer::read(response).await.complete);
+    assert_eq!(proxy.metric(ESTIMATED, &[]).await, 1);
+}
+
+#[tokio::test]
+async fn request_that_is_too_large_to_read_is_charged_by_its_replys_usage() {
+    let upstream = busy().await;
+    let proxy = Proxy::with(&upstream, &format!("{PRICES}limits.inspect_bytes = '4KiB'\nsession_budget.cost = 2"));
+    for (api, stream) in every_form().filter(|(api, _)| *api != Api::Ollama) {
+        let mut agent = Agent::new(&proxy, api, stream).header("x-loopfuse-session", &format!("{api:?} {stream}"));
+        agent.tell(&"word ".repeat(1000));
+        assert_eq!([agent.ask().await.answer.status, agent.ask().await.answer.status], [200; 2]);
+        let halt = agent.ask().await.answer.text();
+        assert!(halt.contains("It has spent $2.00 and 30 tokens on 2 steps"), "{api:?} {stream} {halt}");
+    }
+}
+
+#[tokio::test]
+async fn call_in_another_api_is_estimated_unless_it_has_usage_or_is_refused() {
+    let upstream = Upstream::new(|seen| match seen.number {
+        1 => reply(429, &[], "slow down"),
+        2 => reply(200, &[("content-type", "application/x-ndjson")], "{\"response\": \"word\"}\n".repeat(7)),
+        _ => {
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            gzip.write_all(br#"{"usage": {"prompt_tokens": 1000, "completion_tokens": 100}}"#).unwrap();
+            reply(200, &[("content-encoding", "gzip")], gzip.finish().unwrap())
+        }
+    })
+    .await;
+    let proxy = Proxy::before(&upstream);
+    for _ in 0..3 {
+        post(&proxy.url("/v1/completions"), r#"{"prompt": "A word"}"#).await;
+    }
+    assert_eq!(proxy.metric(TOKENS, &[("direction", "input")]).await, 1005);
+    assert_eq!(proxy.metric(TOKENS, &[("direction", "output")]).await, 107);
+    assert_eq!(proxy.metric(ESTIMATED, &[]).await, 1);
+}
+
+#[tokio::test]
+async fn totals_of_two_processes_in_one_folder_are_summed_and_outlast_a_kill() {
+    let launch = Launch::new(&busy().await.url(), &format!("{PRICES}session_budget.cost = 5"));
+    let both = [launch.start(), launch.start()];
+    for proxy in both.iter().cycle().take(5) {
+        worker(proxy, "job").step().await;
+    }
+    for mut proxy in both {
+        // An order is answered once all that came before it is on disk.
+        assert_eq!(proxy.api("/api/conversations/other/halt", Some(json!({}))).await.status, 200);
+        proxy.signal(Signal::KILL);
+        proxy.exit().await;
+    }
+    let restarted = launch.start();
+    let halt = worker(&restarted, "job").ask().await.say.text;
+    assert!(halt.contains("It has spent $5.00 and 75 tokens on 5 steps"), "{halt}");
 }
 
 #[tokio::test]

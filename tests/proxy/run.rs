@@ -135,7 +135,32 @@ async fn max_cost_ends_an_endless_command_whatever_its_keys_and_sessions() {
     }
     let (status, said) = run.finish().await;
     assert_eq!((status, upstream.calls()), (3, 3));
-    for part in ["spent $3.00 and 45 tokens", "3 model calls;", "its budget of $2.50", "-- claude --resume 4"] {
+    for part in [
+        "spent $3.00 and 45 tokens",
+        "3 model calls; no loops; budgets: 1 halted",
+        "its budget of $2.50",
+        "-- claude --resume 4",
+    ] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn max_cost_holds_for_calls_that_are_not_inspected_and_over_a_policys_own_cap() {
+    let upstream =
+        Upstream::new(|_| reply(200, &[], r#"{"usage": {"prompt_tokens": 10, "completion_tokens": 5}}"#)).await;
+    let policies = "policies = [{ name = 'rich', session_budget.cost = 100 }, \
+                    { name = 'trial', match.model = 'new', mode = 'observe' }]";
+    let mut run = Run::before(&upstream).file("bin/config.toml", &(crate::budgets::PRICES.to_owned() + policies));
+    run.command.args(["--config", "bin/config.toml", "--max-cost", "2"]);
+    let run = run.shell("echo $OPENAI_BASE_URL; sleep 100").await;
+    for status in [200, 200, 403] {
+        assert_eq!(post(&format!("{}/completions", run.words[0]), r#"{"model": "m"}"#).await.status, status);
+    }
+    let (status, said) = run.finish().await;
+    assert_eq!(status, 3);
+    for part in ["`trial` is in observe mode", "spent $2.00 and 30 tokens", "no loop could be seen", "budget of $2.00"]
+    {
         assert!(said.contains(part), "{said}");
     }
 }
@@ -300,6 +325,13 @@ async fn base_url_in_claude_codes_settings_is_followed_and_overridden_however_it
         assert_eq!(post(&format!("{url}/v1/messages"), "{}").await.text(), "own /v1/messages");
         assert_eq!(given["model"] == "m", command[0] == "claude");
         assert!(run.finish().await.1.contains("1 model call"));
+    }
+}
+
+#[tokio::test]
+async fn claude_codes_tool_search_is_kept_on_only_before_anthropics_own_host() {
+    for (run, setting) in [(Run::new(), "true"), (Run::before(&Upstream::stuck().await), "unset")] {
+        assert_eq!(run.shell("echo ${ENABLE_TOOL_SEARCH-unset}").await.words, [setting]);
     }
 }
 

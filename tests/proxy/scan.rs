@@ -7,6 +7,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::kit::{Say, Upstream};
+
 /// Claude Code's log of one session, in which every reply costs a dollar.
 struct Log {
     session: &'static str,
@@ -176,4 +178,17 @@ fn a_compressed_file_that_is_cut_short_is_read_as_far_as_it_goes() {
     let (status, out, errors) = loopfuse(home.path(), &["scan", "a.gz"]);
     assert_eq!((status, errors.as_str()), (1, "a.gz: the compressed file is cut short\n"));
     assert!(out.contains("2 steps"), "{out}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_reviewer_is_asked_if_one_is_set() {
+    let reviewer = Upstream::model(|_| Say::text(r#"{"stuck": 0.9, "advice": "Ask where it lives."}"#)).await;
+    let search = |log: Log, number| log.run(&format!("grep -r name{number} src"), "No matches found");
+    let config = format!("reviewer = {{ url = '{}/v1', model = 'judge' }}", reviewer.url());
+    let log = (0..16).fold(Log::new("s"), search).text();
+    let home = home(&[("a.jsonl", log.as_bytes()), ("judged.toml", config.as_bytes())]);
+    assert_eq!((columns(home.path(), &["scan", "a.jsonl"], &["halt"]), reviewer.calls()), (json!([[null]]), 0));
+
+    let (_, out, errors) = loopfuse(home.path(), &["scan", "--config", "judged.toml", "a.jsonl"]);
+    assert!(out.contains("would have halted 1") && errors.contains("reviews: 2 answered"), "{out}{errors}");
 }

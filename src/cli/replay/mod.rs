@@ -4,7 +4,7 @@ mod explain;
 pub mod input;
 mod records;
 pub mod report;
-mod reviewer;
+pub mod reviewer;
 
 #[cfg(test)]
 mod tests;
@@ -113,7 +113,7 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
 
     fn conversation(&mut self, Conversation { place, recorded, clock, .. }: Conversation<'_>) -> io::Result<()> {
         let name = recorded.id.map_or(Name::Place(&place), Name::Id);
-        let (replayed, _) = judge(self.snapshot, &recorded, self.report.detail, clock, Some(&mut self.reviewer));
+        let (replayed, _) = judge(self.snapshot, &recorded, self.report.detail, clock, &mut self.reviewer);
         self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed, None))
     }
 
@@ -134,21 +134,15 @@ pub fn judge(
     recorded: &Recorded<'_>,
     detail: Detail,
     clock: &mut Clock,
-    reviewer: Option<&mut Reviewer>,
+    reviewer: &mut Reviewer,
 ) -> (Replayed, Arc<Policy>) {
     let request = &recorded.request;
     let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
     let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
     let route = routed.as_ref().map_or("", |routed| routed.name);
     let policy = snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
-    let replayed = match reviewer {
-        Some(reviewer) => {
-            let ask = reviewer.for_conversation(&snapshot.settings, &policy.settings.reviewer);
-            policy::replay_with_reviewer(recorded, &policy, detail, clock, ask)
-        }
-        None => policy::replay(recorded, &policy, detail, clock),
-    };
-    (replayed, policy)
+    let ask = reviewer.for_conversation(&snapshot.settings, &policy.settings.reviewer);
+    (policy::replay(recorded, &policy, detail, clock, ask), policy)
 }
 
 /// Drawn on standard error, and only if that is a terminal.

@@ -86,6 +86,11 @@ impl Claude {
         }
     }
 
+    /// Leaves tool search off, as Claude Code itself does behind another host, which may not offer it.
+    pub fn expect_another_host(&mut self) {
+        self.variables.retain(|name| *name != TOOL_SEARCH);
+    }
+
     /// The variables for a proxy at `origin`.
     pub fn variables(&self, origin: &str) -> impl Iterator<Item = (&'static str, String)> {
         // Behind a custom base URL, Claude Code would otherwise send every MCP tool's schema with each request.

@@ -12,7 +12,8 @@ use super::environment::{self, BaseUrl, Found};
 use super::gemini::{self, Gemini};
 use super::wrapper::{Scratch, Wrapping};
 use crate::cli::{Failure, service};
-use crate::config::{Config, Inherited};
+use crate::config::{Config, Inherited, RouteQuery, Snapshot};
+use crate::wire::Api;
 
 const AZURE_ONLY: &str = "OPENAI_BASE_URL is left unset, since Azure OpenAI's clients would follow it. They are \
                           protected through AZURE_OPENAI_ENDPOINT alone, and other OpenAI clients only if you set \
@@ -54,6 +55,14 @@ impl Launch {
     pub fn routes(&self) -> Vec<Inherited> {
         let agents = self.claude.base_url.iter().chain(&self.codex.base_urls);
         self.base_urls.iter().chain(agents).filter_map(BaseUrl::route).collect()
+    }
+
+    /// Takes in where the settings send the traffic that has no base URL of its own.
+    pub fn follow(&mut self, snapshot: &Snapshot) {
+        let call = RouteQuery { path: "/v1/messages", query: None, api: Some(Api::Anthropic), model: None };
+        if snapshot.route(&call).is_none_or(|routed| routed.uri.host() != Some("api.anthropic.com")) {
+            self.claude.expect_another_host();
+        }
     }
 
     /// Where the command's traffic will go, and what will not be protected.

@@ -76,10 +76,12 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
 pub fn run(args: Args) -> Result<ExitCode, Failure> {
     let mut source = args.options.into_source();
     source.flags.max_cost = args.max_cost.map(|cost| cost.to_string());
-    let launch = Launch::new(args.command, source.flags.upstream.is_none())?;
+    let mut launch = Launch::new(args.command, source.flags.upstream.is_none())?;
     source.inherited = launch.routes();
     let mut snapshot = source.load()?;
-    if snapshot.default_policy().settings.mode == Mode::Observe && (args.max_cost.is_some() || args.stop_on_halt) {
+    launch.follow(&snapshot);
+    let needs_halts = args.max_cost.is_some() || args.stop_on_halt;
+    if needs_halts && snapshot.default_policy().settings.mode == Mode::Observe {
         return Err(Failure::Usage(
             "observe mode halts nothing, so --max-cost and --stop-on-halt need --mode enforce".into(),
         ));
@@ -88,6 +90,11 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
     for line in launch.opening_lines(&snapshot.settings) {
         tell(&line);
+    }
+    if needs_halts {
+        for policy in snapshot.policies_that_observe() {
+            tell(&format!("the policy `{}` is in observe mode, so its calls will not end the run", policy.name));
+        }
     }
     let log =
         telemetry::start_log(&snapshot.settings.log).map_err(|error| Failure::Io("cannot start the log", error))?;

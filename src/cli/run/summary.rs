@@ -29,13 +29,12 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     /// What was spent, the counts, each halt, and then the other loops.
     pub fn lines(&self) -> Vec<String> {
-        if self.totals.model_requests == 0 && self.totals.uninspected > 0 {
-            return vec![format!("nothing was protected: {} relayed without inspection", self.totals.uninspected)];
-        }
-        if self.totals.model_requests == 0 {
-            return vec![NO_TRAFFIC.to_owned()];
-        }
-        let mut lines = vec![self.spent(), counts(self.totals, self.expenses.calls)];
+        let counts = match (self.totals.model_requests, self.totals.uninspected) {
+            (0, 0) => return vec![NO_TRAFFIC.to_owned()],
+            (0, unread) => format!("no loop could be seen: {unread} relayed without inspection"),
+            _ => counts(self.totals, self.expenses),
+        };
+        let mut lines = vec![self.spent(), counts];
         lines.extend(self.halts.first.iter().flat_map(describe_halt));
         let is_told_otherwise = |incident: &Incident| {
             let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;
@@ -67,24 +66,30 @@ impl Summary<'_> {
     }
 }
 
-fn counts(totals: &Totals, calls: u64) -> String {
-    let counts = [
-        (totals.warnings, "warned"),
+fn counts(totals: &Totals, expenses: Expenses) -> String {
+    let of_loops = [
+        (totals.warnings.saturating_sub(expenses.warnings), "warned"),
         (totals.redirects, "redirected"),
-        (totals.halts, "halted"),
+        (totals.halts.saturating_sub(expenses.halts), "halted"),
         (totals.observed_warnings, "would have been warned"),
         (totals.observed_redirects, "would have been redirected"),
         (totals.observed_halts, "would have been halted"),
         (totals.recovered, "recovered"),
     ];
-    let loops: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
-    let loops = if loops.is_empty() { "no loops".to_owned() } else { format!("loops: {}", loops.join(", ")) };
-    let noun = if calls == 1 { "call" } else { "calls" };
-    let blind = match totals.uninspected {
-        0 => String::new(),
-        count => format!("; {count} relayed without inspection"),
-    };
-    format!("{calls} model {noun}; {loops}{blind}")
+    let noun = if expenses.calls == 1 { "call" } else { "calls" };
+    let mut parts = vec![format!("{} model {noun}", expenses.calls)];
+    parts.push(listed("loops", &of_loops).unwrap_or_else(|| "no loops".to_owned()));
+    parts.extend(listed("budgets", &[(expenses.warnings, "warned"), (expenses.halts, "halted")]));
+    if totals.uninspected > 0 {
+        parts.push(format!("{} relayed without inspection", totals.uninspected));
+    }
+    parts.join("; ")
+}
+
+/// The `counts` that are not zero, if there are any.
+fn listed(title: &str, counts: &[(u64, &str)]) -> Option<String> {
+    let items: Vec<_> = counts.iter().filter(|(count, _)| *count > 0).map(|(n, what)| format!("{n} {what}")).collect();
+    (!items.is_empty()).then(|| format!("{title}: {}", items.join(", ")))
 }
 
 fn describe_halt(halt: &GivenHalt) -> Vec<String> {

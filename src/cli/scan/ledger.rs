@@ -103,7 +103,7 @@ impl Ledger {
             }
             let is_copy = reply.identity.is_some_and(|identity| !self.charged.insert(identity));
             let counts = !is_copy && (reply.at.is_none() || reply.at >= self.since);
-            let charge = policy.prices.charge(&reply.bill, "");
+            let charge = policy.prices.charge(&reply.bill, "", reply.at.map(|at| at.as_secs()));
             let is_priced = !charge.is_unpriced && (charge.usage.tokens() > 0 || reply.bill.cost.is_some());
             let cost = if counts && is_priced { charge.cost } else { Dollars::ZERO };
             if is_priced {

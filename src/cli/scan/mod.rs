@@ -16,6 +16,7 @@ use self::ledger::Ledger;
 use super::failure::Failure;
 use super::replay::input::{self, Conversation, Found};
 use super::replay::report::{Format, Name, Report, Spend, printable};
+use super::replay::reviewer::Reviewer;
 use super::replay::{self, progress_bar};
 use crate::config::{Flags, Snapshot, Source};
 use crate::policy::Detail;
@@ -23,7 +24,7 @@ use crate::wire::json::Json;
 
 const MORE: &str = "\
 With no path, it reads the logs of Claude Code, Codex, Gemini CLI and mini-swe-agent in their usual places. It also \
-reads what `opencode export` prints, ATIF trajectories, and files compressed with gzip, zstd or xz.
+reads what `opencode export` prints, ATIF trajectories, and files compressed with gzip, zstd or xz. It sends nothing, unless the settings name a reviewer.
 
 Examples:
   loopfuse scan
@@ -62,6 +63,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
     let (files, faults) = files::find(&paths, since);
     let mut scan = Scan {
         snapshot: &snapshot,
+        reviewer: Reviewer::default(),
         report: Report::new(format, if explain.is_some() { Detail::Explained } else { Detail::Verdicts }),
         format,
         explain,
@@ -76,6 +78,9 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
     }
     let written = files.iter().try_for_each(|path| scan.file(path));
     scan.progress.finish_and_clear();
+    if let Some(summary) = scan.reviewer.summary() {
+        super::tell(&summary);
+    }
     if files.is_empty() && faults.is_empty() {
         super::tell(&files::nothing_found(&paths, since.is_some()));
     }
@@ -93,6 +98,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
 /// One run of the command. Its methods fail only when the output does.
 struct Scan<'a, O> {
     snapshot: &'a Snapshot,
+    reviewer: Reviewer,
     report: Report,
     format: Format,
     explain: Option<String>,
@@ -133,7 +139,7 @@ impl<O: Write> Scan<'_, O> {
             return Ok(());
         }
         // The trace shows where each loop ends.
-        let (replayed, policy) = replay::judge(self.snapshot, &recorded, Detail::Explained, clock, None);
+        let (replayed, policy) = replay::judge(self.snapshot, &recorded, Detail::Explained, clock, &mut self.reviewer);
         let cost = self.ledger.add(session, logged, &replayed, &policy);
         let has_loop = !replayed.interventions.is_empty();
         if self.format == Format::Text && self.explain.as_ref().is_none_or(|id| id.is_empty() && !has_loop) {

@@ -18,7 +18,7 @@ use super::preset::{self, Preset};
 use super::process::Config;
 use super::schema::Shape;
 use super::values::{AnyOf, Glob, HIDDEN};
-use crate::policy::{Policy, Settings};
+use crate::policy::{Mode, Policy, Settings};
 
 /// The most combinations of policies that are kept compiled.
 const COMBINATIONS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
@@ -217,6 +217,10 @@ impl Policies {
     pub(super) fn profile_warnings(&self) -> std::collections::BTreeSet<String> {
         let policies = std::iter::once(&self.default).chain(self.entries.iter().map(|entry| &entry.alone));
         policies.flat_map(|policy| policy.settings.profile_warnings()).collect()
+    }
+
+    pub(super) fn observing(&self) -> impl Iterator<Item = &Policy> {
+        self.entries.iter().map(|entry| &*entry.alone).filter(|policy| policy.settings.mode == Mode::Observe)
     }
 
     pub(super) fn by_model(&self) -> impl Iterator<Item = &Policy> {

@@ -3,7 +3,7 @@
 use super::{Charge, Prices};
 use crate::wire::{Bill, ModelReply};
 
-const BYTES_PER_TOKEN: usize = 4;
+pub const BYTES_PER_TOKEN: usize = 4;
 /// A longer run of base64 is an image or a file, which costs about as much as this much text.
 const ATTACHMENT_BYTES: usize = 6000;
 
@@ -33,17 +33,33 @@ impl Prices {
         unix_seconds: u64,
         sizes: impl FnOnce() -> Sizes,
     ) -> Charge {
-        let is_counted = |bill: &Bill| bill.cost.is_some() || (is_whole && bill.usage.input > 0);
-        if let Some(reply) = reply.filter(|reply| is_counted(&reply.bill)) {
-            return self.charge_at(&reply.bill, asked, Some(unix_seconds));
+        let sizes = || {
+            let sizes = sizes();
+            Sizes { reply: reply.map_or(sizes.reply, said_size), ..sizes }
+        };
+        self.charge_bill(reply.map_or(&Bill::default(), |reply| &reply.bill), is_whole, asked, unix_seconds, sizes)
+    }
+
+    /// The same where only the reply's `bill` is known, which may be empty.
+    pub fn charge_bill(
+        &self,
+        bill: &Bill,
+        is_whole: bool,
+        asked: &str,
+        unix_seconds: u64,
+        sizes: impl FnOnce() -> Sizes,
+    ) -> Charge {
+        let is_counted = bill.cost.is_some() || (is_whole && bill.usage.input > 0);
+        if is_counted {
+            return self.charge(bill, asked, Some(unix_seconds));
         }
-        let (sizes, mut bill) = (sizes(), reply.map(|reply| reply.bill.clone()).unwrap_or_default());
+        let (sizes, mut bill) = (sizes(), bill.clone());
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         if bill.usage.input == 0 {
             bill.usage.input = tokens(sizes.request);
         }
-        bill.usage.output = bill.usage.output.max(tokens(reply.map_or(sizes.reply, said_size)));
-        Charge { is_estimate: true, ..self.charge_at(&bill, asked, Some(unix_seconds)) }
+        bill.usage.output = bill.usage.output.max(tokens(sizes.reply));
+        Charge { is_estimate: true, ..self.charge(&bill, asked, Some(unix_seconds)) }
     }
 }
 

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-pub use self::estimate::{Sizes, text_size};
+pub use self::estimate::{BYTES_PER_TOKEN, Sizes, text_size};
 use crate::wire::{Bill, Dollars, Usage};
 
 /// What a model with no price is charged under a dollar cap: more than nearly every model costs.
@@ -128,12 +128,9 @@ impl Prices {
         Ok(Self { own, charges_unpriced: has_dollar_cap })
     }
 
-    /// The charge for a reply with this `bill`, to a request that was sent to the model `asked`, at peak rates.
-    pub fn charge(&self, bill: &Bill, asked: &str) -> Charge {
-        self.charge_at(bill, asked, None)
-    }
-
-    fn charge_at(&self, bill: &Bill, asked: &str, unix_seconds: Option<u64>) -> Charge {
+    /// The charge for a reply with this `bill`, to a request that was sent to the model `asked`. Without a time, it is
+    /// at peak rates.
+    pub fn charge(&self, bill: &Bill, asked: &str, unix_seconds: Option<u64>) -> Charge {
         let mut charge = Charge { usage: bill.total(), ..Charge::default() };
         if let Some(cost) = bill.cost {
             return Charge { cost, ..charge };

@@ -25,7 +25,7 @@ fn bill(api: Api, events: &[Value]) -> Bill {
 
 /// Tokens, and millionths of a dollar.
 fn charged(api: Api, events: &[Value]) -> (u64, f64) {
-    let charge = prices(false).charge(&bill(api, events), "m");
+    let charge = prices(false).charge(&bill(api, events), "m", None);
     (charge.usage.tokens(), (f64::from(charge.cost) * 1e6).round())
 }
 
@@ -37,6 +37,12 @@ fn one_use_costs_the_same_in_each_apis_way_of_counting() {
         (
             Api::Chat,
             json!({"prompt_tokens": 1200, "completion_tokens": 5, "total_tokens": 1230, "prompt_cache_hit_tokens": 1000}),
+        ),
+        (Api::Chat, json!({"prompt_tokens": 1200.0, "completion_tokens": "30", "prompt_tokens_details": cached})),
+        (
+            Api::Chat,
+            json!({"prompt_tokens": 50, "completion_tokens": 30, "total_tokens": 1230,
+                   "prompt_tokens_details": {"cached_tokens": 1000, "audio_tokens": 1150}}),
         ),
         (Api::Responses, json!({"input_tokens": 1200, "output_tokens": 30, "input_tokens_details": cached})),
         (Api::Anthropic, json!({"input_tokens": 200, "output_tokens": 30, "cache_read_input_tokens": 1000})),
@@ -85,7 +91,8 @@ fn a_reported_cost_wins() {
 
 #[test]
 fn a_long_prompt_moves_the_whole_call_to_the_long_rates() {
-    let cost = |input| prices(false).charge(&Bill { usage: Usage::new(input, 10), ..Bill::default() }, "tiered").cost;
+    let cost =
+        |input| prices(false).charge(&Bill { usage: Usage::new(input, 10), ..Bill::default() }, "tiered", None).cost;
     assert_eq!((cost(1000), cost(1001)), (0.001_010.into(), 0.002_032.into()));
 }
 
@@ -107,7 +114,7 @@ fn a_built_in_price_is_found_under_each_spelling_but_not_for_another_version() {
 #[test]
 fn a_model_with_no_price_is_marked_and_is_charged_only_under_a_cap() {
     let bill = Bill { usage: Usage::new(1_000_000, 1_000_000), ..Bill::default() };
-    let [free, capped] = [false, true].map(|has_cap| prices(has_cap).charge(&bill, "unheard-of"));
+    let [free, capped] = [false, true].map(|has_cap| prices(has_cap).charge(&bill, "unheard-of", None));
     assert_eq!((free.is_unpriced, free.cost), (true, Dollars::ZERO));
     assert_eq!((capped.is_unpriced, capped.cost), (true, 90.0.into()));
 }
@@ -133,7 +140,7 @@ fn an_image_is_not_estimated_as_a_million_bytes_of_text() {
 #[test]
 fn off_peak_rates_hold_within_their_span_of_each_day() {
     let bill = Bill { usage: Usage::new(1_000_000, 0), ..Bill::default() };
-    let cost = |minute: u64| prices(false).charge_at(&bill, "nightly", Some((3 * 24 * 60 + minute) * 60)).cost;
+    let cost = |minute: u64| prices(false).charge(&bill, "nightly", Some((3 * 24 * 60 + minute) * 60)).cost;
     assert_eq!([59, 60, 119, 120].map(cost), [2.0, 1.0, 1.0, 2.0].map(Dollars::from));
 }
 

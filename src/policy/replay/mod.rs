@@ -67,13 +67,9 @@ pub struct TracedStep {
     pub counts: Vec<Count>,
 }
 
-/// Replays a recording. Rules that need a live reply take no part, unless a checkpoint says that one halted.
-pub fn replay(recorded: &Recorded<'_>, policy: &Policy, detail: Detail, clock: &mut Clock) -> Replayed {
-    replay_with_reviewer(recorded, policy, detail, clock, |_, _| None)
-}
-
-/// The same, with each step at which a review is due, and its digest, put to `reviewer`.
-pub fn replay_with_reviewer(
+/// Replays a recording. Rules that need a live reply take no part, unless a checkpoint says that one halted. Each
+/// step at which a review is due is put to `reviewer`, with its digest.
+pub fn replay(
     recorded: &Recorded<'_>,
     policy: &Policy,
     detail: Detail,

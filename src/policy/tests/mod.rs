@@ -133,7 +133,7 @@ proptest! {
         let policy = policy(json!({}));
         let pieces: Vec<_> = [user("Go.")].into_iter().chain(steps.iter().map(|n| ran(["make", "ls"][n / 4], "error"))).collect();
         let first = |wanted: Rung| (1..).zip(2..=pieces.len()).find(|(_, n)| rung(&fold(&pieces[..*n], &policy, &[]), &policy) >= Some(wanted));
-        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts, &mut Clock::default());
+        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts, &mut Clock::default(), |_, _| None);
         prop_assert_eq!(replayed.first_warning, first(Rung::Warn).map(|(step, _)| step));
         prop_assert_eq!(replayed.halt, first(Rung::Halt).map(|(step, _)| step));
     }

@@ -72,6 +72,11 @@ impl Failure {
         Self::Unreachable { upstream: upstream.to_owned(), cause: causes(root), timed_out }
     }
 
+    /// Whether the proxy has ended a call that the upstream may have been working on.
+    pub fn gave_up_waiting(&self) -> bool {
+        matches!(self, Self::Silent(_) | Self::Stopped)
+    }
+
     /// The HTTP status, the error code, and how the request is counted.
     pub fn class(&self) -> (StatusCode, &'static str, Outcome) {
         match self {

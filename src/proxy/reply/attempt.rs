@@ -30,6 +30,8 @@ pub struct Attempt {
     has_content: bool,
     /// The bytes that the upstream has sent.
     pub received: usize,
+    /// It was charged when it was withheld.
+    pub is_charged: bool,
 }
 
 /// The upstream's body.
@@ -94,6 +96,7 @@ impl Attempt {
             verbatim,
             has_content: false,
             received: 0,
+            is_charged: false,
         };
         head.headers = headers::for_client(&head.headers);
         head.version = request.exchange.head.version;
@@ -248,8 +251,8 @@ impl Attempt {
     }
 
     /// What the reply has said, when it is given up before its end.
-    pub fn abandon(self) -> Option<ModelReply> {
-        contain(|| self.gate?.finish().reading.reply)?
+    pub fn abandon(&mut self) -> Option<ModelReply> {
+        contain(|| self.gate.take()?.finish().reading.reply)?
     }
 
     /// Whether the body has been read to its end, or cut.

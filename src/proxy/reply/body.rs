@@ -173,7 +173,13 @@ impl Sending {
             keep::once_flowing(&mut request).await;
             attempt.set_request(request.body.prompt());
         }
-        Self { request, watchdog, uncharged: Some(attempt.received), attempt: Some(attempt), first: Some(first) }
+        Self {
+            request,
+            watchdog,
+            uncharged: (!attempt.is_charged).then_some(attempt.received),
+            attempt: Some(attempt),
+            first: Some(first),
+        }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
@@ -190,10 +196,11 @@ impl Sending {
                 Ok(Piece::More(bytes)) => bytes,
                 // It is recorded before its last bytes leave: a client may hang up on them, and go on at once.
                 Ok(Piece::Last(passed)) => {
+                    let was_charged = self.uncharged.is_none();
                     if passed.reading.reply.is_some() {
                         self.uncharged = None;
                     }
-                    Box::pin(record::reply(&mut self.request, &passed)).await;
+                    Box::pin(record::reply(&mut self.request, &passed, was_charged)).await;
                     passed.rest
                 }
                 Ok(Piece::Closed) => Bytes::new(),

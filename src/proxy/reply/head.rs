@@ -111,7 +111,7 @@ fn settle(mut steering: Steering, head: Parts, attempt: Attempt, head_from: Head
 async fn respond(Steering { mut request, asker, .. }: Steering, answer: Answer) -> Response<Body> {
     let Begun { mut head, attempt, first } = match answer {
         Answer::Reply(begun) => *begun,
-        Answer::Refused(refusal) => return relay::pass(request.exchange, asker.watchdog, refusal),
+        Answer::Refused(refusal) => return relay::pass(request.exchange, asker.watchdog, refusal, None),
         Answer::Failed(failure) => return own::failure(&mut request.exchange, &failure),
         Answer::Halt(halt) => {
             record::halt(&mut request, &halt);

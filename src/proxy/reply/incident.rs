@@ -55,8 +55,8 @@ fn conversation(request: &JudgedRequest, finding: &Finding) -> ConversationId {
     }
     let is_about_session = [RECURRENCE, OPERATOR].contains(&finding.detector.as_str())
         || is_session_halt(&finding.detector, &finding.reason);
-    if is_about_session && let Some(job) = &request.caller.identity.job {
-        return ConversationId(job.id);
+    if is_about_session && let Some(session) = &request.caller.identity.whole_session {
+        return ConversationId(session.id);
     }
     ConversationId(request.shared().instance.and(request.exchange.began.as_nanos().to_le_bytes()))
 }

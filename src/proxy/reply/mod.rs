@@ -5,6 +5,7 @@ mod body;
 mod chain;
 mod head;
 mod incident;
+mod meter;
 mod own;
 mod record;
 mod relay;

@@ -66,7 +66,7 @@ pub fn withheld(request: &mut JudgedRequest, next: &Next, reply: &ModelReply) {
 }
 
 /// Records the reply that the client gets. Its end must not leave before this is done, so that its chain goes on.
-pub async fn reply(request: &mut JudgedRequest, passed: &GateResult) {
+pub async fn reply(request: &mut JudgedRequest, passed: &GateResult, was_charged: bool) {
     for finding in &passed.findings {
         report(request, finding, request.fold().outline.steps + 1);
     }
@@ -76,7 +76,7 @@ pub async fn reply(request: &mut JudgedRequest, passed: &GateResult) {
         request.shared().metrics.uninspected("reply");
     }
     if let Some(reply) = &passed.reading.reply {
-        let charge = spend::delivered(request, passed);
+        let charge = spend::delivered(request, passed, was_charged);
         // A reply that a guard found fault with is an incident by itself.
         if request.judgement.verdict.is_none()
             && let Some(finding) = passed.findings.first()

@@ -4,6 +4,7 @@ use futures_util::stream::{self, StreamExt};
 use http::{Method, Response};
 use hyper::body::{Body as _, Frame};
 
+use super::meter::Meter;
 use super::own;
 use crate::proxy::exchange::{Body, Exchange, Failure, Watchdog, body, headers};
 use crate::proxy::request::{Unread, unread};
@@ -16,22 +17,40 @@ pub async fn relay_unread(mut exchange: Exchange, Unread { body, start, is_whole
     let is_foreign_call = exchange.head.method == Method::POST && wire::is_foreign_call(exchange.head.uri.path());
     let reason = reason.or(is_foreign_call.then_some("api"));
     let session = unread::glimpse(&mut exchange, &start, is_whole);
-    drop(start);
     if let Err(failure) = unread::admit(&mut exchange, session.as_deref(), reason) {
+        drop(start);
         return own::refuse(exchange, body, &failure).await;
     }
     if let Some(reason) = reason {
         exchange.shared().metrics.uninspected(reason);
     }
+    let mut meter = reason.map(|_| Meter::new(&mut exchange, &start, session.as_deref()));
+    drop(start);
+    if is_foreign_call && exchange.call.is_none() {
+        exchange.shared().metrics.model_call();
+    }
     let mut watchdog = exchange.watchdog();
-    match upstream::send(&exchange, &mut watchdog, Outgoing::new(&exchange, body)).await {
-        Ok(reply) => pass(exchange, watchdog, reply.into()),
+    let sent = upstream::send(&exchange, &mut watchdog, Outgoing::new(&exchange, body)).await;
+    if let Some(meter) = &mut meter {
+        match &sent {
+            Ok(reply) if reply.status().is_success() => meter.begin(reply.headers()),
+            Err(failure) if failure.gave_up_waiting() => {}
+            _ => meter.cancel(),
+        }
+    }
+    match sent {
+        Ok(reply) => pass(exchange, watchdog, reply.into(), meter),
         Err(failure) => own::failure(&mut exchange, &failure),
     }
 }
 
-/// Passes a reply on as it arrives.
-pub fn pass(mut exchange: Exchange, watchdog: Watchdog, Unwatched { reply, seen }: Unwatched) -> Response<Body> {
+/// Passes a reply on as it arrives, and shows it to the `meter` if there is one.
+pub fn pass(
+    mut exchange: Exchange,
+    watchdog: Watchdog,
+    Unwatched { reply, seen }: Unwatched,
+    meter: Option<Box<Meter>>,
+) -> Response<Body> {
     let (mut head, incoming) = reply.into_parts();
     head.headers = headers::for_client(&head.headers);
     head.version = exchange.head.version;
@@ -40,13 +59,19 @@ pub fn pass(mut exchange: Exchange, watchdog: Watchdog, Unwatched { reply, seen 
         exchange.ends_as(outcome);
         return Response::from_parts(head, body::full(seen.concat()));
     }
-    let rest = stream::try_unfold(Box::new((exchange, watchdog, incoming)), move |mut state| async move {
-        let (exchange, watchdog, incoming) = &mut *state;
+    let rest = stream::try_unfold(Box::new((exchange, watchdog, incoming, meter)), move |mut state| async move {
+        let (exchange, watchdog, incoming, meter) = &mut *state;
         match watchdog.frame(incoming).await {
             Ok(frame) => {
+                if let (Some(meter), Some(piece)) = (&mut *meter, frame.as_ref().and_then(Frame::data_ref)) {
+                    meter.push(piece);
+                }
                 // A body of known length is not asked for its end.
                 if frame.is_none() || incoming.is_end_stream() {
                     exchange.ends_as(outcome);
+                    if let Some(mut meter) = meter.take() {
+                        meter.end();
+                    }
                 }
                 Ok(frame.map(|frame| (frame, state)))
             }

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use http::response::Parts;
+use scopeguard::{ScopeGuard, guard};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Piece};
-use super::record;
+use super::{record, spend};
 use crate::policy::{Cause, Hold, Next, Verdict};
 use crate::proxy::exchange::{Decoder, Failure};
 use crate::proxy::request::JudgedRequest;
@@ -67,7 +68,15 @@ impl Steering {
 
     /// Sends an attempt, and starts on its reply.
     pub async fn ask(&mut self) -> Result<(Parts, Attempt), Answer> {
-        match self.asker.ask(&mut self.request).await.map_err(Answer::Failed)? {
+        // A client that leaves drops this future, and the provider bills the call all the same.
+        let mut unanswered = guard(&mut *self.request, |request| spend::lost(request, None, 0));
+        let asked = self.asker.ask(&mut unanswered).await;
+        if asked.as_ref().is_err_and(Failure::gave_up_waiting) {
+            drop(unanswered);
+        } else {
+            ScopeGuard::into_inner(unanswered);
+        }
+        match asked.map_err(Answer::Failed)? {
             Asked::Accepted(reply) => Ok(Attempt::new(&self.request, reply, self.hold())),
             Asked::Refused(refusal) => Err(Answer::Refused(refusal)),
         }
@@ -80,7 +89,7 @@ impl Steering {
             if head_from == HeadFrom::Proxy || self.blank_lines.is_cancelled() {
                 attempt.commit();
             }
-            let begun = match self.begin(&mut attempt, head_from).await {
+            let mut begun = match self.begin_or_charge(&mut attempt, head_from).await {
                 Ok(first) => Box::new(Begun { head, attempt, first }),
                 Err(failure) => return fall_back(vacuous, Answer::Failed(failure)),
             };
@@ -92,7 +101,10 @@ impl Steering {
                     return Answer::Reply(begun);
                 }
                 Next::Halt(_, verdict) => return Answer::Halt(verdict),
-                Next::AskAgain(Cause::Vacuous(_)) => vacuous = Some(begun),
+                Next::AskAgain(Cause::Vacuous(_)) => {
+                    begun.attempt.is_charged = true;
+                    vacuous = Some(begun);
+                }
                 Next::AskAgain(_) => drop(begun),
             }
             (head, attempt) = match Box::pin(self.ask()).await {
@@ -115,6 +127,17 @@ impl Steering {
         let next = next.unwrap_or(Next::Deliver);
         record::withheld(request, &next, reply);
         next
+    }
+
+    /// Begins on a reply, and charges what has come of it if it breaks off or the client leaves.
+    async fn begin_or_charge(&mut self, attempt: &mut Attempt, head_from: HeadFrom) -> Result<Piece, Failure> {
+        let mut unfinished = guard((self, attempt), |(steering, attempt)| {
+            spend::lost(&mut steering.request, attempt.abandon().as_ref(), attempt.received);
+        });
+        let (steering, attempt) = &mut *unfinished;
+        let first = steering.begin(attempt, head_from).await?;
+        ScopeGuard::into_inner(unfinished);
+        Ok(first)
     }
 
     /// Reads until there are bytes for the client, or the reply is over.

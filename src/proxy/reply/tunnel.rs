@@ -30,7 +30,7 @@ pub async fn tunnel(mut exchange: Exchange) -> Response<Body> {
     let mut watchdog = exchange.watchdog();
     let mut reply = match upstream::send(&exchange, &mut watchdog, outgoing).await {
         Ok(reply) if reply.status() == StatusCode::SWITCHING_PROTOCOLS => reply,
-        Ok(reply) => return relay::pass(exchange, watchdog, reply.into()),
+        Ok(reply) => return relay::pass(exchange, watchdog, reply.into(), None),
         Err(failure) => return own::failure(&mut exchange, &failure),
     };
     let mut response = Response::new(body::full(Bytes::new()));

@@ -6,6 +6,7 @@
 use std::sync::Once;
 use std::time::Duration;
 
+use super::identity::Identity;
 use super::judged::{Caller, JudgedRequest};
 use crate::conversation::{ConversationId, Position};
 use crate::policy::{Charge, Fold, Opening, Policy, ReplyId, Spending, StoredEvent, is_wrap_up_note};
@@ -24,13 +25,13 @@ static NO_SESSION: Once = Once::new();
 /// Whether the conversation's own totals are kept.
 fn counts_conversation(caller: &Caller, policy: &Policy) -> bool {
     let settings = &policy.settings;
-    settings.budget.needs_totals() || (caller.identity.job.is_none() && settings.session_budget.is_set())
+    settings.budget.needs_totals() || (caller.identity.whole_session.is_none() && settings.session_budget.is_set())
 }
 
 /// The session's account, if it has a budget.
-fn session_account(caller: &Caller, policy: &Policy) -> Option<AccountId> {
-    let job = caller.identity.job.as_ref().filter(|_| policy.settings.session_budget.is_set())?;
-    Some(AccountId::Session(job.id))
+pub fn session_account(identity: &Identity, policy: &Policy) -> Option<AccountId> {
+    let session = identity.whole_session.as_ref()?;
+    policy.settings.session_budget.is_set().then_some(AccountId::Session(session.id))
 }
 
 /// The account of the run at `position`. An operator's release opens a new one.
@@ -71,7 +72,7 @@ pub fn spending(
     if settings.budget.steps.is_none() && !settings.budget.needs_totals() && !settings.session_budget.is_set() {
         return Spending::default();
     }
-    if caller.identity.job.is_none() && settings.session_budget.is_set() {
+    if caller.identity.whole_session.is_none() && settings.session_budget.is_set() {
         NO_SESSION.call_once(|| {
             tracing::warn!(
                 "some traffic names no session, so session_budget applies to each of its conversations; send \
@@ -80,7 +81,8 @@ pub fn spending(
         });
     }
     let now = Moment::now();
-    let session = session_account(caller, policy).map(|id| shared.store.balance(id).unwrap_or_default().used(now));
+    let session =
+        session_account(&caller.identity, policy).map(|id| shared.store.balance(id).unwrap_or_default().used(now));
     // Events may be another run's, where runs share an id. A history that the provider holds shows no notes.
     let was_warned = if fold.outline.opening.reply.is_unique() || is_chained {
         events.iter().any(|event| event.kind.is_wrap_up_note())
@@ -93,7 +95,7 @@ pub fn spending(
 impl JudgedRequest {
     /// Books the `charge` for one attempt. With a `reply`, the conversation goes on from it.
     pub fn book(&mut self, charge: &Charge, reply: Option<&ModelReply>) {
-        let session = session_account(&self.caller, self.policy());
+        let session = session_account(&self.caller.identity, self.policy());
         let counts_conversation = counts_conversation(&self.caller, self.policy());
         if session.is_none() && !counts_conversation {
             return;
@@ -140,7 +142,7 @@ impl JudgedRequest {
 
     /// Counts a conversation that was refused for being one too many, which halts the session's others too.
     pub fn book_refusal(&self) {
-        let Some(id) = session_account(&self.caller, self.policy()) else { return };
+        let Some(id) = session_account(&self.caller.identity, self.policy()) else { return };
         let (store, limit) = (&self.shared().store, self.policy().settings.session_budget.conversations);
         let is_opening = self.fold().outline.steps == 0 && !self.judgement.is_side_call();
         if is_opening && store.balance(id).is_some_and(|balance| Some(balance.tally.conversations) == limit) {

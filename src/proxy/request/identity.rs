@@ -21,7 +21,7 @@ pub struct Identity {
     pub session: Option<String>,
     /// Covers the credential and every name given, so that sub-agents and runs under one label stay apart.
     pub(super) agent: Fingerprint,
-    pub job: Option<Job>,
+    pub whole_session: Option<WholeSession>,
     /// It says that another agent started it.
     pub is_sub_agent: bool,
 }
@@ -29,7 +29,7 @@ pub struct Identity {
 /// The widest session that a request belongs to, whose budget it draws on. A name that the user gave comes before the
 /// client's own, which changes with each restart.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Job {
+pub struct WholeSession {
     /// That of a `loopfuse run` has none.
     pub name: Option<String>,
     pub id: Fingerprint,
@@ -50,20 +50,20 @@ impl Identity {
         let parent = clients.parent_session(headers);
         let widest = clients.own_session(headers).or(label.as_deref()).or(parent);
         let name = widest.map(|name| excerpt(name, SESSION_NAME)).or_else(|| session.clone());
-        let job = if clients.is_one_run {
-            Some(Job { name: None, id: scope.0 })
+        let whole_session = if clients.is_one_run {
+            Some(WholeSession { name: None, id: scope.0 })
         } else {
-            name.map(|name| Job { id: session_of(scope, &name), name: Some(name) })
+            name.map(|name| WholeSession { id: session_of(scope, &name), name: Some(name) })
         };
         // Codex's main thread bears the name of its session.
         let is_own_name = |agent: &str| !clients.sessions(headers).any(|session| session == agent);
         let is_sub_agent = parent.is_some() || clients.agents(headers).any(is_own_name);
-        Self { scope, session, agent, job, is_sub_agent }
+        Self { scope, session, agent, whole_session, is_sub_agent }
     }
 
-    /// The name of its job, where that is wider than its session.
+    /// The name of its whole session, where that is not its own.
     pub fn parent_session(&self) -> Option<&str> {
-        self.job.as_ref()?.name.as_deref().filter(|name| Some(*name) != self.session.as_deref())
+        self.whole_session.as_ref()?.name.as_deref().filter(|name| Some(*name) != self.session.as_deref())
     }
 
     /// The names by which an operator can halt it.

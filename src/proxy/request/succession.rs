@@ -18,7 +18,7 @@ const MAX_TEXTS: usize = 8;
 
 /// The session that is watched, if there is one.
 pub fn watched(caller: &Identity, policy: &Policy) -> Option<Fingerprint> {
-    caller.job.as_ref().filter(|_| policy.settings.detectors.recurrence.enabled).map(|job| job.id)
+    caller.whole_session.as_ref().filter(|_| policy.settings.detectors.recurrence.enabled).map(|session| session.id)
 }
 
 /// Where the detector's memory of `session` is. An operator's release moves it, so that every replica starts afresh.

@@ -4,10 +4,12 @@
 //! refused if a route or a stopped policy depends on a model that cannot be found, if its session is halted, or if its
 //! history cannot be read and may be that of a conversation which an operator has halted.
 
+use super::accounts;
 use super::identity::Identity;
-use crate::policy::{Mode, contain};
+use crate::config::Clients;
+use crate::policy::{BUDGET, Mode, Policy, contain};
 use crate::proxy::exchange::{Exchange, Failure};
-use crate::store::{AccountId, Moment};
+use crate::store::{AccountId, GivenHalt, Moment};
 use crate::wire::{Api, Glimpse, Model};
 
 /// Tells the exchange what `start` and the target show of its model. Gives the session that the body names.
@@ -36,13 +38,29 @@ pub fn admit(exchange: &mut Exchange, session: Option<&str>, reason: Option<&'st
     Ok(())
 }
 
+/// The account that the request draws on, if its session has a budget.
+pub fn session_account(exchange: &Exchange, policy: &Policy, in_body: Option<&str>) -> Option<AccountId> {
+    accounts::session_account(&Identity::of(exchange, exchange.scope(), in_body), policy)
+}
+
 fn check_halts(exchange: &mut Exchange, in_body: Option<&str>, reason: &'static str) -> Result<(), Failure> {
     let (policy, store) = (exchange.policy(), &exchange.shared().store);
     let caller = Identity::of(exchange, exchange.scope(), in_body);
-    if let Some(balance) = caller.job.as_ref().and_then(|job| store.balance(AccountId::Session(job.id)))
+    if let Some(balance) = accounts::session_account(&caller, &policy).and_then(|id| store.balance(id))
         && let Some(reason) = policy.settings.session_budget.used_up(&balance.used(Moment::now()))
         && policy.settings.mode == Mode::Enforce
     {
+        if exchange.snapshot.settings.clients.is_one_run {
+            let resume = Clients::resume_command(&exchange.head.headers);
+            let halt = GivenHalt {
+                detector: BUDGET.into(),
+                reason: reason.clone(),
+                calls: None,
+                is_sub_agent: caller.is_sub_agent,
+                resume,
+            };
+            store.run_halts.add(halt, true);
+        }
         return Err(Failure::OverBudget(reason));
     }
     if caller.session_names().any(|session| store.is_session_halted(session)) {

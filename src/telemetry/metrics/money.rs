@@ -6,7 +6,8 @@ use prometheus::proto::MetricFamily;
 use super::Metrics;
 use super::labels::Spent;
 use super::totals::sum;
-use crate::policy::{Charge, Mode};
+use crate::detect::Rung;
+use crate::policy::{BUDGET, Charge, Mode};
 use crate::wire::Dollars;
 
 /// What this process has spent since it started.
@@ -19,6 +20,10 @@ pub struct Expenses {
     pub estimated: u64,
     /// Replies from a model with no price.
     pub unpriced: u64,
+    /// Conversations that were told that a budget was nearly used.
+    pub warnings: u64,
+    /// Conversations that a budget halted.
+    pub halts: u64,
 }
 
 impl Metrics {
@@ -31,7 +36,14 @@ impl Metrics {
     pub fn expenses(&self) -> Expenses {
         let costs = self.money.cost.collect();
         let costs = costs.iter().flat_map(MetricFamily::get_metric).map(|series| series.get_counter().get_value());
+        let by_budget = |rung: Rung| {
+            sum(&self.loops.detections, |has| {
+                has("detector", BUDGET) && has("action", rung.as_str()) && has("mode", Mode::Enforce.as_str())
+            })
+        };
         Expenses {
+            warnings: by_budget(Rung::Warn),
+            halts: by_budget(Rung::Halt),
             calls: self.money.calls.get(),
             cost: costs.map(Dollars::from).sum(),
             estimated: sum(&self.money.estimated, |_| true),

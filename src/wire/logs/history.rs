@@ -81,15 +81,15 @@ impl Logged {
     }
 }
 
-/// A time in RFC 3339's form. One without a zone counts as UTC.
+/// A time in ISO 8601's usual forms. One without a zone counts as UTC.
 pub fn time(value: Option<Json<'_>>) -> Option<Duration> {
     let text = value?.as_str()?;
-    let (local, zone) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
     let since_1970 = |text| humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok();
-    let Some((hours, minutes)) = zone.strip_prefix(['+', '-']).and_then(|zone| zone.split_once(':')) else {
-        return since_1970(&text);
-    };
-    let offset = Duration::from_mins(hours.parse::<u64>().ok()? * 60 + minutes.parse::<u64>().ok()?);
+    let Some(sign) = text.rfind(['+', '-']).filter(|&at| at >= "2026-01-31T".len()) else { return since_1970(&text) };
+    let (local, zone) = text.split_at(sign);
+    let (hours, minutes) = zone[1..].split_at_checked(2)?;
+    let minutes = if minutes.is_empty() { 0 } else { minutes.trim_start_matches(':').parse::<u8>().ok()? };
+    let offset = Duration::from_mins(hours.parse::<u64>().ok()? * 60 + u64::from(minutes));
     if zone.starts_with('+') { since_1970(local)?.checked_sub(offset) } else { since_1970(local)?.checked_add(offset) }
 }
 

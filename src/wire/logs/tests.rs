@@ -186,9 +186,14 @@ fn mini_swe_agents_exit_message_is_no_step() {
 
 #[test]
 fn a_time_may_have_any_zone_or_none() {
-    for text in
-        ["1970-01-01T02:00:00Z", "1970-01-01T02:00:00", "1970-01-01T03:30:00.0+01:30", "1970-01-01T00:00:00-02:00"]
-    {
+    for text in [
+        "1970-01-01T03:30:00+0130",
+        "1970-01-01T01:00:00-01",
+        "1970-01-01T02:00:00Z",
+        "1970-01-01T02:00:00",
+        "1970-01-01T03:30:00.0+01:30",
+        "1970-01-01T00:00:00-02:00",
+    ] {
         let quoted = json!(text).to_string();
         assert_eq!(history::time(Json::parse(quoted.as_bytes()).ok()), Some(Duration::from_hours(2)), "{text}");
     }
