@@ -16,6 +16,7 @@ HALTS = f'loopfuse_owner_detections_total{{{CHOSEN}, action="halt"}}'
 
 DOLLARS = "currencyUSD"
 OWNERS_SHOWN = 50
+EVERY_REPLY = "Every reply, at its model's price."
 IN_LOOPS = "Spent after a first warning, or on withheld replies. Models without a price count as free."
 SAVED = "Spent in observe mode on requests that enforce mode would have answered with a halt."
 
@@ -26,7 +27,7 @@ def build() -> Dashboard:
     dashboard = board("loopfuse-owners", "loopfuse: owners", about, filters).time("now-7d", "now").refresh("5m")
     share = f"{amount(LOOP_COST)} / ({amount(ALL_COST)} > 0)"
     for headline in (
-        figure("All spend", "Every reply, at its model's price.", amount(ALL_COST), DOLLARS),
+        figure("All spend", EVERY_REPLY, amount(ALL_COST), DOLLARS),
         figure("Cost of loops", IN_LOOPS, amount(LOOP_COST), DOLLARS, "orange"),
         figure("Share of all spend", "The cost of loops over all spend.", share, "percentunit").no_value("No spend"),
         figure("Enforcing would have saved", SAVED, amount(AVOIDABLE), DOLLARS, "green"),
@@ -43,6 +44,8 @@ def build() -> Dashboard:
         ranking("Loops", "Loops that reached a warning.", "owner", total(WARNINGS, "owner")),
         ranking("Halts", "Loops that reached a halt, in the chosen modes.", "owner", total(HALTS, "owner")),
         ranking("Tokens in loops", "Input and output together.", "owner", total(LOOP_TOKENS, "owner")),
+        graph("All spend per hour", EVERY_REPLY, {"{{owner}}": f"3600 * {rate(ALL_COST, 'owner')}"}, DOLLARS, span=16),
+        ranking("All spend by model", EVERY_REPLY, "model", amount(ALL_COST, "model"), DOLLARS),
     ):
         dashboard.with_panel(panel)
     return dashboard

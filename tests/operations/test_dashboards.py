@@ -95,6 +95,10 @@ def test_owners_see_what_loops_cost_them_and_what_enforcing_would_have_saved(scr
     assert shown(scraped, "owners: What enforcing would have saved each owner") == [[pytest.approx(2 * 4 * 0.12)]]
 
 
+def test_spend_is_shown_for_each_owner_and_model(scraped: Prometheus) -> None:
+    assert shown(scraped, "owners: All spend by model", owner="ads") == [[pytest.approx(2 * 15 * 0.12)]]
+
+
 def test_recovery_is_shown_for_the_treated_and_the_control_group(scraped: Prometheus) -> None:
     # Without a note, the agent that would listen is halted.
     titles = ("Loops by group", "Recovered, by group", "Halted, by group")
