@@ -25,6 +25,8 @@ pub struct RawStep<'a> {
     pub is_script: bool,
     /// Instructions, or other items that are no part of a step, stand before or among its items.
     pub has_other_items: bool,
+    /// It is the opening, and the provider's summary of an earlier history is part of it.
+    pub has_summary: bool,
     /// The ids of calls that the provider ran.
     hosted: AHashSet<Cow<'a, str>>,
 }
@@ -74,7 +76,8 @@ impl<'a> Iterator for Steps<'_, 'a> {
                 item = Item::Client;
             }
             let opens_step = match item {
-                Item::System => {
+                Item::Summary if self.open.as_ref().is_none_or(|open| open.reply.is_none()) => false,
+                Item::System | Item::Summary => {
                     self.has_skipped = true;
                     continue;
                 }
@@ -108,6 +111,7 @@ impl<'a> RawStep<'a> {
         self.is_script |= matches!(item, Item::Script | Item::ScriptGoesOn);
         match item {
             Item::System => return,
+            Item::Summary => self.has_summary = true,
             Item::Own => return self.own.push(span),
             Item::Model | Item::ModelPart | Item::Hosted | Item::Script | Item::ScriptGoesOn => {
                 self.reply.get_or_insert_default();

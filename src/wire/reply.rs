@@ -52,7 +52,11 @@ pub fn hides_stop_sequence(api: Api, request: &[u8]) -> bool {
 pub fn question(api: Api, request: &[u8]) -> Option<String> {
     let request = Head::read(api, "", request).ok()?.finish(0).ok()?;
     let mut parts = Vec::new();
-    request.items(0).into_iter().rev().find(|item| request.read_item(item.clone(), &mut parts) != Item::System)?;
+    request
+        .items(0)
+        .into_iter()
+        .rev()
+        .find(|item| !matches!(request.read_item(item.clone(), &mut parts), Item::System | Item::Summary))?;
     let words = parts.iter().map(|part| if let Part::User(text) = part { Some(&**text) } else { None });
     Some(words.collect::<Option<Vec<_>>>()?.join("\n"))
 }

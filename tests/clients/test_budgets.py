@@ -111,3 +111,34 @@ def test_two_hundred_sub_agents_end_at_the_cap(agent: Agent, sandbox: Sandbox) -
     # Only the calls that are in flight at the cap may pass it.
     assert 50 <= len(upstream.requests) <= 50 + AT_ONCE, done.output
     assert sum(is_sub_agents(agent, request) for request in upstream.requests) >= 30
+
+
+@pytest.mark.parametrize("agent", [CLAUDE_CODE, CODEX], ids=str)
+def test_chain_of_sub_agents_at_one_wall_is_warned(agent: Agent, sandbox: Sandbox) -> None:
+    def script(request: Request) -> Reply:
+        match len(request.texts("result")):
+            case 0:
+                return agent.run("echo no rule to make target")
+            case 1 if not request.notes:
+                return Reply(calls=(spawn(agent, request.number),))
+            case 2 if agent is CODEX:
+                return Reply(calls=(Call("wait_agent", {"timeout_ms": 60_000}, namespace="collaboration"),))
+        return Reply(DONE)
+
+    with Upstream(script) as upstream:
+        done = agent.ask_under_run(sandbox, upstream.url, TASK)
+
+    assert (done.status, upstream.refusals) == (0, []), done.output
+    assert "warn by recurrence: 3 agents in a row" in done.output
+
+
+# Claude Code has a guard of its own against this, which acts first.
+def test_codex_is_halted_when_each_summary_leads_to_the_next(sandbox: Sandbox) -> None:
+    def script(request: Request) -> Reply:
+        reply = Reply(f"Summary {request.number}.") if CODEX.is_side_call(request) else CODEX.run("echo too much")
+        return replace(reply, input_tokens=990_000)
+
+    with Upstream(script) as upstream:
+        done = run(CODEX, sandbox, upstream, ["--stop-on-halt"], command(CODEX))
+    assert sum(CODEX.is_side_call(request) for request in upstream.requests) == 6
+    assert "5 summaries in a row" in done.output

@@ -70,12 +70,20 @@ def test_run_follows_the_agents_own_set_up(name: str, sandbox: Sandbox) -> None:
 def test_run_leaves_the_schemas_of_mcp_tools_deferred(sandbox: Sandbox) -> None:
     server = {"command": "python3", "args": [str(PROGRAMS / "mcp_server.py")]}
     flag = ["--mcp-config", json.dumps({"mcpServers": {"records": server}})]
-    with Upstream(lambda _: FINISH) as upstream:
-        replace(CLAUDE_CODE, start=[*flag, "--print"]).ask_under_run(sandbox, upstream.url, TASK)
+    # What `run` sets before Anthropic's own host, which a test cannot call.
+    printed = sandbox.run([binary(), "run", "--", "sh", "-c", "echo search=$ENABLE_TOOL_SEARCH"], {}).output
+    setting = printed.partition("search=")[2].partition("\n")[0]
 
-    body = json.dumps(upstream.requests[-1].body)
-    assert "lookup_99" in body
-    assert "Looks up a record" not in body
+    def request_with(search: str) -> str:
+        env = {**CLAUDE_CODE.offline, "ENABLE_TOOL_SEARCH": search}
+        agent = replace(CLAUDE_CODE, start=[*flag, "--print"], offline=env)
+        with Upstream(lambda _: FINISH) as upstream:
+            agent.ask_under_run(sandbox, upstream.url, TASK)
+        return json.dumps(upstream.requests[-1].body)
+
+    deferred, whole = request_with(setting), request_with("false")
+    assert "lookup_99" in deferred
+    assert ["Looks up a record" in body for body in (deferred, whole)] == [False, True]
 
 
 @pytest.mark.parametrize("agent", [CLAUDE_CODE, CODEX, GEMINI_CLI], ids=str)

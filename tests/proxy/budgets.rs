@@ -277,3 +277,18 @@ async fn chain_of_sub_agents_at_one_wall_is_halted() {
     }
     assert_eq!(actions, ["-", "-", "warn", "warn", "halt"]);
 }
+
+#[tokio::test]
+async fn summary_of_a_summary_is_halted_where_the_provider_seals_each() {
+    let upstream = Upstream::model(|_| Say::text("Done.")).await;
+    let proxy = Proxy::before(&upstream);
+    for round in 0..8 {
+        let input = json!([
+            {"role": "user", "content": "Fix the build."},
+            {"type": "compaction", "encrypted_content": format!("sealed {round}")},
+            {"type": "compaction_trigger"},
+        ]);
+        post(&proxy.url("/s/job/v1/responses"), json!({"model": "m", "input": input}).to_string()).await;
+    }
+    assert_eq!(upstream.calls(), 5);
+}

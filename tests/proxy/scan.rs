@@ -119,6 +119,14 @@ To see each step of a session: loopfuse scan --explain SESSION
 }
 
 #[test]
+fn no_cap_is_offered_that_would_have_stopped_nothing() {
+    let [one, other] = ["one", "other"].map(|session| Log::new(session).stuck(2).text());
+    let home = home(&[("logs/a.jsonl", one.as_bytes()), ("logs/b.jsonl", other.as_bytes())]);
+    let (_, out, _) = loopfuse(home.path(), &["scan", "logs"]);
+    assert!(out.contains("The costliest sessions") && !out.contains("--max-cost"), "{out}");
+}
+
+#[test]
 fn compressed_copies_are_read_and_charged_once() {
     let log = Log::new("s").stuck(2).text();
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -83,6 +83,9 @@ fn write_sessions(out: &mut impl Write, sessions: &[(&str, &Session)]) -> io::Re
     }
     let Some(cap) = others.first().map(|(_, session)| round_above(session.cost)) else { return Ok(()) };
     let stopped = listed.iter().filter(|(_, session)| session.cost > cap).count();
+    if stopped == 0 {
+        return Ok(());
+    }
     let saved: Dollars = listed.iter().map(|(_, session)| session.cost.saturating_sub(cap)).sum();
     writeln!(out, "A cap of {cap} would have stopped {stopped} of these and no other session, and saved {saved}:")?;
     writeln!(out, "  loopfuse run --max-cost {} -- COMMAND", f64::from(cap))

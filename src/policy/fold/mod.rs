@@ -96,7 +96,7 @@ impl Fold {
         let Some(reply) = &mut step.reply else {
             // A history that the provider holds may bring the results of a script's calls, which are no evidence.
             if pending.is_none() && self.outline.steps == 0 {
-                self.open(&step.returned, policy);
+                self.open(&step, policy);
             }
             return pending.map(|reply| self.step(&reply, &step, start, inputs));
         };
@@ -113,12 +113,14 @@ impl Fold {
         Some(self.step(&reply, &step, start, inputs))
     }
 
-    fn open(&mut self, returned: &Returned<'_>, policy: &Policy) {
+    fn open(&mut self, step: &RawStep<'_>, policy: &Policy) {
+        let returned = &step.returned;
         let text = returned.user.iter().fold(Fingerprint::default(), |hash, text| hash.and(&**text));
         self.outline.opening = Opening {
             task: human_text(returned, policy).next().map_or(text, Fingerprint::of),
             text,
-            is_continuation: returned.user.iter().any(|text| policy.knowledge.is_continuation(text)),
+            is_continuation: step.has_summary
+                || returned.user.iter().any(|text| policy.knowledge.is_continuation(text)),
             reply: ReplyId::default(),
         };
         (self.outline.position, self.outline.position_v1) = (Position(text), Position(text));

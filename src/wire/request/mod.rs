@@ -49,6 +49,8 @@ impl From<Malformed> for Unreadable {
 pub enum Item {
     /// Instructions, and whatever else is no part of a step.
     System,
+    /// What the provider made of an earlier history. It cannot be read.
+    Summary,
     /// Tool results or user-role content.
     Client,
     /// A whole reply, which opens a step.

@@ -38,6 +38,15 @@ fn every_shape_of_item_is_read() {
 }
 
 #[test]
+fn a_message_from_another_agent_is_the_clients_text() {
+    let blocks =
+        r#"[{"type":"input_text","text":"From /root"},{"type":"encrypted_content","encrypted_content":"gAAA"}]"#;
+    let body = format!(r#"{{"input":[{{"type":"agent_message","content":{blocks}}}]}}"#);
+    let texts = vec![Part::User("From /root".into()), Part::User("gAAA".into())];
+    assert_eq!(all_parts(&read(Api::Responses, &body)), [(Item::Client, texts)]);
+}
+
+#[test]
 fn skipping_known_items_changes_nothing() {
     for api in Api::ALL {
         let cold = read(api, sample(api));

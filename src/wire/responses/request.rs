@@ -85,11 +85,20 @@ pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
     match &*content::text(kind) {
         "" | "message" if role.is_some() => read_message(&content::text(role), &id, content, parts),
         "" | "item_reference" if !id.is_empty() => read_reference(id, parts),
-        "" | "message" | "additional_tools" | "compaction" | "compaction_trigger" => Item::System,
+        "" | "message" | "additional_tools" | "compaction_trigger" => Item::System,
+        "compaction" => Item::Summary,
         "reasoning" => {
             let thoughts = content.filter(|content| !content.is_empty()).or_else(|| item.get("summary"));
             parts.extend(content::blocks(thoughts).filter_map(content::block_text).map(Part::Reasoning));
             Item::ModelPart
+        }
+        // Another agent's task or report. Where it is encrypted, it is still the same text as in that agent's call.
+        "agent_message" => {
+            let sealed = |block: Json<'a>| block.get("encrypted_content")?.as_str().map(Part::User);
+            parts.extend(
+                content::blocks(content).map(|block| sealed(block).unwrap_or_else(|| content::user_part(block))),
+            );
+            Item::Client
         }
         "mcp_approval_response" => Item::Client,
         kind if is_client_run(kind.strip_suffix("_call"), item) => {
