@@ -9,7 +9,7 @@ import pytest
 
 from kit.agents import CLAUDE_CODE, CODEX, GEMINI_CLI, Agent
 from kit.proxy import binary
-from kit.sandbox import PROGRAMS, Run, Sandbox, installed
+from kit.sandbox import DUMMY_KEY, PROGRAMS, Run, Sandbox, installed
 from kit.scripts import FINISH, STUCK_COMMAND, TASK, Model
 from kit.upstream import Upstream
 
@@ -103,3 +103,21 @@ def test_log_gets_the_verdict_of_its_traffic(agent: Agent, sandbox: Sandbox, tmp
     # The last reply is in no request.
     assert isinstance(logged["trace"], list)
     assert logged["trace"][:-1] == sent["trace"]
+
+
+AZURE_CALLS = {
+    "python": "import openai; openai.AzureOpenAI().chat.completions.create(model='d', messages=MESSAGES)",
+    "node": "new (require('openai').AzureOpenAI)().chat.completions.create({model: 'd', messages: MESSAGES})",
+}
+
+
+@pytest.mark.parametrize("language", AZURE_CALLS)
+def test_run_follows_azures_variables(language: str, sandbox: Sandbox) -> None:
+    runtime = [installed("python-sdk", "python"), "-c"] if language == "python" else ["node", "-e"]
+    call = AZURE_CALLS[language].replace("MESSAGES", json.dumps([{"role": "user", "content": TASK}]))
+    with Upstream(lambda _: FINISH) as upstream:
+        env = {"AZURE_OPENAI_ENDPOINT": upstream.url, "AZURE_OPENAI_API_KEY": DUMMY_KEY, "OPENAI_API_VERSION": "1"}
+        run = sandbox.run([binary(), "run", "--", *runtime, call], env)
+
+    assert (run.status, len(upstream.requests)) == (0, 1), run.output
+    assert "1 model call;" in run.output
