@@ -146,7 +146,7 @@ impl Store {
             match *cause {
                 SessionCause::Budget(session) => self.set_balance(AccountId::Session(session), Balance::default()),
                 SessionCause::Recurrence(session) => {
-                    self.add_event(ConversationId(session), self.next_release_of(session))
+                    self.add_event(ConversationId(session), self.next_release_of(session));
                 }
             }
         }
