@@ -63,6 +63,10 @@ impl JudgedRequest {
 
     /// The start of the calls that the model made last. It is the caller's text, and so a secret from everyone else.
     pub fn last_tried(&self) -> Option<String> {
+        self.shared().unless_panic(|| self.find_last_tried()).flatten()
+    }
+
+    fn find_last_tried(&self) -> Option<String> {
         let fold = self.fold();
         let has_finding = fold.timeline.steps().next_back().is_some_and(|step| step.rung.is_some());
         let calls = if self.blocked_calls.is_some() {
@@ -70,8 +74,7 @@ impl JudgedRequest {
         } else if has_finding {
             Some(fold.splices.last_calls.to_string())
         } else if fold.outline.style == Some(Style::Calls) {
-            let read = || wire::last_calls(self.api, &self.body.plain).map(|calls| quote_calls(&calls));
-            self.shared().unless_panic(read).flatten()
+            wire::last_calls(self.api, &self.body.plain).map(|calls| quote_calls(&calls))
         } else {
             None
         };
