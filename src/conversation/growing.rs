@@ -13,7 +13,8 @@ const LINES_SEARCHED: usize = 16;
 /// The digest of such a message.
 #[derive(Clone, Copy, Debug)]
 pub struct GrowingMessage {
-    /// Its distinct lines, without step numbers and noise, and its images. It stays the same while only old lines are added.
+    /// Its distinct lines, without thoughts, step numbers and noise, and its images. It stays the same while only old
+    /// lines are added.
     pub distinct: Fingerprint,
     /// How many lines it has.
     pub lines: usize,
@@ -27,6 +28,8 @@ impl GrowingMessage {
             returned.user.iter().map(|text| &text[text.ceil_char_boundary(text.len().saturating_sub(READ_BYTES))..]);
         let mut counted = BTreeMap::<u64, (usize, &str)>::new();
         for line in texts.flat_map(str::lines).map(str::trim).filter(|line| !line.is_empty()) {
+            // Reworded thoughts are no progress.
+            let line = thought_label(line, knowledge).unwrap_or(line);
             counted.entry(line_hash(line, knowledge)).or_insert((0, line)).0 += 1;
         }
         let says_running = |line: &str| {
@@ -42,7 +45,13 @@ impl GrowingMessage {
     }
 }
 
-/// The hash of a line without its own number, that of its step, and noise.
+/// The label of a line such as `Thought: …` or `Thought 3: …`.
+fn thought_label<'a>(line: &'a str, knowledge: &Knowledge) -> Option<&'a str> {
+    let label = line.split_once(':')?.0.trim_end_matches(|letter: char| letter == ' ' || letter.is_ascii_digit());
+    knowledge.built_in.written.thoughts.iter().any(|thought| thought == label).then_some(label)
+}
+
+/// The hash of a line without its own number, that of its step, the time of day, and noise.
 fn line_hash(line: &str, knowledge: &Knowledge) -> u64 {
     if !line.bytes().any(|byte| byte.is_ascii_digit()) {
         return Fingerprint::of(line).0;
@@ -53,7 +62,11 @@ fn line_hash(line: &str, knowledge: &Knowledge) -> u64 {
         let opens_item = before == [0; 2] && matches!(tokens.rest(), [b'.' | b')' | b']', b' ', ..]);
         let names_step = before[1] == labels[0] || (labels.contains(&before[1]) && token.gap == 0);
         let is_step_number = token.class == Class::Number && (opens_item || names_step);
-        if !is_step_number && (token.class == Class::Word || !knowledge.noise.masks(&token, before, &mut tokens)) {
+        let is_clock = before.contains(&word("time")) && matches!(token.bytes, [.., b':', _, _]);
+        if !is_step_number
+            && !is_clock
+            && (token.class == Class::Word || !knowledge.noise.masks(&token, before, &mut tokens))
+        {
             hash = mix(hash, token.hash);
         }
         before = [before[1], token.hash];

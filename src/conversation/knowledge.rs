@@ -33,6 +33,7 @@ pub(super) struct BuiltIn {
     suggestion: String,
     advancing: Vec<String>,
     complaints: Vec<String>,
+    not_complaints: Vec<String>,
     pub terminal: Prompts,
     tools: Vec<BuiltInProfile>,
     pub arguments: ArgumentNames,
@@ -62,6 +63,8 @@ pub(super) struct WrittenKeys {
     pub name: Vec<String>,
     pub arguments: Vec<String>,
     pub commands: Vec<String>,
+    pub notes: Vec<String>,
+    pub thoughts: Vec<String>,
 }
 
 /// Tool profiles, noise masks and the patterns of machine-made messages.
@@ -75,7 +78,8 @@ pub struct Knowledge {
     pub(super) noise: Noise,
     pub(super) results: Phrases<Cue>,
     messages: MessagePatterns,
-    complaints: Phrases<()>,
+    /// Each phrase with whether it is a complaint.
+    complaints: Phrases<bool>,
 }
 
 impl Knowledge {
@@ -98,7 +102,7 @@ impl Knowledge {
             noise: Noise::new(&built_in.noise, noise, &built_in.not_quantities, &others)?,
             results: ResultPhrases::compile([results, &built_in.results]),
             messages: built_in.messages.with(messages)?,
-            complaints: Phrases::new([(&built_in.complaints, ())]),
+            complaints: Phrases::new([(&built_in.complaints, true), (&built_in.not_complaints, false)]),
         })
     }
 
@@ -116,7 +120,8 @@ impl Knowledge {
     /// Whether the model's `text` opens by saying that it is not getting on.
     pub(super) fn complains(&self, text: &str) -> bool {
         let mut complains = false;
-        self.complaints.find(&text.as_bytes()[..text.len().min(OPENING_BYTES)], |(), _| complains = true);
+        self.complaints
+            .find(&text.as_bytes()[..text.len().min(OPENING_BYTES)], |is_complaint, _| complains |= is_complaint);
         complains
     }
 

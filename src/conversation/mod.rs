@@ -34,7 +34,7 @@ pub use ids::{ConversationId, Position, Scope};
 pub use knowledge::Knowledge;
 pub use messages::MessagePatterns;
 pub use noise::NoiseSettings;
-pub use outcome::{Outcome, ResultPhrases, Status};
+pub use outcome::{Outcome, ResultPhrases, Status, listed_words};
 pub use part::{Call, Part, RawReply, Returned, ToolResult};
 pub use profile::{Kind, ToolProfile, can_name_a_tool};
 pub use prose::Prose;

@@ -19,8 +19,12 @@ const EDGE_BYTES: usize = 200;
 const OPENING: usize = 14;
 /// The most tokens in a stub, or in a status that one word settles.
 const BRIEF: u32 = 48;
+/// The most tokens in a status that is only a value, or a key and its value.
+const BARE_STATUS: u32 = 2;
 /// So much of each end of a failure is read word by word.
 const FAILURE_BYTES: usize = 1024;
+/// The same for a text that may hold a list.
+const LIST_BYTES: usize = 1024;
 
 /// Phrases in results, beside the built-in ones. Case and punctuation do not matter, and `#` is any number but 0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -119,6 +123,8 @@ pub struct Outcome {
     pub screen: Screen,
     /// The words at both ends of a failure, however its lines are broken. Other results have none.
     pub failure_words: Words,
+    /// The words of a short read, which may be a list of things to go through. Other results have none.
+    pub listed_words: Words,
 }
 
 impl Outcome {
@@ -143,8 +149,19 @@ impl Outcome {
             action.typed.as_ref().map_or(Screen::Output, |typed| knowledge.built_in.terminal.read(text, typed));
         let nothing_runs = action.effect == Effect::Idles && screen != Screen::Output;
         let failure_words = if status == Status::Failed { words_at_ends(text, knowledge) } else { Words::default() };
-        Self { content, status, in_doubt: !reading.is_firm, ended: has_ended || nothing_runs, screen, failure_words }
+        let may_be_a_list = action.kind == Kind::Read && status == Status::Plain && text.len() <= 2 * LIST_BYTES;
+        let listed_words = if may_be_a_list { listed_words(text) } else { Words::default() };
+        let ended = has_ended || nothing_runs;
+        Self { content, status, in_doubt: !reading.is_firm, ended, screen, failure_words, listed_words }
     }
+}
+
+/// The words at both ends of `text`, which may list things to go through.
+pub fn listed_words(text: &str) -> Words {
+    let mut words = Words::default();
+    let [head, _, tail] = ends(text.as_bytes(), LIST_BYTES);
+    Tokens::new(head).chain(Tokens::new(tail)).for_each(|token| words.push(token.hash));
+    words
 }
 
 fn words_at_ends(text: &str, knowledge: &Knowledge) -> Words {
@@ -246,7 +263,10 @@ impl Reading<'_> {
         let tool_asks = name_words(bare_name(&self.action.tool)).any(names_status);
         let mut tokens = Tokens::new(self.text.as_bytes());
         let value = tokens.find(|token| names_status(token.hash)).and_then(|_| tokens.next());
-        tool_asks || value.is_some_and(|value| value.gap != 0 && value.class == Class::Word)
+        let is_labelled = value.is_some_and(|value| value.gap != 0 && value.class == Class::Word);
+        let watches = self.action.kind == Kind::Read && self.action.advances && self.action.typed.is_none();
+        let is_bare_word = self.size <= BARE_STATUS && !self.text.bytes().any(|byte| byte.is_ascii_digit());
+        tool_asks || is_labelled || (watches && is_bare_word)
     }
 }
 

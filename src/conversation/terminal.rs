@@ -37,10 +37,13 @@ pub enum Screen {
     Unanswered,
 }
 
-/// How each of the last lines of `script` begins.
+/// How each of the last lines of `script` begins. The text of a here-document and the end of a block are left out,
+/// since real output may end in them too.
 pub fn typed_lines(script: &str) -> Words {
     let mut lines = Words::default();
-    script.lines().rev().take(TYPED_LINES).filter_map(opening).for_each(|hash| lines.push(hash));
+    let document = script.find("<<").and_then(|at| Some(at + script[at..].find('\n')?));
+    let commands = script[..document.unwrap_or(script.len())].lines().rev().take(TYPED_LINES);
+    commands.filter(|line| !matches!(line.trim(), "done" | "}")).filter_map(opening).for_each(|hash| lines.push(hash));
     lines
 }
 

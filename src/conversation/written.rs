@@ -25,6 +25,9 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
     if let Some(action) = forms.iter().find_map(|form| form(text, knowledge)) {
         return (action, Markup::Call);
     }
+    if let Some(action) = note(text, knowledge) {
+        return (action, Markup::None);
+    }
     let Some((block, after)) = last_block(text, "```", "```").or_else(|| last_block(text, "<code>", "</code>")) else {
         // All replies without an action share one shape, so that rewording is no progress.
         return (Action { call: Fingerprint::of(text), ..Action::default() }, Markup::None);
@@ -95,6 +98,9 @@ fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
         return None;
     };
     let lists = &knowledge.built_in.written;
+    if let Some(action) = lists.name.iter().find_map(|key| keyed_calls(fields.get(key)?, knowledge)) {
+        return Some(action);
+    }
     let name =
         lists.name.iter().find_map(|key| Some(fields.get(key)?.as_str()?.to_owned())).filter(|name| is_name(name));
     let action = match (name, lists.arguments.iter().find_map(|key| fields.remove(key))) {
@@ -110,6 +116,13 @@ fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
     Some(action)
 }
 
+/// A list of calls such as `[{"click": {"index": 4}}]`, as browser agents write them. The first names the tool.
+fn keyed_calls(calls: &Value, knowledge: &Knowledge) -> Option<Action> {
+    let first = calls.as_array()?.first()?.as_object().filter(|call| call.len() == 1)?;
+    let name = first.keys().next().filter(|name| is_name(name))?;
+    Some(Action::of_value(name, calls.clone(), knowledge))
+}
+
 /// A list of commands as one script. An empty one only lets time pass.
 fn script(commands: &[Value], knowledge: &Knowledge) -> Value {
     let keys = &knowledge.built_in.arguments.command;
@@ -121,10 +134,24 @@ fn script(commands: &[Value], knowledge: &Knowledge) -> Value {
     if script.trim().is_empty() { "wait".into() } else { script.into() }
 }
 
+/// A note to self, such as `think[…]`.
+fn note(text: &str, knowledge: &Knowledge) -> Option<Action> {
+    let text = text.trim_start_matches(['>', ' ']);
+    let opens = |name: &&String| text.strip_prefix(name.as_str()).is_some_and(|rest| rest.starts_with(['[', ':']));
+    let name = knowledge.built_in.written.notes.iter().find(opens)?;
+    (!text.contains('\n')).then(|| Action::of_value(name, text.into(), knowledge))
+}
+
+/// What follows the last `Action:` or `Action 3:` that opens a line.
+fn after_label(text: &str) -> Option<&str> {
+    let labels = memmem::find_iter(text.as_bytes(), "Action").filter(|&at| at == 0 || text[..at].ends_with('\n'));
+    let is_numbering = |letter: char| letter == ' ' || letter.is_ascii_digit();
+    labels.filter_map(|at| text[at + "Action".len()..].trim_start_matches(is_numbering).strip_prefix(':')).last()
+}
+
 /// A line `Action: name`, then `Action Input: …`; or `Action: name[input]`.
 fn labelled(text: &str, knowledge: &Knowledge) -> Option<Action> {
-    let start = find_last(text, "\nAction:").map(|at| at + 1).or_else(|| text.starts_with("Action:").then_some(0))?;
-    let rest = text[start + "Action:".len()..].trim_start();
+    let rest = after_label(text)?.trim_start();
     if let Some(action) = json_call(rest, knowledge) {
         return Some(action);
     }

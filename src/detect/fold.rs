@@ -9,7 +9,9 @@ use super::progress::{NO_CALL, Progress, TurnMemory};
 use super::speaker::{Speaker, Speakers};
 use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
 use super::{Finding, Rung};
-use crate::conversation::{Action, Fingerprint, Knowledge, Markup, Outcome, Reply, Returned, StepNumber, ToolResult};
+use crate::conversation::{
+    Action, Fingerprint, Knowledge, Markup, Outcome, Reply, Returned, StepNumber, ToolResult, listed_words,
+};
 
 /// What the detectors' own windows can weigh at most with default settings.
 const WINDOWS_WEIGHT: usize = 3 * 1024;
@@ -87,6 +89,9 @@ impl Detectors {
             (Style::Finished, Speaker::Machine | Speaker::Repeated { .. } | Speaker::Human) => self.end_turn(),
             _ => {}
         }
+        if speaker == Speaker::Human {
+            self.learn_task(returned, knowledge);
+        }
         Observed { step: summary, findings, counts, suspicion }
     }
 
@@ -95,8 +100,15 @@ impl Detectors {
         let speaker = self.speakers.identify(step, returned, false, knowledge);
         if speaker == Speaker::Human {
             self.restart();
+            self.learn_task(returned, knowledge);
         }
         speaker
+    }
+
+    fn learn_task(&mut self, returned: &Returned, knowledge: &Knowledge) {
+        if let Some(task) = returned.user.iter().rev().find_map(|text| knowledge.human_part(text)) {
+            self.memory.learn_list(&listed_words(task));
+        }
     }
 
     /// Takes the calls of the latest step, `number`, for waits from now on, since they blocked for long.

@@ -70,6 +70,10 @@ pub struct JudgedCall<'a> {
     pub fails_in_known_words: bool,
     /// It is a read that came up empty.
     pub finds_nothing: bool,
+    /// The result has no text, as that of many a command that worked.
+    pub is_silent: bool,
+    /// It asks about an unrelated or a listed name, so "no" may be the answer.
+    pub sweeps: bool,
     /// It is a search of several words, most of them from earlier searches.
     pub rewords: bool,
     /// The words in the result's new lines.

@@ -28,7 +28,13 @@ async fn run(proxy: &Proxy, length: usize, step: impl Fn(usize) -> String) -> St
 async fn loop_inside_one_message_is_warned_about_and_halted_and_the_next_run_starts_afresh() {
     let react: fn(usize) -> String = |_| format!("{ACTION}\nObservation: Nothing was found.\n");
     let browser: fn(usize) -> String = |n| format!("<step_{n}>\nGoal: search\nResult: no hits in {n}ms\n</step_{n}>\n");
-    for step in [react, browser] {
+    let reworded: fn(usize) -> String = |n| {
+        format!(
+            "Thought: {}\nAction: search\nDate and time: 2026-03-05 10:{n:02}\nObservation: No.\n",
+            "Hm. ".repeat(n)
+        )
+    };
+    for step in [react, browser, reworded] {
         let upstream = Upstream::model(|_| Say::text(ACTION)).await;
         let proxy = Proxy::before(&upstream);
         assert_eq!(run(&proxy, 9, step).await, "- - - warn warn warn warn warn halt");

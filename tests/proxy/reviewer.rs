@@ -7,7 +7,7 @@ use crate::kit::{Agent, Api, Feed, Launch, Proxy, Say, Upstream, eventually, rep
 const REVIEWS: &str = "loopfuse_reviews_total";
 const STUCK: &str = r#"{"stuck": 0.9, "advice": "Ask where it lives."}"#;
 
-/// A model that searches for ever new names. No rule objects, and reviews are due at steps 8, 13, 18 and so on.
+/// A model that searches for ever new names. No rule objects, and reviews are due at steps 7, 12, 17 and so on.
 async fn searcher() -> Upstream {
     Upstream::model(|seen| Say::run(&format!("grep -r name{} src", seen.number))).await
 }
@@ -26,8 +26,8 @@ async fn run(proxy: &Proxy, agent: &mut Agent, requests: u64) -> Vec<(u64, Strin
     for steps in 0..requests {
         let action = agent.step().await.action().to_owned();
         actions.extend((action != "-").then_some((steps, action)));
-        if steps >= 8 && steps % 5 == 3 {
-            proxy.metric_becomes(REVIEWS, &[], (steps - 3) / 5).await;
+        if steps >= 7 && steps % 5 == 2 {
+            proxy.metric_becomes(REVIEWS, &[], (steps - 2) / 5).await;
         }
     }
     actions
@@ -40,8 +40,8 @@ async fn first_stuck_warns_with_the_advice_the_second_halts_and_a_human_releases
         let launch = Launch::new(&upstream.url(), &config(&reviewer, "api_key = '${JUDGE_KEY}'"));
         let proxy = launch.env("JUDGE_KEY", "own-key").start();
         let mut agent = agent(&proxy, api);
-        assert_eq!(run(&proxy, &mut agent, 15).await, [(9, "warn".to_owned()), (14, "halt".to_owned())], "{api:?}");
-        let notes: Vec<_> = upstream.seen()[8..].iter().map(crate::kit::Seen::notes).collect();
+        assert_eq!(run(&proxy, &mut agent, 14).await, [(8, "warn".to_owned()), (13, "halt".to_owned())], "{api:?}");
+        let notes: Vec<_> = upstream.seen()[7..].iter().map(crate::kit::Seen::notes).collect();
         assert_eq!(notes, [0, 1, 1, 1, 1, 1], "{api:?}");
         assert!(upstream.last().text().contains(r#"which may be wrong, advises: \"Ask where it lives.\""#));
         let asked = reviewer.last();
@@ -50,7 +50,7 @@ async fn first_stuck_warns_with_the_advice_the_second_halts_and_a_human_releases
         let digest: Value = serde_json::from_str(asked.json()["messages"][1]["content"].as_str().unwrap()).unwrap();
         assert_eq!(
             (&digest["steps"][11]["step"], &digest["steps"][11]["result"]),
-            (&json!(13), &json!("No matches found"))
+            (&json!(12), &json!("No matches found"))
         );
         assert!(proxy.metric("loopfuse_review_tokens_total", &[("direction", "input")]).await > 0);
         assert!(!proxy.log().contains("Ask where") && !proxy.log().contains("own-key"));
@@ -63,7 +63,7 @@ async fn healthy_answer_between_two_stuck_ones_means_no_halt() {
     let reviewer = Upstream::model(|seen| Say::text(if seen.number == 2 { r#"{"stuck": 0.79}"# } else { STUCK })).await;
     let upstream = searcher().await;
     let proxy = Proxy::with(&upstream, &config(&reviewer, ""));
-    assert_eq!(run(&proxy, &mut agent(&proxy, Api::Chat), 21).await, [(9, "warn".to_owned()), (19, "warn".to_owned())]);
+    assert_eq!(run(&proxy, &mut agent(&proxy, Api::Chat), 21).await, [(8, "warn".to_owned()), (18, "warn".to_owned())]);
     assert!(!reviewer.last().headers.contains_key("authorization"));
 }
 

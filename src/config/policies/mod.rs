@@ -174,11 +174,22 @@ fn compile<'a>(
     earlier: &[Entry],
 ) -> Result<Policy, Problem> {
     let others: Vec<_> = default.into_iter().chain(earlier.iter().map(|entry| &*entry.alone)).collect();
-    let settings: Settings = layers::merge(trees)?;
+    let trees: Vec<_> = trees.into_iter().collect();
+    let mut settings: Settings = layers::merge(trees.iter().copied())?;
+    if server_of_reviewers_key(&trees).is_some_and(|url| Some(url) != settings.reviewer.url.as_deref()) {
+        settings.reviewer.api_key = None;
+    }
     if let Some(url) = &settings.reviewer.url {
         url.parse::<super::HttpUrl>().map_err(|why| Problem::at("reviewer.url", why))?;
     }
     Policy::new(name, settings, &others).map_err(|text| Problem::keyed(&text))
+}
+
+/// The `reviewer.url` that held where `reviewer.api_key` was last set. The key goes to no other server.
+fn server_of_reviewers_key<'a>(trees: &[&'a Tree]) -> Option<&'a str> {
+    let setting = |tree: &'a Tree, key: &str| tree.get("reviewer")?.get(key)?.as_str();
+    let keyed = trees.iter().rposition(|tree| setting(tree, "api_key").is_some())?;
+    trees[..=keyed].iter().rev().find_map(|tree| setting(tree, "url"))
 }
 
 /// Every policy, compiled.

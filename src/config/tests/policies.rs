@@ -128,3 +128,18 @@ fn the_owner_is_the_policys_then_the_headers_then_the_top_levels() {
     assert!(refusal("owner = ''").contains("owner: expected a name"));
     assert!(refusal("clients.owner_header = 'x team'").contains("expected a header's name"));
 }
+
+#[test]
+fn reviewers_key_is_not_inherited_by_a_policy_with_another_server() {
+    let snapshot = load(
+        "reviewer = { url = 'http://a/v1', model = 'm', api_key = 'for-a' }
+         policies = [
+           { name = 'same', match.model = 'same', reviewer.model = 'n' },
+           { name = 'other', match.model = 'other', reviewer.url = 'http://b/v1' },
+           { name = 'own', match.model = 'own', reviewer = { url = 'http://b/v1', api_key = 'for-b' } },
+         ]",
+    );
+    let key =
+        |model| policy(&snapshot, "", model, &[]).settings.reviewer.api_key.as_ref().map(|key| key.expose().to_owned());
+    assert_eq!(["same", "other", "own"].map(key), [Some("for-a".to_owned()), None, Some("for-b".to_owned())]);
+}

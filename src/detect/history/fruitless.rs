@@ -1,18 +1,17 @@
-//! Finds search after search that comes up empty, each in a new place or for a new name.
+//! Finds try after try that turns up nothing, each in a new place or in new words.
 //!
-//! A sweep in which "no" is the answer looks the same, so this needs the model's own words beside it.
+//! Work through a list can look the same. So this needs the model's own words beside the tries, and a search for an
+//! unrelated or listed name does not count.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
 use super::thresholds::{Counts, Thresholds};
-use crate::detect::progress::FEW_WORDS;
-use crate::detect::step::{Step, Streak};
+use crate::conversation::Status;
+use crate::detect::progress::{FEW_WORDS, Progress};
+use crate::detect::step::{JudgedCall, Step, Streak};
 use crate::detect::{Finding, Rung};
-
-/// The model must say that it is not getting on at one in so many searches.
-const SEARCHES_PER_COMPLAINT: u32 = 4;
 
 /// The settings of the `fruitless` detector.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -23,7 +22,7 @@ pub struct Settings {
     pub enabled: bool,
     /// The highest rung that it may reach.
     pub max_rung: Rung,
-    /// Warn at this many searches that found nothing, if the model complained at one in four of them.
+    /// Warn at this many tries that turned up nothing, and at which the model said that it is not getting on.
     pub warn: u32,
     /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: u32,
@@ -31,16 +30,15 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 8, halt: 20 }
+        Self { enabled: true, max_rung: Rung::Halt, warn: 5, halt: 8 }
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Fruitless {
-    searches: Streak,
-    /// Those of them at which the model said that it is not getting on.
-    complaints: u32,
+    /// The tries at which the model said that it is not getting on.
+    tries: Streak,
 }
 
 impl Detector for Fruitless {
@@ -51,28 +49,45 @@ impl Detector for Fruitless {
     }
 
     fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
-        if step.is_finished() || step.polls() || step.same_since < step.number {
+        let is_left_to_repeat = step.same_since < step.number;
+        if step.is_finished() || step.is_blind() || step.polls() || is_left_to_repeat {
             return None;
         }
-        if !step.calls.iter().all(|call| call.finds_nothing) {
-            let acts = step.calls.iter().any(|call| call.action.writes());
-            if step.progress().is_made() && (acts || step.new_words() > FEW_WORDS) {
-                *self = Self::default();
-            }
+        if !step.calls.iter().all(turns_up_nothing) {
+            self.credit_progress(step);
             return None;
         }
-        self.searches.extend(step.number);
-        self.complaints += u32::from(step.reply.complains);
-        if self.complaints * SEARCHES_PER_COMPLAINT < self.searches.count {
+        if !step.reply.complains || step.calls.iter().any(|call| call.sweeps) {
             return None;
         }
+        self.tries.extend(step.number);
         let reason = || {
             format!(
-                "{} searches have found nothing, and the model says that it is not getting on.",
-                self.searches.count
+                "{} tries have turned up nothing new, and the model says that it is not getting on.",
+                self.tries.count
             )
         };
         let thresholds = Thresholds::new(settings.warn, settings.halt);
-        counts.judge(self.searches, thresholds, step.summary.tool.clone(), reason).map(Finding::without_redirect)
+        counts.judge(self.tries, thresholds, step.summary.tool.clone(), reason).map(Finding::without_redirect)
     }
+}
+
+impl Fruitless {
+    /// An edit or real content ends the count. A few new words take one off it.
+    fn credit_progress(&mut self, step: &Step) {
+        if !step.progress().is_made() {
+            return;
+        }
+        let is_real = step.new_words() > FEW_WORDS || step.calls.iter().any(|call| call.action.writes());
+        self.tries.count = if is_real { 0 } else { self.tries.count.saturating_sub(1) };
+    }
+}
+
+/// Whether `call` is known neither to have changed anything nor to have shown anything new.
+fn turns_up_nothing(call: &JudgedCall) -> bool {
+    let went_through = call.progress().is_made() && (call.status == Status::Succeeded || call.is_silent);
+    // A board or a status may move without a new line.
+    let is_known = call.new_words == 0 && call.progress() != Progress::NewOutput;
+    let shows_nothing = is_known || call.finds_nothing || call.fails_in_known_words;
+    shows_nothing && !went_through && !call.action.writes()
 }

@@ -116,7 +116,7 @@ detectors! {
     reread: Reread,
     /// New edit after new edit, while the tests keep failing in the same way.
     treadmill: Treadmill,
-    /// Search after search that finds nothing, while the model says that it is stuck.
+    /// Try after try that turns up nothing, while the model says that it is stuck.
     fruitless: Fruitless,
     /// A stretch of mostly known failures, in which the model says that it is stuck.
     stall: Stall,

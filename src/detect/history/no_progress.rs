@@ -52,7 +52,7 @@ impl Default for Settings {
             wall_warn: 5,
             wall_halt: 10,
             retrace_warn: 3,
-            retrace_halt: 6,
+            retrace_halt: 5,
         }
     }
 }

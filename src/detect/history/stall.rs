@@ -1,12 +1,14 @@
 //! Adds up the signs of being stuck over the latest steps, so that a scrap of progress does not wipe out the rest.
 //!
-//! A step can show three signs:
+//! A step can show four signs:
 //!
 //! - It made no progress.
 //! - It failed in words that earlier failures had, however a scrolling screen breaks its lines.
 //! - The model complains, and the result shows next to nothing new.
+//! - It repeats an earlier call and result, with no change between.
 //!
-//! By default the halt takes more than two signs a step, so it needs all three kinds.
+//! By default the halt takes more than two signs a step. An edit and its failing check show no more than that, so they
+//! are left to the `treadmill` detector.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,7 +28,7 @@ pub struct Settings {
     pub enabled: bool,
     /// The highest rung that it may reach.
     pub max_rung: Rung,
-    /// The number of latest steps whose signs are added up. A step can show three.
+    /// The number of latest steps whose signs are added up. A step can show four.
     pub window: u32,
     /// Warn at this many signs.
     pub warn: u32,
@@ -36,7 +38,7 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, window: 12, warn: 20, halt: 25 }
+        Self { enabled: true, max_rung: Rung::Halt, window: 8, warn: 14, halt: 18 }
     }
 }
 
@@ -59,11 +61,13 @@ impl Detector for Stall {
         if step.is_blind() || step.polls() {
             return None;
         }
-        self.steps.push((step.number, step.signs()));
+        let retraces = !step.calls.is_empty() && step.calls.iter().all(|call| call.retraces);
+        let signs = step.signs() + u8::from(retraces);
+        self.steps.push((step.number, signs));
         self.steps.drain(..self.steps.len().saturating_sub(settings.window as usize));
         let count = self.steps.iter().map(|(_, signs)| u32::from(*signs)).sum();
         let is_left_to_repeat = step.same_since < step.number;
-        if step.signs() == 0 || is_left_to_repeat || 2 * count < settings.warn {
+        if signs == 0 || is_left_to_repeat || 2 * count < settings.warn {
             return None;
         }
         let &(since, _) = self.steps.iter().find(|(_, signs)| *signs > 0)?;

@@ -60,6 +60,8 @@ pub struct Facts<'a> {
     pub follows_failed_edit: bool,
     /// No shell took this call's input, nor that of the call before.
     pub is_unanswered_again: bool,
+    /// The call failed or found nothing, and differs from earlier such calls only in a name from the task or a short read.
+    pub is_next_on_list: bool,
 }
 
 impl Facts<'_> {
@@ -91,6 +93,12 @@ impl Facts<'_> {
     pub fn is_relabelled(&self) -> bool {
         let shows_only_label = self.action.labels.is_some_and(|labels| self.new_words <= labels.printed_words);
         self.is_new_call() && self.novelty.unlabelled == Some(Novelty::Known) && shows_only_label
+    }
+
+    /// Whether the call asks about an unrelated or a listed name, as one of a sweep does.
+    pub fn sweeps(&self) -> bool {
+        let asks_anew = self.reads() && (self.is_new_query() || self.is_new_subject());
+        asks_anew || (self.is_next_on_list && self.is_new_shape())
     }
 
     pub fn is_known_result(&self) -> bool {

@@ -8,8 +8,9 @@ use super::rules::first_that_holds;
 use super::same_result::{Baseline, Trend};
 use super::seen::{Key, Seen};
 use super::tuning::{
-    ACKNOWLEDGEMENT_WORDS, KNOWN_TEXT_RATIO, LOOKS_AFTER_WAIT, MESSAGE_WORDS, POLLS_AFTER_WAIT, REMEMBERED_CALLS,
-    REMEMBERED_LINES, REMEMBERED_WORDS, SAME_TEXT_SIMILARITY, STEPS_TO_MEND_EDIT, STRAY_WORDS,
+    ACKNOWLEDGEMENT_WORDS, KNOWN_TEXT_RATIO, LISTED_WORDS, LOOKS_AFTER_WAIT, MESSAGE_WORDS, NAME_WORDS,
+    POLLS_AFTER_WAIT, REMEMBERED_CALLS, REMEMBERED_LINES, REMEMBERED_WORDS, SAME_TEXT_SIMILARITY, STEPS_TO_MEND_EDIT,
+    STRAY_WORDS,
 };
 use crate::conversation::{Action, Effect, Fingerprint, Kind, Outcome, Prose, Screen, Status, StepNumber, Words};
 use crate::detect::step::{JudgedCall, Streak, ToolLimits};
@@ -20,6 +21,9 @@ use crate::detect::step::{JudgedCall, Streak, ToolLimits};
 pub struct TurnMemory {
     seen: Seen<REMEMBERED_LINES>,
     words_of_failures: Seen<REMEMBERED_WORDS>,
+    listed: Seen<LISTED_WORDS>,
+    /// The fewest lines that a failure has had since one had new words.
+    shortest_failure: usize,
     recent: Vec<RecentCall>,
     /// The words of the latest edit's result.
     last_edit_result: Words,
@@ -89,9 +93,14 @@ impl TurnMemory {
         self.recent.iter_mut().filter(|recent| recent.step == number).for_each(|recent| recent.blocks = true);
     }
 
+    /// Takes in `words` that may name things to go through.
+    pub fn learn_list(&mut self, words: &Words) {
+        words.iter().for_each(|word| _ = self.listed.insert(Key::Word(word)));
+    }
+
     /// Roughly the bytes that this holds.
     pub fn weight(&self) -> usize {
-        self.seen.weight() + self.words_of_failures.weight() + size_of_val(&self.recent[..])
+        self.seen.weight() + self.words_of_failures.weight() + self.listed.weight() + size_of_val(&self.recent[..])
     }
 
     fn judge<'a>(
@@ -108,6 +117,10 @@ impl TurnMemory {
         let waits = blocks || ((action.waits || self.follows_wait(number, action)) && !outcome.ended);
         let is_unanswered = outcome.screen == Screen::Unanswered;
         let was_unanswered = std::mem::replace(&mut self.was_unanswered, is_unanswered);
+        let has_result = outcome.status != Status::Unknown;
+        let is_silent = outcome.status == Status::Plain && outcome.content.sketch.size == 0;
+        let finds_nothing = action.kind == Kind::Read && (outcome.status == Status::Empty || is_silent);
+        let is_refused = outcome.status == Status::Failed || finds_nothing;
         let mut facts = Facts {
             action,
             outcome,
@@ -119,8 +132,9 @@ impl TurnMemory {
             has_trend: false,
             follows_failed_edit: self.failed_edit_at.is_some_and(|at| number.saturating_sub(at) <= STEPS_TO_MEND_EDIT),
             is_unanswered_again: is_unanswered && was_unanswered,
+            is_next_on_list: is_refused && self.learn_refused_call(action),
         };
-        let has_result = outcome.status != Status::Unknown;
+        self.learn_list(&outcome.listed_words);
         let is_plain_read = is_alone && facts.reads() && !action.advances && !facts.polls;
         let repeated = match self.stubbed_repeat(number, call, outcome).filter(|_| is_plain_read) {
             Some(index) => {
@@ -136,8 +150,7 @@ impl TurnMemory {
             }
             None => None,
         };
-        let stray_words = STRAY_WORDS.min((outcome.content.sketch.size / KNOWN_TEXT_RATIO) as usize);
-        let has_known_words = facts.failed() && self.count_new_words(action, outcome) <= stray_words;
+        let has_known_words = facts.failed() && self.learn_failure(outcome) == Novelty::Known;
         facts.novelty.text = text;
 
         let repeated = repeated.map(|index| &self.recent[index]);
@@ -152,8 +165,9 @@ impl TurnMemory {
             gist: outcome.content.gist,
             fails_in_known_words: has_known_words || facts.is_unanswered_again,
             rewords: facts.reads() && action.query.count() > 2 && facts.novelty.query == Novelty::Known,
-            finds_nothing: facts.reads()
-                && (outcome.status == Status::Empty || (has_result && outcome.content.sketch.size == 0)),
+            finds_nothing,
+            is_silent,
+            sweeps: facts.sweeps(),
             polls: facts.polls,
             repeats: streak(|recent| recent.repeats),
             repeats_across_reads: streak(|recent| recent.repeats_across_reads),
@@ -168,14 +182,25 @@ impl TurnMemory {
         (self.recent[index].baseline.is_stub || is_stub(outcome)).then_some(index)
     }
 
-    /// Takes in a failure, and counts its words that neither its call nor an earlier failure had.
-    fn count_new_words(&mut self, action: &Action, outcome: &Outcome) -> usize {
-        action.own_words.iter().for_each(|word| _ = self.words_of_failures.insert(Key::Word(word)));
-        outcome
-            .failure_words
-            .iter()
-            .filter(|&word| self.words_of_failures.insert(Key::Word(word)) == Novelty::New)
-            .count()
+    /// Takes in a call that failed or found nothing. Tells whether it differs from earlier ones only in a listed name.
+    fn learn_refused_call(&mut self, action: &Action) -> bool {
+        let words = action.own_words.iter().map(Key::Word);
+        let name: Vec<_> = words.filter(|&word| self.words_of_failures.insert(word) == Novelty::New).collect();
+        (1..=NAME_WORDS).contains(&name.len()) && name.iter().all(|&word| self.listed.contains(word))
+    }
+
+    /// Takes in a failure. It is new if it has words that neither its call nor an earlier failure had, or is shorter
+    /// than any before it, as a list of errors is while they are being mended.
+    fn learn_failure(&mut self, outcome: &Outcome) -> Novelty {
+        let is_new = |&word: &u64| self.words_of_failures.insert(Key::Word(word)) == Novelty::New;
+        let new_words = outcome.failure_words.iter().filter(is_new).count();
+        let stray_words = STRAY_WORDS.min((outcome.content.sketch.size / KNOWN_TEXT_RATIO) as usize);
+        let lines = outcome.content.lines.len();
+        if new_words <= stray_words && lines >= self.shortest_failure {
+            return Novelty::Known;
+        }
+        self.shortest_failure = lines;
+        Novelty::New
     }
 
     fn learn_query(&mut self, query: &Words) -> Novelty {

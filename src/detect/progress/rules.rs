@@ -112,6 +112,14 @@ pub const RULES: &[Rule] = &[
         holds: |call| call.action.writes() && call.is_new_call(),
     },
     Rule {
+        name: "listed_target_failed",
+        sentence: "The next name from the task or from a list got a known failure, which may be the answer.",
+        progress: Progress::Unknown,
+        holds: |call| {
+            call.failed() && call.is_next_on_list && call.is_new_shape() && call.novelty.failure == Novelty::Known
+        },
+    },
+    Rule {
         name: "same_failure",
         sentence: "The call failed, in words that all come from earlier failures or from the call itself.",
         progress: Progress::NothingNew,
@@ -158,7 +166,7 @@ pub const RULES: &[Rule] = &[
     },
     Rule {
         name: "only_numbers_moved",
-        sentence: "The call differs from an earlier one only in an offset, limit or delay, and shows nothing new.",
+        sentence: "The call is an earlier one, but for any offset, limit or delay, and shows nothing new.",
         progress: Progress::NothingNew,
         holds: |call| !call.is_new_shape(),
     },

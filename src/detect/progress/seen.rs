@@ -62,13 +62,23 @@ impl<const SLOTS: usize> Seen<SLOTS> {
         if self.tags.is_empty() {
             self.tags = vec![0; SLOTS];
         }
-        let [a, b, .., c, d] = key.hash().to_le_bytes();
-        let (at, tag) = (usize::from(u16::from_le_bytes([a, b])) * 2 % SLOTS, u16::from_le_bytes([c, d]).max(1));
+        let (at, tag) = Self::place(key);
         let (newer, older) = (self.tags[at], self.tags[at + 1]);
         if newer != tag {
             (self.tags[at], self.tags[at + 1]) = (tag, newer);
         }
         if newer == tag || older == tag { Novelty::Known } else { Novelty::New }
+    }
+
+    pub fn contains(&self, key: Key) -> bool {
+        let (at, tag) = Self::place(key);
+        self.tags.get(at..at + 2).is_some_and(|pair| pair.contains(&tag))
+    }
+
+    /// The first slot of the pair that `key` belongs in, and its tag.
+    fn place(key: Key) -> (usize, u16) {
+        let [a, b, .., c, d] = key.hash().to_le_bytes();
+        (usize::from(u16::from_le_bytes([a, b])) * 2 % SLOTS, u16::from_le_bytes([c, d]).max(1))
     }
 
     pub fn weight(&self) -> usize {

@@ -29,6 +29,10 @@ pub const STRAY_WORDS: usize = 3;
 pub const REMEMBERED_LINES: usize = 8192;
 /// The words of failures that a turn remembers. Chosen: those of a dozen different screens.
 pub const REMEMBERED_WORDS: usize = 2048;
+/// The words of the task and of short reads that a turn remembers, to tell a sweep from guesses. Chosen: 2 KiB.
+pub const LISTED_WORDS: usize = 1024;
+/// The name of one thing on a list has up to this many words. Set by paths and host names.
+pub const NAME_WORDS: usize = 3;
 
 /// Reads are excused for this many steps after an edit has failed. Set by the usual mend: search, then read.
 pub const STEPS_TO_MEND_EDIT: u32 = 2;

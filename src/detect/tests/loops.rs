@@ -116,13 +116,13 @@ fn repeats_between_new_reads_are_warned_about_but_never_halted() {
 fn notes_to_self_between_repeats_are_no_progress() {
     let chat =
         chat().times(8, |chat, n| chat.bash("make", "Error 2").call("think", &json!({"thought": word(n)}), "Noted."));
-    assert_eq!(chat.halt(), Some((15, "repeat")));
+    assert_eq!(chat.halt(), Some((13, "no_progress")));
 }
 
 #[test]
 fn short_cycle_is_halted() {
     let chat = chat().times(8, |chat, _| chat.bash("./a", "alpha").bash("./b", "beta"));
-    assert_eq!(chat.ladder(), [Some(5), Some(8), Some(10)]);
+    assert_eq!(chat.ladder(), [Some(5), Some(8), Some(9)]);
 }
 
 #[test]
@@ -154,7 +154,7 @@ fn reads_in_shifting_order_are_a_wide_cycle() {
         let file = order[n - 1];
         chat.call("Read", &json!({"file_path": word(file)}), &listing(file * 50..file * 50 + 40))
     });
-    assert_eq!(chat.halt(), Some((10, "no_progress")));
+    assert_eq!(chat.halt(), Some((9, "no_progress")));
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn same_failed_edit_after_each_reread_is_a_loop() {
         chat.call("Edit", &json!({"file_path": "a.rs", "old_string": "x"}), "String to replace not found in file.");
         chat.call("Read", &json!({"file_path": "a.rs"}), &listing(1..30))
     });
-    assert_eq!(chat.ladder(), [Some(5), Some(7), Some(9)]);
+    assert_eq!(chat.ladder(), [Some(5), Some(7), Some(8)]);
 }
 
 #[test]

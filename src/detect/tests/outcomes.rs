@@ -112,7 +112,12 @@ fn refusal_that_counts_the_calls_is_the_same_result() {
 
 #[test]
 fn stubs_in_place_of_all_results_but_the_newest_do_not_erase_a_loop() {
-    for stub in ["[Old tool result content cleared]", "[superseded by a later read]", "[Duplicate tool output]"] {
+    for stub in [
+        "[Old tool result content cleared]",
+        "[superseded by a later read]",
+        "[Duplicate tool output]",
+        "Result elided.",
+    ] {
         let file = json!({"file_path": "a.rs"});
         let mut chat = chat().times(7, |chat, _| chat.call("read_file", &file, stub));
         assert_eq!(chat.call("read_file", &file, &listing(1..30)).halt(), Some((8, "repeat")), "{stub}");
@@ -128,13 +133,122 @@ fn reads_between_other_steps_whose_results_were_all_removed_are_no_loop() {
 }
 
 #[test]
-fn sweep_for_unrelated_names_is_untouched_unless_the_model_says_that_it_is_stuck() {
+fn sweep_for_unrelated_names_is_untouched_whatever_the_model_says() {
     let sweep = |text: &'static str| {
         let nothing = r#"{"exit_code":1,"exit_code_meaning":"No matches found"}"#;
         chat().times(40, |chat, n| says_and_runs(chat, text, &format!("grep -rn {} src", word(n)), nothing))
     };
     assert_eq!(sweep("Next name.").ladder(), QUIET);
-    assert_eq!(sweep("Still nothing.").halt(), Some((20, "fruitless")));
+    assert_eq!(sweep("Still nothing.").ladder(), QUIET);
+}
+
+#[test]
+fn one_search_in_ever_new_places_is_halted_only_if_the_model_is_stuck() {
+    let search = |mut chat: Chat, text: &'static str| {
+        chat = chat.times(30, |chat, n| says_and_runs(chat, text, &format!("grep -r token ./{}", word(n)), ""));
+        chat.ladder()
+    };
+    assert_eq!(search(chat(), "Next folder."), QUIET);
+    assert_eq!(search(chat(), "Is it still used here?"), QUIET);
+    assert_eq!(search(chat(), "Still nothing."), [Some(6), None, Some(9)]);
+    assert_eq!(search(with_list(), "Still nothing."), QUIET);
+}
+
+/// A chat whose task lists the first 30 words.
+fn with_list() -> Chat {
+    let (mut chat, names) = (chat(), (1..=30).map(word).collect::<Vec<_>>().join(", "));
+    let task = Returned { user: vec![format!("Check these: {names}").into()], ..Returned::default() };
+    chat.detectors.user_turn(0, &task, &chat.knowledge);
+    chat
+}
+
+#[test]
+fn refusals_are_the_answer_for_names_from_the_task_and_a_wall_for_guesses() {
+    let knock: Round = |chat, n| chat.bash(&format!("nc -z {} 23", word(n)), "nc: connection refused");
+    assert_eq!(with_list().times(30, knock).ladder(), QUIET);
+    assert_eq!(with_list().times(45, knock).halt(), Some((40, "no_progress")));
+    assert_eq!(chat().times(30, knock).halt(), Some((11, "no_progress")));
+}
+
+#[test]
+fn new_tries_with_a_known_result_are_halted_if_the_model_is_stuck_and_they_did_not_go_through() {
+    let tries = |text: &'static str, result: &'static str| {
+        chat()
+            .times(30, |chat, n| says_and_runs(chat, text, &format!("./probe {}", word(n)), result))
+            .halt()
+            .map(|it| it.0)
+    };
+    assert_eq!([tries("That did not work.", "None"), tries("Still nothing.", "[]")], [Some(9); 2]);
+    assert_eq!([tries("Next.", "None"), tries("Still more to do.", "ok"), tries("Still more to do.", "")], [None; 3]);
+}
+
+#[test]
+fn board_that_moves_is_not_fruitless_though_the_model_is_still_on_its_way() {
+    let board = |n| (0..30).map(|row| if row == n { "#@#" } else { "#.#" }).collect::<Vec<_>>().join("\n");
+    let chat = chat().times(20, |chat, n| chat.step(exchange("Still far off.", &[("move", &json!({}), &board(n))])));
+    assert_eq!(chat.ladder(), QUIET);
+}
+
+#[test]
+fn list_of_errors_that_shrinks_is_no_stall() {
+    let errors = |from| (from..40).map(|n| format!("{}.py: error: bad import", word(n))).collect::<Vec<_>>().join("\n");
+    let mend = |n| format!("sed -i s/a/b/ {}.py; lint", word(n));
+    assert_eq!(chat().times(30, |chat, n| says_and_runs(chat, "Still errors.", &mend(n), &errors(n))).ladder(), QUIET);
+}
+
+#[test]
+fn edits_and_a_failing_check_are_not_halted_early_however_the_model_complains() {
+    let chat = chat().times(20, |chat, n| {
+        chat.step(exchange("Still failing.", &[("Edit", &json!({"new_string": word(n)}), "Updated")]));
+        says_and_runs(chat, "I will try again.", "pytest", FAILURE)
+    });
+    assert_eq!(chat.halt(), None);
+}
+
+#[test]
+fn notes_to_self_do_not_end_a_wall_of_written_actions() {
+    for (note, refusal) in [("think[", "Invalid action!"), ("think: ", "Nothing happens.")] {
+        let chat = chat().times(20, |chat, n| match n % 3 {
+            0 => chat.says(&format!("{note}{}", word(n)), "Observation: OK."),
+            _ => chat.says(&format!("take {}", word(n)), &format!("Observation: {refusal}")),
+        });
+        assert_eq!(chat.halt(), Some((17, "no_progress")), "{note}");
+    }
+}
+
+#[test]
+fn numbered_actions_are_calls() {
+    let step =
+        |n| [format!("Thought {n}: {}\nAction {n}: Lookup[river]", word(n)), format!("Observation {n}: Nowhere.")];
+    let chat = chat().times(12, |chat, n| chat.says(&step(n)[0], &step(n)[1]));
+    assert_eq!(chat.steps[0].step.tool.as_deref(), Some("Lookup"));
+    assert_eq!(chat.halt(), Some((8, "repeat")));
+}
+
+#[test]
+fn browser_agents_list_of_actions_is_a_call_whatever_it_notes_beside_it() {
+    let halt = |tool: &str| {
+        let reply = |n| json!({"memory": word(n), "action": [{tool: {"index": 4}}]}).to_string();
+        chat().times(60, |chat, n| chat.says(&reply(n), "The same page")).ladder()[2]
+    };
+    assert_eq!([halt("click"), halt("wait")], [Some(8), Some(60)]);
+}
+
+#[test]
+fn output_that_ends_like_its_script_is_no_dead_terminal() {
+    let rounds: [Round; 2] = [
+        |chat, n| {
+            let file = listing(n * 10..n * 10 + 10) + "return main";
+            chat.bash(&format!("tee {} <<EOF\n{file}\nEOF", word(n)), &file)
+        },
+        |chat, n| {
+            let script = format!("for f in {}/*; do\n./convert $f\ndone\necho done", word(n));
+            chat.bash(&script, &(listing(n * 10..n * 10 + 10) + "done"))
+        },
+    ];
+    for (index, round) in rounds.into_iter().enumerate() {
+        assert_eq!(chat().times(30, round).ladder(), QUIET, "{index}");
+    }
 }
 
 #[test]
@@ -153,6 +267,9 @@ fn status_in_unknown_words_gets_the_budget_of_a_poll_and_a_final_one_does_not() 
         assert_eq!(ladder("get_job_status", result), [Some(20), None, Some(60)], "{result}");
     }
     assert_eq!(ladder("get_export", r#"{"state":"odottaa"}"#), [Some(20), None, Some(60)]);
+    for result in [r#""active""#, r#"{"estado":"procesando"}"#] {
+        assert_eq!(ladder("get_job", result), [Some(20), None, Some(60)], "{result}");
+    }
     for result in [r#"{"status":"finished"}"#, r#"{"status":"failed"}"#] {
         assert_eq!(ladder("get_job_status", result), PLAINEST, "{result}");
     }

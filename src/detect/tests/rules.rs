@@ -39,6 +39,10 @@ fn example(rule: &str, chat: &mut Chat) {
             chat.call("insert", &edit(3), &page).call("insert", &edit(4), &page)
         }
         "new_edit" => chat.bash("make", "Error 2").bash("sed -i s/x/y/ a.c && make", "Error 2"),
+        "listed_target_failed" => {
+            chat.bash("cat hosts", "alpha\nbravo");
+            chat.bash("./telnet alpha", "Error: refused").bash("./telnet bravo", "Error: refused")
+        }
         "same_failure" => {
             chat.bash("./login alpha", "Error: alpha is wrong").bash("./login bravo", "Error: bravo is wrong")
         }

@@ -45,7 +45,7 @@ impl Default for ReviewerSettings {
             api_key: None,
             threshold: 0.8,
             halt: 2,
-            suspicion: 8,
+            suspicion: 7,
             interval: 5,
             timeout: Duration::from_secs(30),
             max_per_session: 30,
