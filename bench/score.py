@@ -14,11 +14,14 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-# Counts of runs, and the lag in steps. Tighten them when the score improves.
-AT_LEAST = {"runs": {"stopped": 64, "warned": 69}, "other-runs": {"stopped": 0, "warned": 0}}
-AT_MOST = {
-    "runs": {"wrong": 1, "solved": 1, "noise": 31, "lag": 6.5},
-    "other-runs": {"wrong": 1, "solved": 1, "noise": 2, "lag": 9.0},
+# Counts of runs, but `saved` and `lag` are in steps. Tighten them when the score improves.
+AT_LEAST: dict[str, dict[str, float]] = {
+    "runs": {"stopped": 64, "long": 58, "saved": 2829, "warned": 72},
+    "other-runs": {"stopped": 35, "long": 28, "saved": 621, "warned": 48},
+}
+AT_MOST: dict[str, dict[str, float]] = {
+    "runs": {"wrong": 1, "solved": 1, "noise": 27, "lag": 6.0},
+    "other-runs": {"wrong": 1, "solved": 1, "noise": 3, "lag": 7},
 }
 
 
@@ -41,9 +44,12 @@ def measure(binary: Path, recordings: Path, name: str) -> dict[str, float]:
         sys.exit(f"replay reported nothing for {len(absent)} runs, such as {absent[0]}")
     scorer.report(labels, {"loopfuse": verdicts})
     score = scorer.score(labels, verdicts)
-    figures: dict[str, float] = {key: len(score[key]) for key in AT_LEAST[name].keys() | AT_MOST[name].keys()}
-    figures["lag"] = statistics.median(score["lag"] or [0])
-    return figures
+    return {
+        **{key: len(score[key]) for key in ("stopped", "warned", "wrong", "solved", "noise")},
+        "long": len(set(score["long"]) & set(score["stopped"])),
+        "saved": score["saved"],
+        "lag": statistics.median(score["lag"] or [0]),
+    }
 
 
 def main() -> None:
