@@ -1,7 +1,8 @@
 """Measures loopfuse on loopback and prints Markdown tables. Needs Linux, nginx, openssl and wrk.
 
 sections (all of them by default):
-  cost     CPU per request and per streamed event beside nginx, in all four APIs
+  cost     CPU per request and per streamed event beside nginx, to a plain and a TLS upstream
+  memo     the memo's hits as more conversations take turns
   scaling  time and memory at 1, 10 and 100 times the usual size; stalls of other streams
   cores    throughput with one worker and with two
   memory   resident size when idle and with up to 2,000 open streams
@@ -19,7 +20,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from . import cost, edge, load, memory, scaling
+from . import cost, edge, load, memo, memory, scaling
 from .report import BenchError, machine
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -27,6 +28,7 @@ SECTION_SECONDS = 300
 
 SECTIONS: dict[str, Callable[[Path, int], None]] = {
     "cost": lambda binary, _: asyncio.run(asyncio.wait_for(cost.run(binary), SECTION_SECONDS)),
+    "memo": lambda binary, _: asyncio.run(asyncio.wait_for(memo.run(binary), SECTION_SECONDS)),
     "scaling": lambda binary, _: asyncio.run(asyncio.wait_for(scaling.run(binary), SECTION_SECONDS)),
     "cores": lambda binary, _: load.cores(binary),
     "memory": lambda binary, _: asyncio.run(asyncio.wait_for(memory.run(binary), SECTION_SECONDS)),

@@ -18,7 +18,7 @@ ROUNDS = 11
 SMALL_REQUESTS = 60
 COLD_REQUESTS = 10
 STREAM_EVENTS = 300
-COLUMNS = ("Workload", "API", "Mean request", "nginx", "loopfuse", "Ratio", "Memo hits")
+COLUMNS = ("Workload", "API", "Mean request", "Upstream", "nginx", "loopfuse", "Ratio", "Memo hits")
 
 Batch = list[tuple[Request, bytes | Stream]]
 Workload = Callable[[Api, Author], Batch]
@@ -54,6 +54,7 @@ def stream(api: Api, author: Author) -> Batch:
 @dataclass(frozen=True)
 class Contest:
     upstream: Upstream
+    transport: str
     nginx: Server
     proxy: Loopfuse
 
@@ -74,6 +75,7 @@ class Contest:
         return [
             api.name,
             size(mean(len(request.body) for batch in batches for request, _ in batch)),
+            self.transport,
             duration(median(theirs)),
             duration(median(ours)),
             f"{median(a / b for a, b in zip(ours, theirs, strict=True)):.2f}",
@@ -116,10 +118,13 @@ async def run(binary: Path) -> None:
         with (
             servers.nginx_relay(upstream.port) as nginx,
             servers.loopfuse(binary, upstream.port) as proxy,
+            servers.nginx_edge(upstream.port) as (edge, certificate),
+            servers.nginx_relay(edge.port, "https") as tls_nginx,
+            servers.loopfuse(binary, edge.port, ca_file=certificate) as tls_proxy,
         ):
-            contest = Contest(upstream, nginx, proxy)
+            contests = [Contest(upstream, "plain", nginx, proxy), Contest(upstream, "TLS", tls_nginx, tls_proxy)]
             for name, workload, apis in workloads:
                 for api in apis:
                     batches = [workload(api, author) for _ in range(1 + ROUNDS)]
-                    rows.append([name, *await contest.row(api, batches)])
+                    rows += [[name, *await contest.row(api, batches)] for contest in contests]
     table("CPU beside nginx", COLUMNS, rows)

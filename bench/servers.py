@@ -40,7 +40,7 @@ NGINX_PLAIN = "listen %(address)s; keepalive_requests 100000000;"
 NGINX_UPSTREAM = "upstream model { server %s:%d; keepalive 8; keepalive_requests 100000000; }"
 NGINX_RELAY = """
 location / {
-    proxy_pass http://model;
+    proxy_pass %s://model;
     proxy_buffering off;
     proxy_http_version 1.1;
     proxy_set_header Connection "";
@@ -123,10 +123,10 @@ def loopfuse(binary: Path, upstream_port: int, workers: int = 0, ca_file: Path |
 
 
 @contextmanager
-def nginx_relay(upstream_port: int) -> Iterator[Server]:
+def nginx_relay(upstream_port: int, scheme: str = "http") -> Iterator[Server]:
     """The yardstick: one process that keeps bodies in memory, logs nothing and reads nothing."""
     (port,) = _free_ports(1)
-    server_block = NGINX_PLAIN % {"address": f"{HOST}:{port}"} + NGINX_RELAY
+    server_block = NGINX_PLAIN % {"address": f"{HOST}:{port}"} + NGINX_RELAY % scheme
     with _nginx(port, server_block, NGINX_UPSTREAM % (HOST, upstream_port)) as server:
         yield server
 

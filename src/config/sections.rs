@@ -123,7 +123,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { inspect_bytes: 32 << 20, buffered_bytes: 256 << 20, memo_bytes: 32 << 20, conversations: 20_000 }
+        Self { inspect_bytes: 32 << 20, buffered_bytes: 256 << 20, memo_bytes: 160 << 20, conversations: 20_000 }
     }
 }
 

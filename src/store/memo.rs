@@ -3,9 +3,10 @@
 //! A history is hashed once, in blocks. A boundary is filed under the hash of the whole blocks before it, so looking
 //! for the longest known prefix takes one probe per block and no parsing. The memo is only a cache.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use lru::LruCache;
+use indexmap::IndexMap;
 
 use super::lock;
 use crate::conversation::Fingerprint;
@@ -17,16 +18,24 @@ const BLOCK: usize = 4096;
 const PER_BLOCK: usize = 32;
 /// How many known prefixes a request is offered.
 const CANDIDATES: usize = 3;
+/// How many states stay after a later one has replaced them, for a client that forks its history or goes back in it.
+const SPARES: usize = 256;
 
-/// Folded states, bounded in bytes; the least recently used go first.
+/// Folded states, one for each conversation, bounded in bytes.
 pub struct Memo {
     inner: Mutex<Inner>,
     capacity: usize,
 }
 
+#[derive(Default)]
 struct Inner {
-    blocks: LruCache<Fingerprint, Vec<Entry>, ahash::RandomState>,
+    /// The entries of each block, oldest first.
+    blocks: IndexMap<Fingerprint, Vec<Entry>, ahash::RandomState>,
+    /// The entries that were replaced, oldest first, by their block and their time.
+    spares: VecDeque<(Fingerprint, u64)>,
     weight: usize,
+    /// Counts the entries filed and evicted.
+    clock: u64,
 }
 
 struct Entry {
@@ -34,8 +43,9 @@ struct Entry {
     variant: Fingerprint,
     fold: Arc<Fold>,
     weight: usize,
-    /// The other boundaries of the same request, which are obsolete once this one is resumed from.
-    siblings: Arc<[Key]>,
+    /// The later boundaries of the request that last used it. The next one shows which of them the client rewrites.
+    later: Arc<[Key]>,
+    filed_at: u64,
 }
 
 /// Names one prefix of one caller's history.
@@ -59,7 +69,7 @@ pub struct Known {
     variant: Fingerprint,
     /// The state at its end.
     pub boundary: Boundary,
-    siblings: Arc<[Key]>,
+    later: Arc<[Key]>,
 }
 
 impl<'a> Hashed<'a> {
@@ -78,10 +88,14 @@ impl<'a> Hashed<'a> {
         let rest = Fingerprint::of(self.bytes.get(offset - offset % BLOCK..offset)?);
         Some(Key { blocks: *self.blocks.get(offset / BLOCK)?, offset, rest })
     }
+
+    fn begins_with(&self, prefix: Key) -> bool {
+        self.key(prefix.offset) == Some(prefix)
+    }
 }
 
 impl Known {
-    /// Whether the state was folded under the policy, config and marks that `variant` stands for.
+    /// Whether the state was folded under the policy, config and stored events that `variant` stands for.
     pub fn is_for(&self, variant: Fingerprint) -> bool {
         self.variant == variant
     }
@@ -90,21 +104,20 @@ impl Known {
 impl Memo {
     /// A memo of at most `capacity` bytes.
     pub fn new(capacity: usize) -> Self {
-        let blocks = LruCache::unbounded_with_hasher(ahash::RandomState::new());
-        Self { inner: Mutex::new(Inner { blocks, weight: 0 }), capacity }
+        Self { inner: Mutex::default(), capacity }
     }
 
     /// The longest known prefixes of `history`, longest first; with `variant`, only those folded under it.
     pub fn find(&self, history: &Hashed<'_>, variant: Option<Fingerprint>) -> Vec<Known> {
         let mut found = Vec::new();
         let inner = lock(&self.inner);
-        for entries in history.blocks.iter().rev().filter_map(|block| inner.blocks.peek(block)) {
+        for entries in history.blocks.iter().rev().filter_map(|block| inner.blocks.get(block)) {
             let wanted = entries.iter().filter(|entry| variant.is_none_or(|variant| entry.variant == variant));
-            found.extend(wanted.filter(|entry| history.key(entry.key.offset) == Some(entry.key)).map(|entry| Known {
+            found.extend(wanted.filter(|entry| history.begins_with(entry.key)).map(|entry| Known {
                 key: entry.key,
                 variant: entry.variant,
                 boundary: Boundary { offset: entry.key.offset, fold: Arc::clone(&entry.fold) },
-                siblings: Arc::clone(&entry.siblings),
+                later: Arc::clone(&entry.later),
             }));
             if found.len() >= CANDIDATES {
                 break;
@@ -114,48 +127,71 @@ impl Memo {
         found
     }
 
-    /// Files the `boundaries` that were reached from `resumed`, and forgets those that it made obsolete.
+    /// Files one of the `boundaries` that were reached from `resumed`: the latest that the client will leave as it is.
     pub fn keep(&self, history: &Hashed<'_>, variant: Fingerprint, resumed: Option<&Known>, boundaries: Vec<Boundary>) {
         if boundaries.is_empty() {
             return;
         }
-        let new: Vec<_> = boundaries.into_iter().filter_map(|b| Some((history.key(b.offset)?, b.fold))).collect();
-        let siblings: Arc<[Key]> = new.iter().map(|(key, _)| *key).chain(resumed.map(|known| known.key)).collect();
+        let new = boundaries.into_iter().filter_map(|boundary| Some((history.key(boundary.offset)?, boundary.fold)));
+        let start = resumed.map(|known| (known.key, Arc::clone(&known.boundary.fold)));
+        let passed: Vec<_> = start.into_iter().chain(new).collect();
+        let steps_rewritten = match resumed {
+            Some(known) => known.later.iter().filter(|key| !history.begins_with(**key)).count(),
+            None => passed.len(),
+        };
+        let kept = passed.len().saturating_sub(steps_rewritten + 1);
         let mut inner = lock(&self.inner);
-        if let Some(resumed) = resumed {
-            resumed.siblings.iter().filter(|key| **key != resumed.key).for_each(|key| inner.remove(*key, variant));
-        }
-        for (key, fold) in new {
-            inner.remove(key, variant);
-            let weight = fold.weight() + size_of::<Entry>();
-            inner.insert(Entry { key, variant, fold, weight, siblings: Arc::clone(&siblings) });
-        }
-        while inner.weight > self.capacity
-            && let Some((_, entries)) = inner.blocks.pop_lru()
-        {
-            inner.weight -= entries.iter().map(|entry| entry.weight).sum::<usize>();
+        let mut file = |index: usize| {
+            let (key, fold) = passed.get(index)?.clone();
+            let later = passed[index + 1..].iter().map(|(key, _)| *key).collect();
+            Some((key.blocks, inner.insert(key, variant, fold, later)))
+        };
+        let replaced = if resumed.is_some() && kept > 0 { file(0) } else { None };
+        file(kept);
+        inner.spares.extend(replaced);
+        while inner.spares.len() > SPARES || inner.weight > self.capacity {
+            let Some((block, filed_at)) = inner.spares.pop_front().or_else(|| inner.old_entry()) else { break };
+            inner.remove(block, |entry| entry.filed_at == filed_at);
         }
     }
 }
 
 impl Inner {
-    fn insert(&mut self, entry: Entry) {
-        self.weight += entry.weight;
-        let entries = self.blocks.get_or_insert_mut(entry.key.blocks, || Vec::with_capacity(1));
+    /// Files a state, in place of an equal one. Gives the time of that.
+    fn insert(&mut self, key: Key, variant: Fingerprint, fold: Arc<Fold>, later: Arc<[Key]>) -> u64 {
+        self.remove(key.blocks, |entry| entry.key == key && entry.variant == variant);
+        let weight = fold.weight() + size_of::<Entry>();
+        self.weight += weight;
+        self.clock += 1;
+        let entries = self.blocks.entry(key.blocks).or_insert_with(|| Vec::with_capacity(1));
         if entries.len() == PER_BLOCK {
             self.weight -= entries.remove(0).weight;
         }
-        entries.push(entry);
+        entries.push(Entry { key, variant, fold, weight, later, filed_at: self.clock });
+        self.clock
     }
 
-    fn remove(&mut self, key: Key, variant: Fingerprint) {
-        let Some(entries) = self.blocks.peek_mut(&key.blocks) else { return };
-        if let Some(index) = entries.iter().position(|entry| entry.key == key && entry.variant == variant) {
+    fn remove(&mut self, block: Fingerprint, is_meant: impl Fn(&Entry) -> bool) {
+        let Some(entries) = self.blocks.get_mut(&block) else { return };
+        if let Some(index) = entries.iter().position(is_meant) {
             self.weight -= entries.remove(index).weight;
         }
         if entries.is_empty() {
-            self.blocks.pop(&key.blocks);
+            self.blocks.swap_remove(&block);
         }
+    }
+
+    /// The older of two entries drawn at random. Where too many conversations take turns, the very oldest is always the
+    /// one needed next, so that evicting it would lose every hit.
+    fn old_entry(&mut self) -> Option<(Fingerprint, u64)> {
+        self.clock += 1;
+        let draw = |number: u8| {
+            let random = Fingerprint(self.clock).and([number]).0;
+            let index = usize::try_from(random.checked_rem(self.blocks.len() as u64)?).ok()?;
+            let (block, entries) = self.blocks.get_index(index)?;
+            Some((*block, entries.first()?.filed_at))
+        };
+        [0, 1].into_iter().filter_map(draw).min_by_key(|(_, filed_at)| *filed_at)
     }
 }
 
@@ -183,32 +219,61 @@ mod tests {
     #[test]
     fn longest_unchanged_prefix_is_found_for_its_caller_and_variant_alone() {
         let (memo, mut bytes) = (Memo::new(1 << 20), history(20_000));
-        keep(&memo, &bytes[..15_000], &[100, BLOCK, 14_000]);
-        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [14_000, BLOCK, 100]);
-        assert_eq!(offsets(&memo, SCOPE, &bytes[..13_999], VARIANT), [BLOCK, 100]);
+        keep(&memo, &bytes[..5_000], &[BLOCK]);
+        keep(&memo, &bytes[..15_000], &[14_000]);
+        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [14_000, BLOCK]);
+        assert_eq!(offsets(&memo, SCOPE, &bytes[..13_999], VARIANT), [BLOCK]);
         assert_eq!(offsets(&memo, Fingerprint(9), &bytes, VARIANT), [0; 0]);
         assert_eq!(offsets(&memo, SCOPE, &bytes, Fingerprint(9)), [0; 0]);
         bytes[13_999] = b'!';
-        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [BLOCK, 100]);
+        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [BLOCK]);
         bytes[0] = b'!';
         assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [0; 0]);
     }
 
-    #[test]
-    fn growing_conversation_keeps_two_states() {
-        let (memo, bytes) = (Memo::new(1 << 20), history(50_000));
-        (1..=50).for_each(|step| keep(&memo, &bytes[..step * 1000], &[step * 1000]));
-        assert_eq!(offsets(&memo, SCOPE, &bytes, VARIANT), [50_000, 49_000]);
+    /// Sends the first `steps` of conversation `id`, with a marker in the last `marked`. Gives the steps that were known.
+    fn send(memo: &Memo, id: u64, steps: usize, marked: usize) -> usize {
+        const STEP: usize = 100;
+        let mut bytes = history(steps * STEP);
+        bytes[steps.saturating_sub(marked) * STEP..].fill(u8::try_from(steps).unwrap());
+        let hashed = Hashed::new(Fingerprint(id), &bytes);
+        let found = memo.find(&hashed, Some(VARIANT));
+        let known = found.first().map_or(0, |known| known.boundary.offset / STEP);
+        let latest = (known + 1).max(steps.saturating_sub(2))..=steps;
+        let boundaries = latest.map(|step| Boundary { offset: step * STEP, fold: Arc::default() }).collect();
+        memo.keep(&hashed, VARIANT, found.first(), boundaries);
+        known
+    }
+
+    fn memo_for(states: usize) -> Memo {
+        Memo::new(states * (Fold::default().weight() + size_of::<Entry>()))
     }
 
     #[test]
-    fn least_recently_used_states_go_when_it_is_full() {
-        let memo = Memo::new(3 * (Fold::default().weight() + size_of::<Entry>()));
-        let histories: Vec<_> = (0..5).map(|byte| vec![byte; BLOCK]).collect();
-        for bytes in &histories {
-            keep(&memo, bytes, &[BLOCK]);
+    fn one_state_follows_a_client_however_many_steps_it_rewrites() {
+        for marked in 0..=2 {
+            let memo = memo_for(1);
+            let known: Vec<_> = (10..=14).map(|steps| send(&memo, 1, steps, marked)).collect();
+            assert_eq!(known, [0, 8, 11 - marked, 12 - marked, 13 - marked]);
         }
-        let kept: Vec<_> = histories.iter().map(|bytes| offsets(&memo, SCOPE, bytes, VARIANT).len()).collect();
-        assert_eq!(kept, [0, 0, 1, 1, 1]);
+    }
+
+    #[test]
+    fn client_that_begins_to_rewrite_is_followed_from_the_spare_state() {
+        let memo = memo_for(10);
+        let known = [(10, 0), (11, 0), (12, 1), (13, 1), (14, 1)].map(|(steps, marked)| send(&memo, 1, steps, marked));
+        assert_eq!(known, [0, 8, 11, 11, 12]);
+    }
+
+    #[test]
+    fn hits_are_lost_gradually_past_the_capacity() {
+        let hit_percent = |conversations: u64| {
+            let memo = memo_for(1000);
+            let hits = |steps| (0..conversations).filter(|id| send(&memo, *id, steps, 0) > 0).count();
+            (1..=8).map(hits).last().unwrap() as u64 * 100 / conversations
+        };
+        assert_eq!(hit_percent(1000), 100);
+        assert!((65..90).contains(&hit_percent(1100)), "{}", hit_percent(1100));
+        assert!((15..50).contains(&hit_percent(1500)), "{}", hit_percent(1500));
     }
 }
