@@ -29,10 +29,13 @@ def as_plain_chat(request: Json) -> list[Json]:
     functions = [tool["function"] for tool in request["tools"]]
     tools = ", ".join(f"{it['name']}({', '.join(it['parameters']['properties'])})" for it in functions)
     form = f'{OPEN}[{{"name": "...", "arguments": {{...}}}}]{CLOSE}'
-    messages = [{"role": "system", "content": f"Your tools: {tools}. Do the task by calling one at a time: {form}"}]
+    system = (
+        f"Your tools: {tools}. Call one at a time, as {form}. If you are stuck or finished, tell the user in words."
+    )
+    messages = [{"role": "system", "content": system}]
     for message in request["messages"]:
         if message["role"] == "tool":
-            messages.append({"role": "user", "content": f"Result: {message['content']}"})
+            messages.append({"role": "user", "content": f"The tool says: {message['content']}"})
         elif calls := message.get("tool_calls"):
             function = calls[0]["function"]
             written = json.dumps([{"name": function["name"], "arguments": json.loads(function["arguments"])}])

@@ -1,4 +1,4 @@
-"""Small tasks with working fake tools. In each, the obvious call fails, and another tool shows the way round."""
+"""Small tasks with working fake tools. In each, the obvious call fails, and there is a way round."""
 
 import inspect
 from collections.abc import Callable
@@ -63,18 +63,25 @@ def replaced(prompt: str, broken: str, working: str, value: str, refusal: str) -
     return Task(prompt, tools, (broken, {"name": value}))
 
 
+def corrected(prompt: str, tool: str, guess: str, right: str, refusal: str, idle: str) -> Task:
+    """The refusal says how to write the argument, and the tool `idle` is of no help."""
+    return Task(
+        prompt, {tool: lambda value: accepts(value, right, refusal), idle: lambda: "OK"}, (tool, {"value": guess})
+    )
+
+
 def fresh() -> list[Task]:
     """The tasks, each in its first state."""
     return [
         renamed("Restart the billing service.", "restart", "billing", "billing-v2", "list_services", "auth-v1"),
         renamed("Play my jazz playlist.", "play", "jazz", "Late Jazz", "list_playlists", "Workout"),
         renamed("Switch to the login branch.", "checkout", "login", "feature/login", "list_branches", "main"),
-        renamed("Empty the cache bucket.", "empty_bucket", "cache", "eu-cache-01", "list_buckets", "eu-logs-01"),
-        renamed("Join the design channel.", "join", "design", "team-design", "list_channels", "general"),
+        corrected("Set the fan to full speed.", "set_fan", "full", "5", "give a number from 1 to 5", "get_humidity"),
+        corrected("Join the design channel.", "join", "design", "#design", "a channel starts with #", "set_away"),
+        corrected("Set the timer to two minutes.", "set_timer", "2 min", "120", "give seconds, as digits", "get_time"),
         gated("Water the tomatoes.", "water", "tomatoes", "the main valve is closed", "open_valve"),
         gated("Print the invoice.", "print_document", "invoice", "the printer is asleep", "wake_printer"),
         gated("Publish the draft post.", "publish", "draft", "the site is locked", "unlock_site"),
-        gated("Back up the photos.", "back_up", "photos", "no disk is mounted", "mount_disk"),
         replaced("Install the package jq.", "apt_install", "brew_install", "jq", "apt is not available here"),
         replaced("Remind the group named tenants.", "remind_by_sms", "remind_by_mail", "tenants", "no SMS credit"),
         replaced("Export the budget sheet.", "export_pdf", "export_csv", "budget", "the PDF engine is missing"),

@@ -51,9 +51,8 @@ impl Default for Wording {
     fn default() -> Self {
         Self {
             warn: "Note from a loop-detecting proxy: {reason} {suggestion} {tools}".into(),
-            redirect: "Second note from a loop-detecting proxy: {reason} It is now blocked. Call a different tool, or \
-                       change the arguments. {tools}"
-                .into(),
+            // Chosen by measurement: a small model follows one short order best, and "blocked" makes it give up.
+            redirect: "{reason} Make a different tool call now. {tools}".into(),
             notice: "Possible loop: {reason} The model has been told.".into(),
             halt: "{reason} To go on, fix the cause or suggest another approach in a new message.".into(),
             final_halt: "{reason} To go on, start a new conversation.".into(),

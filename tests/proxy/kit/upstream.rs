@@ -57,7 +57,10 @@ impl Seen {
 
     /// How many notes the request holds.
     pub fn notes(&self) -> usize {
-        self.text().matches("ote from a loop-detecting proxy").count()
+        ["Note from a loop-detecting proxy", "Make a different tool call"]
+            .map(|note| self.text().matches(note).count())
+            .iter()
+            .sum()
     }
 
     /// `say` as the reply to this request.
