@@ -138,6 +138,7 @@ fn parse(arguments: &str) -> Value {
         // Some servers encode the arguments twice.
         Ok(Value::String(inner)) => serde_json::from_str(&inner).unwrap_or(Value::String(inner)),
         Ok(Value::Null) => Value::Object(Map::new()),
+        Ok(value) if has_rounded_number(&value) => Value::String(arguments.to_owned()),
         Ok(value) => value,
         Err(_) if arguments.is_empty() => Value::Object(Map::new()),
         Err(_) => Value::String(arguments.to_owned()),
@@ -233,6 +234,16 @@ fn file_fingerprint(path: &str) -> Fingerprint {
     let is_place = |place: &str| place.bytes().all(|byte| byte.is_ascii_digit() || b"L-,:".contains(&byte));
     let place = path.match_indices(['#', ':']).rev().take(2).filter(|(at, _)| is_place(&path[at + 1..])).last();
     Fingerprint::of(place.map_or(path, |(at, _)| &path[..at]))
+}
+
+/// Whether `value` has a number past 64 bits, whose last digits the parser has dropped. They may be all that tells two ids apart.
+fn has_rounded_number(value: &Value) -> bool {
+    match value {
+        Value::Number(number) => number.is_f64() && number.as_f64().is_some_and(|size| size.abs() >= i64::MAX as f64),
+        Value::Array(items) => items.iter().any(has_rounded_number),
+        Value::Object(fields) => fields.values().any(has_rounded_number),
+        _ => false,
+    }
 }
 
 /// The hash of a JSON value, whatever its key order and spelling. The parser has bounded its depth.

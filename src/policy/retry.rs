@@ -155,7 +155,8 @@ impl Retry {
         if verdict.finding.steps_left.is_none() {
             return Next::Deliver;
         }
-        let told = if judgement.fold.splices.notice_at.is_some() { "was told, and " } else { "" };
+        let was_told = judgement.enforces() && judgement.fold.splices.notice_at.is_some();
+        let told = if was_told { "was told, and " } else { "" };
         let times = if withheld == 1 { "once more".to_owned() } else { format!("{withheld} more times") };
         let reason = format!("{} The model {told}tried it {times}.", verdict.finding.reason);
         Next::Halt(Cause::Repeat, Box::new(verdict.clone().halted(reason)))

@@ -207,6 +207,14 @@ async fn compaction_of_a_halted_conversation_is_answered_by_the_model() {
 }
 
 #[tokio::test]
+async fn observed_halt_does_not_say_that_the_model_was_told() {
+    let proxy = Proxy::with(&Upstream::stuck().await, "mode = 'observe'\nladder.blocked_attempts = 1");
+    Agent::chat(&proxy).after_repeats(5).ask().await;
+    let reason = proxy.api("/api/incidents", None).await.json()["incidents"][0]["reason"].to_string();
+    assert!(reason.contains("The model tried it once more."), "{reason}");
+}
+
+#[tokio::test]
 async fn observe_mode_counts_the_same_verdicts_and_changes_no_byte() {
     for (api, stream) in every_form() {
         let upstream = Upstream::stuck().await;

@@ -22,6 +22,16 @@ fn edit_then_the_same_failing_test_is_not_a_loop_for_many_rounds() {
 }
 
 #[test]
+fn ids_past_64_bits_that_differ_in_their_last_digit_are_different_calls() {
+    let chat = chat().times(14, |chat, n| {
+        let mut step = exchange("", &[("close_ticket", &json!({}), "ok")]);
+        step.0.calls[0].arguments = format!(r#"{{"id": 100000000000000000000{n:02}}}"#).into();
+        chat.step(step)
+    });
+    assert_eq!(chat.ladder(), QUIET);
+}
+
+#[test]
 fn test_that_ran_beside_edits_may_run_once_more_alone() {
     let test = json!({"command": "pytest"});
     let mut chat = chat().times(10, |chat, n| {
