@@ -3,6 +3,7 @@
 #![no_main]
 
 mod framing;
+mod logs;
 mod mutate;
 mod reply;
 mod request;
@@ -34,12 +35,14 @@ use wire::Api;
 enum Target {
     Framing,
     Splicer,
+    Logs,
     Reader(Api),
 }
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("FUZZ_TARGET").unwrap_or_default().as_str() {
     "framing" => Target::Framing,
     "splicer" => Target::Splicer,
+    "logs" => Target::Logs,
     name => Target::Reader(Api::ALL.into_iter().find(|api| api.as_str() == name).expect("FUZZ_TARGET names no target")),
 });
 
@@ -92,6 +95,7 @@ fuzz_target!(init: seeds::write(*TARGET), |data: &[u8]| {
     match *TARGET {
         Target::Framing => framing::check(&input),
         Target::Splicer => splicer::check(&input),
+        Target::Logs => logs::check(&input),
         Target::Reader(api) if input.mode == request::MODE => request::check(api, &input),
         Target::Reader(api) => reply::check(api, &input),
     }

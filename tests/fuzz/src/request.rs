@@ -1,7 +1,7 @@
 //! A request through its reader, the fold and every edit.
 
 use crate::policy::rewrite::{Changes, Notes};
-use crate::policy::{Activity, Detail, EventKind, Fold, FoldInputs, Folded, Situation, decide, replay};
+use crate::policy::{Activity, Clock, Detail, EventKind, Fold, FoldInputs, Folded, Situation, decide, replay};
 use crate::wire::{Api, Head, Recorded, Request, Stamp, Unreadable};
 use crate::{Input, POLICY, is_json};
 
@@ -26,7 +26,7 @@ pub fn check(api: Api, input: &Input<'_>) {
     }
     if input.is_on(1) {
         let recorded = Recorded { id: None, request: read(api, input.body, 0).expect("it was readable"), halt: None };
-        assert!(replay(&recorded, &POLICY, Detail::Explained).steps >= fold.outline.steps);
+        assert!(replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default()).steps >= fold.outline.steps);
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
         assert!(request.envelope.is_stream() || is_json(&halt.body), "the halt message is not JSON");
     }

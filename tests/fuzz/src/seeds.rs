@@ -18,6 +18,7 @@ pub fn write(target: Target) {
     let seeds: Vec<Vec<u8>> = match target {
         Target::Framing => replies(Api::Gemini).chain(replies(Api::Anthropic)).collect(),
         Target::Splicer => Api::ALL.into_iter().flat_map(requests).collect(),
+        Target::Logs => include_str!("logs.jsonl").lines().map(|log| seed(0, 0, log)).collect(),
         Target::Reader(api) => requests(api).chain(replies(api)).collect(),
     };
     for (number, seed) in seeds.iter().enumerate() {
