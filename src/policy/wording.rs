@@ -102,10 +102,7 @@ impl Wording {
             ),
             WayOn::NewConversation => (&self.final_halt, ""),
             WayOn::SessionRelease => (&"{reason}".to_owned(), "To go on, have an operator release its session."),
-            WayOn::NewSession => (
-                &"{reason}".to_owned(),
-                "To go on, raise the budget, start a new session, or have an operator release this one.",
-            ),
+            WayOn::NewSession => (&"{reason}".to_owned(), "To go on, raise the budget or start a new session."),
         };
         let reason = format!("{reason} {advice}");
         fill(

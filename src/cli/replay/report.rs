@@ -92,7 +92,7 @@ impl Report {
             "{conversations}, {steps}: {} halted, {} only warned, {untouched} untouched.",
             self.halted, self.warned
         )?;
-        if self.halted > 0 {
+        if self.steps_saved > 0 {
             writeln!(out, "Halting would have saved {}.", saved(self.steps_saved, self.bytes_saved))?;
         }
         Ok(())
@@ -187,8 +187,8 @@ fn write_text(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail:
             "  It ends here. Live, replies that repeat the loop are withheld from now on, and bring the halt."
         )?;
     }
-    if replayed.halt.is_some() {
-        let (steps, bytes) = savings(replayed);
+    let (steps, bytes) = savings(replayed);
+    if steps > 0 {
         writeln!(out, "  The halt would have saved {}.", saved(steps, bytes))?;
     }
     writeln!(out)

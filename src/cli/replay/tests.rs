@@ -225,6 +225,16 @@ fn pasted_suggestion_lets_the_run_go_on() {
 }
 
 #[test]
+fn history_that_holds_a_halts_message_shows_that_halt() {
+    let mut messages = json!(stuck(5));
+    messages.as_array_mut().unwrap().push(json!({"role": "assistant", "content": "[loopfuse] Halted: a loop."}));
+    let log = json!({"messages": messages});
+    let line = explained("", &log);
+    assert_eq!(line["halt"], 5);
+    assert_eq!(explained(line["suggestion"].as_str().unwrap(), &log)["halt"], Value::Null);
+}
+
+#[test]
 fn checkpoint_shows_its_halt_unless_the_settings_now_allow_the_run() {
     let checkpoint = |steps, halt: Value| json!({"id": "c", "status": "halted", "saved_at": "", "halt": halt, "request": {"messages": stuck(steps)}});
     let of_first_release = checkpoint(5, Value::Null);

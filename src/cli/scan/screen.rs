@@ -48,14 +48,18 @@ fn write_loops(out: &mut impl Write, ledger: &Ledger) -> io::Result<()> {
     if ledger.loop_count == 0 {
         return writeln!(out, "\nNo loops.");
     }
+    let is_priced = ledger.loop_cost > Dollars::ZERO || ledger.unpriced.0 == 0;
     let halts = match ledger.halts {
         0 => "None went far enough for a halt.".to_owned(),
-        halts => format!("loopfuse would have halted {halts} and saved {}.", ledger.saved),
+        halts if is_priced => format!("loopfuse would have halted {halts} and saved {}.", ledger.saved),
+        halts => format!("loopfuse would have halted {halts}."),
     };
-    writeln!(out, "\n{} cost {}. {halts}", count(ledger.loop_count, "loop"), ledger.loop_cost)?;
+    let cost = if is_priced { format!("cost {}", ledger.loop_cost) } else { "of unknown cost".to_owned() };
+    writeln!(out, "\n{} {cost}. {halts}", count(ledger.loop_count, "loop"))?;
     writeln!(out, "{:>10}  {:>6}  {:8}  {:ID_WIDTH$}  call", "cost", "steps", "action", "session")?;
     for Loop { session, steps, cost, rung, calls } in &ledger.loops {
-        let (cost, rung, calls) = (cost.to_string(), rung.as_str(), excerpt(&printable(calls), CALL_WIDTH));
+        let cost = if is_priced { cost.to_string() } else { "?".to_owned() };
+        let (rung, calls) = (rung.as_str(), excerpt(&printable(calls), CALL_WIDTH));
         writeln!(out, "{cost:>10}  {steps:>6}  {rung:8}  {:ID_WIDTH$}  {calls}", short(session))?;
     }
     Ok(())

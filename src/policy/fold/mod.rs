@@ -270,7 +270,7 @@ impl Fold {
             && (is_repeated || self.ladder.finding().is_some_and(|finding| finding.across_turns))
     }
 
-    fn is_halt_message(&self, reply: &RawReply<'_>) -> bool {
+    pub(super) fn is_halt_message(&self, reply: &RawReply<'_>) -> bool {
         let text = reply.text.trim_start();
         let near_halt = self.ladder.finding().is_some_and(|finding| finding.rung >= Rung::Redirect);
         reply.calls.is_empty() && text.starts_with(if near_halt { MARKER } else { HALT_PREFIX })

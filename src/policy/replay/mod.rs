@@ -9,7 +9,7 @@ use super::review::Answer;
 use super::steps::Steps;
 use super::verdict::Verdict;
 use super::{Activity, Policy, Situation, decide, wording};
-use crate::conversation::StepNumber;
+use crate::conversation::{RawReply, StepNumber};
 use crate::detect::{Count, Finding, NO_CALL, NO_RESULT, Rule, Rung};
 use crate::wire::{Recorded, RecordedHalt};
 
@@ -67,7 +67,7 @@ pub struct TracedStep {
     pub counts: Vec<Count>,
 }
 
-/// Replays a recording. Rules that need a live reply take no part, unless a checkpoint says that one halted. Each
+/// Replays a recording. Rules that need a live reply take no part, unless it shows that one halted. Each
 /// step at which a review is due is put to `reviewer`, with its digest.
 pub fn replay(
     recorded: &Recorded<'_>,
@@ -81,6 +81,10 @@ pub fn replay(
     let mut latest = None;
     while let Some(step) = steps.next() {
         let is_reply = step.reply.is_some();
+        // An agent's log holds the halt's message, but not the withheld replies that brought it about.
+        if step.reply.as_ref().is_some_and(|reply| fold.is_halt_message(reply)) {
+            replayed.add_given_halt(&RecordedHalt::default(), &fold, latest.as_ref(), policy);
+        }
         if is_reply {
             latest.clone_from(&step.reply);
             replayed.steps += 1;
@@ -113,8 +117,8 @@ pub fn replay(
             replayed.reviews.extend(fold.review.next_answer.clone());
         }
     }
-    if let Some(verdict) = recorded.halt.as_ref().and_then(|halt| halt_of_checkpoint(halt, &fold, policy)) {
-        replayed.add(verdict, || latest.map(|reply| wording::quote_calls(&reply.calls)).unwrap_or_default());
+    if let Some(halt) = &recorded.halt {
+        replayed.add_given_halt(halt, &fold, latest.as_ref(), policy);
     }
     if replayed.halt.is_some() && detail == Detail::Explained {
         replayed.suggestion = suggestion::to_go_on(&replayed, policy);
@@ -126,9 +130,9 @@ fn verdict(fold: &Fold, policy: &Policy) -> Option<Verdict> {
     decide(Situation::of(fold, &Activity::default()), policy)
 }
 
-/// The halt that a checkpoint ends with, which withheld replies, time or an order brought about. A detector's halt is
+/// The halt that a recording shows, which withheld replies, time or an order brought about. A detector's halt is
 /// void if `policy` no longer comes near it.
-fn halt_of_checkpoint(halt: &RecordedHalt, fold: &Fold, policy: &Policy) -> Option<Verdict> {
+fn given_halt(halt: &RecordedHalt, fold: &Fold, policy: &Policy) -> Option<Verdict> {
     let reason = halt.reason.as_deref();
     if let Some(detector) = halt.detector.as_deref().filter(|detector| !crate::detect::reads_history(detector)) {
         let reason = reason.unwrap_or_default().to_owned();
@@ -140,6 +144,13 @@ fn halt_of_checkpoint(halt: &RecordedHalt, fold: &Fold, policy: &Policy) -> Opti
 }
 
 impl Replayed {
+    /// Takes in a `halt` that was given after the `latest` reply.
+    fn add_given_halt(&mut self, halt: &RecordedHalt, fold: &Fold, latest: Option<&RawReply<'_>>, policy: &Policy) {
+        if let Some(verdict) = given_halt(halt, fold, policy) {
+            self.add(verdict, || latest.map(|reply| wording::quote_calls(&reply.calls)).unwrap_or_default());
+        }
+    }
+
     /// Takes in the verdict after the latest step. Nothing follows a halt.
     fn add(&mut self, Verdict { finding, since, .. }: Verdict, calls: impl FnOnce() -> String) {
         if self.halt.is_some() {
