@@ -200,3 +200,10 @@ async fn the_reviewer_is_asked_if_one_is_set() {
     let (_, out, errors) = loopfuse(home.path(), &["scan", "--config", "judged.toml", "a.jsonl"]);
     assert!(out.contains("would have halted 1") && errors.contains("reviews: 2 answered"), "{out}{errors}");
 }
+
+#[test]
+fn loop_of_a_model_with_no_price_has_no_cost_shown() {
+    let log = Log::new("stuck").stuck(12).text().replace(r#""model":"m""#, r#""model":"unlisted""#);
+    let (_, screen, _) = loopfuse(home(&[(".claude/projects/shop/stuck.jsonl", log.as_bytes())]).path(), &["scan"]);
+    assert!(screen.contains("1 loop of unknown cost. loopfuse would have halted 1.\n"), "{screen}");
+}
