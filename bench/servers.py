@@ -111,7 +111,7 @@ def loopfuse(binary: Path, upstream_port: int, workers: int = 0, ca_file: Path |
         env = {
             "HOME": home,
             "LOOPFUSE_SERVER__WORKERS": str(workers),
-            "LOOPFUSE_LOG__LEVEL": "warn",
+            "LOOPFUSE_LOG__LEVEL": "error",
             "LOOPFUSE_EGRESS__CA_FILE": str(ca_file or ""),
         }
         with child(command, home, env) as process:

@@ -76,12 +76,12 @@ fn line_hash(line: &str, knowledge: &Knowledge) -> u64 {
 
 /// What a reply to such a message asks for.
 #[derive(Clone, Copy, Debug)]
-pub struct Asked {
+pub struct RepliedAction {
     pub action: Fingerprint,
     pub waits: bool,
 }
 
-impl Asked {
+impl RepliedAction {
     /// It is absent unless the reply has calls or labels an action, as "Action: search" and `{"action": …}` do.
     pub fn by(raw: &RawReply<'_>, knowledge: &Knowledge) -> Option<Self> {
         let labels = ["Action:", "Action ", "\"action", "<tool_call>", "<function="];

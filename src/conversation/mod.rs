@@ -29,7 +29,7 @@ pub use action::{Action, Effect};
 pub use commands::CommandProfile;
 pub use content::Sketch;
 pub use fingerprint::Fingerprint;
-pub use growing::{Asked, GrowingMessage};
+pub use growing::{GrowingMessage, RepliedAction};
 pub use ids::{ConversationId, Position, Scope};
 pub use knowledge::Knowledge;
 pub use messages::MessagePatterns;

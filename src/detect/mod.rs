@@ -16,7 +16,7 @@ mod tests;
 pub use finding::{Finding, Rung};
 pub use fold::Detectors;
 pub use history::{
-    Answered, Asked, Count, NAMES, RECURRENCE, Recurrence, Role, Scratchpad, Settings, Sighting, Succession,
+    Count, NAMES, RECURRENCE, Recurrence, Replied, Requested, Role, Scratchpad, Settings, Sighting, Succession,
     reads_history,
 };
 pub use progress::{NO_CALL, NO_RESULT, RULES, Rule};

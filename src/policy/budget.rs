@@ -72,6 +72,8 @@ pub struct Spending {
     pub session: Option<Used>,
     /// The model can be given a note, and has not yet been told to wrap up.
     pub may_warn: bool,
+    /// The request shows no step, but may hold its history inside one message. So it counts as no new conversation.
+    pub may_hide_steps: bool,
 }
 
 /// One limit, and how much of it is used.

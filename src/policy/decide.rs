@@ -130,7 +130,8 @@ fn after_halt_message(fold: &Fold) -> Verdict {
 
 /// The session's limits, if it has a name, each with what counts towards it.
 fn session_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<Item = (Limit, Used)> + use<> {
-    let opens_conversation = situation.fold.outline.steps == 0 && !is_side_call(situation);
+    let has_steps = situation.fold.outline.steps > 0 || situation.spending.may_hide_steps;
+    let opens_conversation = !has_steps && !is_side_call(situation);
     let with_this_one =
         |used: Used| Used { conversations: used.conversations.saturating_add(opens_conversation.into()), ..used };
     let used = situation.spending.session.map(with_this_one);

@@ -37,9 +37,9 @@ pub enum EventKind {
     /// The provider refused the history with the repeats up to this step left out, so they stay in.
     DropRewind,
     /// The reviewer has answered about the steps up to here.
-    Answered(Answer),
+    AnswerReceived(Answer),
     /// Such an answer takes effect here.
-    Reviewed(Answer),
+    AnswerApplied(Answer),
     /// A repeated call blocked for long, so it is a wait.
     Blocked,
     /// The provider refused earlier thinking blocks, so they are left out from here on.

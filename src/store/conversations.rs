@@ -105,7 +105,7 @@ fn weight(event: &StoredEvent) -> usize {
     let text = match &event.kind {
         EventKind::Note { text } | EventKind::NamedTools { names: text } => text.len(),
         EventKind::Halt { detector, reason } => detector.len() + reason.len(),
-        EventKind::Answered(answer) | EventKind::Reviewed(answer) => answer.advice.len(),
+        EventKind::AnswerReceived(answer) | EventKind::AnswerApplied(answer) => answer.advice.len(),
         _ => 0,
     };
     size_of::<StoredEvent>() + text
@@ -134,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn a_order_outlasts_a_flood_of_conversations() {
+    fn an_order_outlasts_a_flood_of_conversations() {
         let mut conversations = Conversations::new();
         conversations.add_event(ID, &note(0));
         conversations.set_order(ID.0, true, Timestamp(1));

@@ -82,6 +82,7 @@ async fn one_conversation_too_many_halts_the_session() {
     let proxy = Proxy::with(&busy().await, "session_budget.conversations = 2");
     let [mut first, mut second, third] = [(); 3].map(|()| worker(&proxy, "job"));
     first.step().await;
+    first.step().await;
     second.step().await;
     assert_eq!(second.step().await.action(), "-");
     assert_eq!([third.ask().await.action(), first.ask().await.action()], ["halt"; 2]);
@@ -291,4 +292,37 @@ async fn summary_of_a_summary_is_halted_where_the_provider_seals_each() {
         post(&proxy.url("/s/job/v1/responses"), json!({"model": "m", "input": input}).to_string()).await;
     }
     assert_eq!(upstream.calls(), 5);
+}
+
+#[tokio::test]
+async fn raised_limit_lifts_a_conversations_halt() {
+    let upstream = busy().await;
+    let launch = Launch::new(&upstream.url(), "budget.steps = 1");
+    let mut first = Say::run("ls");
+    first.calls[0].id = "call_9fK2xQ7LmZp4Rt8VwY3nB6cD".into();
+    for expected in ["halt", "-"] {
+        let mut proxy = launch.start();
+        let mut agent = reading(Agent::chat(&proxy));
+        agent.take(first.clone());
+        assert_eq!(agent.ask().await.action(), expected);
+        proxy.signal(Signal::TERM);
+        proxy.exit().await;
+        let config = std::fs::read_to_string(launch.config_file()).unwrap();
+        std::fs::write(launch.config_file(), config.replace("steps = 1", "steps = 100")).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn note_to_wrap_up_is_given_again_when_a_rewind_takes_it_out() {
+    let upstream = busy().await;
+    let proxy = Proxy::with(&upstream, "budget.steps = 20");
+    let mut agent = reading(Agent::chat(&proxy));
+    let commands = (0..12).map(|n| format!("cat a{n}")).chain(vec!["make".to_owned(); 5]).chain(["cat b".to_owned()]);
+    let mut notes = Vec::new();
+    for (step, command) in commands.enumerate() {
+        agent.take(Say::run(&command).numbered(100 + step));
+        agent.ask().await;
+        notes.push(upstream.last().text().matches("most of its budget").count());
+    }
+    assert_eq!(notes[14..], [0, 1, 0, 1]);
 }

@@ -56,3 +56,27 @@ async fn new_results_waits_new_replies_and_samples_are_no_loop() {
     let upstream = Upstream::model(|seen| Say::text(&format!("{ACTION} {}", seen.number))).await;
     assert_eq!(run(&Proxy::before(&upstream), 12, |_| "Result: saved\n".to_owned()).await, quiet);
 }
+
+#[tokio::test]
+async fn operators_release_lets_the_run_go_on() {
+    let upstream = Upstream::model(|_| Say::text(ACTION)).await;
+    let proxy = Proxy::before(&upstream);
+    let step = format!("{ACTION}\nObservation: Nothing was found.\n");
+    assert!(run(&proxy, 9, |_| step.clone()).await.ends_with("halt"));
+    let incidents = proxy.api("/api/incidents", None).await.json();
+    let conversation = incidents["incidents"][0]["conversation"].as_str().unwrap();
+    assert_eq!(proxy.api(&format!("/api/conversations/{conversation}/release"), Some(json!({}))).await.status, 200);
+    assert_eq!(action(&proxy, &step.repeat(8)).await, "-");
+}
+
+#[tokio::test]
+async fn run_inside_one_message_is_one_conversation_of_its_session() {
+    let upstream = Upstream::model(|_| Say::text(ACTION)).await;
+    let proxy = Proxy::with(&upstream, "session_budget.conversations = 3");
+    for steps in 0..6 {
+        let task: String = (0..steps).flat_map(|n| [ACTION.to_owned(), format!("\nObservation: {n} rows\n")]).collect();
+        let body = json!({"model": "m", "messages": [{"role": "user", "content": format!("Answer it.\n{task}")}]});
+        let answer = request("POST", &proxy.url("/s/job/v1/chat/completions"), &[], body.to_string()).await;
+        assert_eq!(answer.header("x-loopfuse-action"), None, "{steps}");
+    }
+}

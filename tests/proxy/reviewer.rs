@@ -151,3 +151,40 @@ async fn replay_asks_the_reviewer_of_the_policy_and_no_key_is_shown() {
     let shown = output("config show config.toml");
     assert!(shown.contains("api_key") && !shown.contains("own-key"), "{shown}");
 }
+
+/// Results in which every line is new.
+fn finding_things(agent: Agent) -> Agent {
+    agent.tool(|call| format!("lib.rs: fn {0}() calls {0}_inner()", call.id.replace('_', "")))
+}
+
+#[tokio::test]
+async fn answers_about_one_run_do_not_touch_another_with_the_same_calls() {
+    let (upstream, reviewer) = (searcher().await, Upstream::model(|_| Say::text(STUCK)).await);
+    let proxy = Proxy::with(&upstream, &config(&reviewer, ""));
+    let mut stuck = agent(&proxy, Api::Chat);
+    assert_eq!(run(&proxy, &mut stuck, 14).await.last(), Some(&(13, "halt".to_owned())));
+
+    let mut healthy = finding_things(Agent::chat(&proxy));
+    for heard in &stuck.heard[..13] {
+        healthy.take(heard.say.clone());
+        assert_eq!((healthy.ask().await.action(), upstream.last().notes()), ("-", 0));
+    }
+}
+
+#[tokio::test]
+async fn slow_answer_is_void_once_the_run_has_moved_on() {
+    let (upstream, (reviewer, mut feeds)) = (searcher().await, Upstream::streaming().await);
+    let proxy = Proxy::with(&upstream, &config(&reviewer, ""));
+    let mut agent = agent(&proxy, Api::Chat);
+    for _ in 0..8 {
+        agent.step().await;
+    }
+    let mut agent = finding_things(agent);
+    agent.take(Say::run("cat lib.rs").numbered(101));
+    agent.take(Say::run("git log").numbered(102));
+    let feed: Feed = feeds.recv().await.unwrap();
+    feed.send(Say::text(STUCK).body(Api::Chat, 1).to_string());
+    drop(feed);
+    proxy.metric_becomes(REVIEWS, &[("result", "stuck")], 1).await;
+    assert_eq!(agent.ask().await.action(), "-");
+}

@@ -231,6 +231,7 @@ fn history_that_holds_a_halts_message_shows_that_halt() {
     let log = json!({"messages": messages});
     let line = explained("", &log);
     assert_eq!(line["halt"], 5);
+    assert!(line["suggestion"].as_str().unwrap().ends_with("halt = 16\n"), "{line}");
     assert_eq!(explained(line["suggestion"].as_str().unwrap(), &log)["halt"], Value::Null);
 }
 

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::recurrence::{NAME as RECURRENCE, Recurrence, Sighting};
 pub use self::scratchpad::Scratchpad;
-pub use self::succession::{Answered, Asked, Role, Succession};
+pub use self::succession::{Replied, Requested, Role, Succession};
 pub use self::thresholds::Count;
 use self::thresholds::Counts;
 use super::step::Step;

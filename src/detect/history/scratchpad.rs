@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use super::thresholds::Thresholds;
-use crate::conversation::{Asked, Fingerprint, GrowingMessage};
+use crate::conversation::{Fingerprint, GrowingMessage, RepliedAction};
 use crate::detect::{Finding, Rung};
 
 /// The detector's name.
@@ -69,7 +69,7 @@ impl Scratchpad {
     }
 
     /// Takes in the reply to `message`.
-    pub fn replied(&mut self, message: &GrowingMessage, asked: Asked) {
+    pub fn replied(&mut self, message: &GrowingMessage, asked: RepliedAction) {
         let is_known = self.actions.contains(&asked.action);
         let is_new = !is_known && !self.actions.is_empty();
         let length = Length { lines: message.lines, repeats: if is_new { 0 } else { self.count(message) } };

@@ -15,7 +15,7 @@ pub use self::repeats::Rewind;
 pub use self::splices::Note;
 use self::splices::Splices;
 use super::ladder::Ladder;
-use super::review::{Answer, Review};
+use super::review::{self, Answer, Review};
 use super::steps::{RawStep, strip_notices};
 use super::timeline::{PastStep, Timeline};
 use super::wording::{self, HALT_PREFIX};
@@ -151,7 +151,7 @@ impl Fold {
         }
         if policy.settings.reviewer.is_on() {
             self.review.digest.push(number, raw.reply.as_ref(), &raw.returned);
-            self.review.observe(number, observed.suspicion, &policy.settings.reviewer);
+            self.review.observe(number, observed.suspicion, step.rule.progress.is_made(), &policy.settings.reviewer);
         }
         let answer = self.take_answer(&events, step.max_rung, &mut findings, policy);
         // Each turn starts with an empty memory, so a step of an earlier turn would pass for progress.
@@ -181,7 +181,7 @@ impl Fold {
         policy: &Policy,
     ) -> Option<Answer> {
         let stored = events.iter().find_map(|event| match &event.kind {
-            EventKind::Reviewed(answer) => Some(answer.clone()),
+            EventKind::AnswerApplied(answer) if self.is_own_answer(answer) => Some(answer.clone()),
             _ => None,
         });
         let answer = self.review.next_answer.take().or(stored)?;
@@ -224,8 +224,8 @@ impl Fold {
                 self.splices.drop_notes(0, steps);
                 self.splices.hint_refused = true;
             }
-            EventKind::Answered(_)
-            | EventKind::Reviewed(_)
+            EventKind::AnswerReceived(_)
+            | EventKind::AnswerApplied(_)
             | EventKind::Release
             | EventKind::Scheduled
             | EventKind::DropThinking => {}
@@ -243,9 +243,10 @@ impl Fold {
     /// A stored halt stays in force, unless its grounds are gone or may be another run's.
     fn halt_was_given(&mut self, detector: &str, reason: &str) {
         let stays = match detector {
-            // The order itself is stored, for as long as it stands.
-            OPERATOR => false,
-            BUDGET | detect::RECURRENCE => self.outline.opening.reply.is_unique(),
+            // The order or the account is stored, and is looked at on every request.
+            OPERATOR | BUDGET => false,
+            detect::RECURRENCE => self.outline.opening.reply.is_unique(),
+            review::NAME => self.outline.opening.reply.is_unique() || self.ladder.is_halted(),
             // The result may have changed since, or the settings.
             _ if detect::reads_history(detector) => self.ladder.finding().is_some_and(Finding::may_halt_early),
             _ => true,

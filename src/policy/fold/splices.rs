@@ -86,6 +86,15 @@ impl Splices {
         self.notes.last_mut().filter(|note| note.step == step)
     }
 
+    /// Whether a later note's rewind takes out the step of `note`, or its place.
+    pub fn is_rewound(&self, note: &Note) -> bool {
+        let mut later = self.notes.iter().filter(|later| later.step > note.step).filter_map(|it| it.rewind.as_ref());
+        later.any(|Rewind { inner, tail }| {
+            let mut cuts = inner.iter().chain(tail.iter().flat_map(|tail| [&tail.span, &tail.anchor]));
+            cuts.any(|cut| cut.contains(&note.anchor.start))
+        })
+    }
+
     /// Whether a note follows `step` or a later one.
     pub fn has_note_since(&self, step: StepNumber) -> bool {
         self.notes.last().is_some_and(|note| note.step >= step)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Replayed, TracedStep};
-use crate::conversation::Kind;
+use crate::conversation::{Kind, MARKER};
 use crate::detect::{Count, Rung};
 use crate::policy::{Policy, review};
 use crate::wire::json::quote;
@@ -16,9 +16,10 @@ const COMMAND_BYTES: usize = 80;
 pub fn to_go_on(Replayed { trace, interventions, .. }: &Replayed, policy: &Policy) -> Option<String> {
     let steps = trace.last()?.step;
     let mut tables = BTreeMap::<String, BTreeMap<&str, u32>>::new();
-    for traced in trace {
+    for (index, traced) in trace.iter().enumerate() {
+        let is_cut_off = trace.get(index + 1).is_none_or(|next| next.action.starts_with(MARKER));
         for count in traced.counts.iter().filter(|count| count.thresholds.rung(count.value) >= Some(Rung::Redirect)) {
-            let doubled = if traced.step == steps { count.thresholds.doubled_setting() } else { 0 };
+            let doubled = if is_cut_off { count.thresholds.doubled_setting() } else { 0 };
             let value =
                 tables.entry(table(count, traced, policy)).or_default().entry(count.thresholds.setting).or_default();
             *value = count.thresholds.setting_to_allow(count.value).max(doubled).max(*value);

@@ -14,7 +14,7 @@ use self::digest::{Digest, STEPS};
 pub use self::quota::Quota;
 pub use self::settings::ReviewerSettings;
 use super::{EventKind, Fold, StoredEvent};
-use crate::conversation::StepNumber;
+use crate::conversation::{Fingerprint, StepNumber};
 use crate::detect::{Finding, Rung};
 
 /// What stands as the detector of the reviewer's findings.
@@ -22,6 +22,8 @@ pub const NAME: &str = "reviewer";
 
 /// An answer about steps that lie further back says nothing about the present.
 const STALE_AFTER: StepNumber = 2 * STEPS;
+/// After so many good steps in a row the run has moved on, whatever a slow answer says about the steps before.
+const GOOD_STEPS: u32 = 2;
 
 /// Where a conversation stands with the reviewer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -33,6 +35,9 @@ pub struct Review {
     due_at: Option<StepNumber>,
     /// Answers about this step and earlier ones have been taken in, or are void.
     settled_to: StepNumber,
+    /// The latest steps in a row that made progress and drew no suspicion, and the last step of a stretch of them.
+    good_steps: u32,
+    moved_on_at: StepNumber,
     /// The answers in a row that said "stuck", and the first step that they saw.
     stuck_answers: u32,
     stuck_since: StepNumber,
@@ -44,8 +49,12 @@ pub struct Review {
 }
 
 impl Review {
-    /// Takes in the `suspicion` of step `number`.
-    pub(super) fn observe(&mut self, number: StepNumber, suspicion: u8, settings: &ReviewerSettings) {
+    /// Takes in the `suspicion` of step `number`, and whether it made progress.
+    pub(super) fn observe(&mut self, number: StepNumber, suspicion: u8, progress: bool, settings: &ReviewerSettings) {
+        self.good_steps = if progress && suspicion == 0 { self.good_steps + 1 } else { 0 };
+        if self.good_steps >= GOOD_STEPS {
+            self.moved_on_at = number;
+        }
         self.suspicion.rotate_right(1);
         self.suspicion[0] = suspicion;
         let is_suspect =
@@ -94,7 +103,7 @@ impl Review {
     }
 
     fn is_open(&self, answer: &Answer, number: StepNumber) -> bool {
-        answer.step > self.settled_to && number.saturating_sub(answer.step) <= STALE_AFTER
+        answer.step > self.settled_to.max(self.moved_on_at) && number.saturating_sub(answer.step) <= STALE_AFTER
     }
 }
 
@@ -113,18 +122,31 @@ impl Fold {
         is_due.then(|| self.review.digest.text())
     }
 
+    /// Stands for the calls and results that a review at `step` is about.
+    pub fn reviewed_steps(&self, step: StepNumber) -> Fingerprint {
+        let reviewed =
+            self.timeline.steps().filter(|past| (step.saturating_sub(STEPS) + 1..=step).contains(&past.number));
+        reviewed.fold(Fingerprint::default(), |hash, past| hash.then(past.fingerprint))
+    }
+
+    /// Without random call ids, a stored answer may be about another run that made the same calls with other results.
+    pub(in crate::policy) fn is_own_answer(&self, answer: &Answer) -> bool {
+        self.outline.opening.reply.is_unique() || answer.about == self.reviewed_steps(answer.step)
+    }
+
     /// The event that puts in force an answer among `events` which is about this history and has had no effect yet.
     pub fn answer_to_apply(&self, events: &[StoredEvent]) -> Option<StoredEvent> {
         let is_passed = |event: &StoredEvent| self.timeline.steps().any(|step| step.follows == event.at);
+        let is_due = |answer: &Answer| self.review.is_open(answer, self.outline.steps) && self.is_own_answer(answer);
         let answers = events.iter().filter_map(|event| match &event.kind {
-            EventKind::Answered(answer) if self.review.is_open(answer, self.outline.steps) && is_passed(event) => {
-                Some(answer)
-            }
+            EventKind::AnswerReceived(answer) if is_due(answer) && is_passed(event) => Some(answer),
             _ => None,
         });
-        let has_one =
-            |event: &StoredEvent| event.at == self.outline.position && matches!(event.kind, EventKind::Reviewed(_));
+        let has_one = |event: &StoredEvent| {
+            event.at == self.outline.position
+                && matches!(&event.kind, EventKind::AnswerApplied(answer) if self.is_own_answer(answer))
+        };
         let answer = answers.min_by_key(|answer| answer.step).filter(|_| !events.iter().any(has_one))?;
-        Some(self.event(EventKind::Reviewed(answer.clone())))
+        Some(self.event(EventKind::AnswerApplied(answer.clone())))
     }
 }

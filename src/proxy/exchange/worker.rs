@@ -38,8 +38,8 @@ pub struct Shared {
     pub activities: Activities,
     /// For each agent of a session, its histories so far.
     pub recurrences: Table<Recurrence>,
-    /// The callers whose reply to a single message has been an action.
-    pub acting_callers: Table<()>,
+    /// The callers whose reply to a single message has been an action, and whether they went on to show it as a step.
+    pub acting_callers: Table<bool>,
     /// The replies to those callers' messages.
     pub scratchpads: Table<Scratchpad>,
     pub reviews: Reviews,

@@ -28,6 +28,10 @@ fn counts_conversation(caller: &Caller, policy: &Policy) -> bool {
     settings.budget.needs_totals() || (caller.identity.whole_session.is_none() && settings.session_budget.is_set())
 }
 
+fn hides_steps(caller: &Caller) -> bool {
+    caller.growing.as_ref().is_some_and(|growing| growing.hides_steps)
+}
+
 /// The session's account, if it has a budget.
 pub fn session_account(identity: &Identity, policy: &Policy) -> Option<AccountId> {
     let session = identity.whole_session.as_ref()?;
@@ -84,12 +88,19 @@ pub fn spending(
     let session =
         session_account(&caller.identity, policy).map(|id| shared.store.balance(id).unwrap_or_default().used(now));
     // Events may be another run's, where runs share an id. A history that the provider holds shows no notes.
-    let was_warned = if fold.outline.opening.reply.is_unique() || is_chained {
-        events.iter().any(|event| event.kind.is_wrap_up_note())
-    } else {
-        fold.splices.notes.iter().any(|note| is_wrap_up_note(&note.text))
+    let was_warned = match fold.splices.notes.iter().rfind(|note| is_wrap_up_note(&note.text)) {
+        Some(note) => is_chained || !fold.splices.is_rewound(note),
+        None if fold.outline.opening.reply.is_unique() || is_chained => {
+            events.iter().any(|event| event.kind.is_wrap_up_note())
+        }
+        None => false,
     };
-    Spending { conversation: caller.balance.used(now), session, may_warn: !was_warned && fold.outline.steps > 0 }
+    Spending {
+        conversation: caller.balance.used(now),
+        session,
+        may_warn: !was_warned && fold.outline.steps > 0,
+        may_hide_steps: hides_steps(caller),
+    }
 }
 
 impl JudgedRequest {
@@ -105,7 +116,7 @@ impl JudgedRequest {
             tokens: charge.usage.tokens(),
             cost: charge.cost,
             steps: is_step.into(),
-            conversations: (is_step && self.fold().outline.steps == 0).into(),
+            conversations: (is_step && self.opens_conversation()).into(),
         };
         let now = Moment::now();
         let asked = now.before(self.shared().now().saturating_sub(self.exchange.began));
@@ -116,6 +127,10 @@ impl JudgedRequest {
         if counts_conversation {
             self.book_to_conversation(more, reply);
         }
+    }
+
+    fn opens_conversation(&self) -> bool {
+        self.fold().outline.steps == 0 && !hides_steps(&self.caller) && !self.judgement.is_side_call()
     }
 
     fn book_to_conversation(&mut self, more: Balance, reply: Option<&ModelReply>) {
@@ -144,8 +159,9 @@ impl JudgedRequest {
     pub fn book_refusal(&self) {
         let Some(id) = session_account(&self.caller.identity, self.policy()) else { return };
         let (store, limit) = (&self.shared().store, self.policy().settings.session_budget.conversations);
-        let is_opening = self.fold().outline.steps == 0 && !self.judgement.is_side_call();
-        if is_opening && store.balance(id).is_some_and(|balance| Some(balance.tally.conversations) == limit) {
+        if self.opens_conversation()
+            && store.balance(id).is_some_and(|balance| Some(balance.tally.conversations) == limit)
+        {
             store.spend(id, Balance { tally: Tally { conversations: 1, ..Tally::default() }, ..Balance::default() });
         }
     }

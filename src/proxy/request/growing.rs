@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::identity::Identity;
-use crate::conversation::{Asked, Fingerprint, GrowingMessage, RawReply};
+use crate::conversation::{Fingerprint, GrowingMessage, RawReply, RepliedAction};
 use crate::detect::Finding;
-use crate::policy::{Fold, Policy};
+use crate::policy::{EventKind, Fold, Opening, Policy};
 use crate::proxy::exchange::Shared;
 use crate::wire::Request;
 
@@ -15,6 +15,8 @@ pub struct Growing {
     key: Fingerprint,
     message: GrowingMessage,
     pub finding: Option<Finding>,
+    /// The caller has never sent a step, so this is likely no new conversation.
+    pub hides_steps: bool,
 }
 
 /// Reads a `request` whose `fold` has no steps. Where there is a finding, `fold` becomes the state behind it.
@@ -26,19 +28,26 @@ pub fn follow(
     policy: &Policy,
 ) -> Option<Growing> {
     let settings = &policy.settings.detectors;
+    if fold.outline.steps == 1 && shared.acting_callers.get(identity.agent) == Some(false) {
+        shared.acting_callers.with(identity.agent, |shows_steps| *shows_steps = true);
+    }
     if fold.outline.steps > 0 || !settings.scratchpad.enabled || request.envelope.is_chained() {
         return None;
     }
     // Most single messages are questions, and are not worth reading.
-    shared.acting_callers.get(identity.agent)?;
+    let shows_steps = shared.acting_callers.get(identity.agent)?;
     let (message, start) = Fold::of_one_message(request, policy)?;
-    let key = identity.agent.then(message.distinct).and(&request.envelope.model);
+    // An operator's release starts the count again.
+    let conversation = identity.conversation(&Opening { text: message.distinct, ..Opening::default() });
+    let events = shared.store.stored(conversation, conversation, None).events;
+    let releases = events.iter().filter(|event| event.kind == EventKind::Release).count();
+    let key = identity.agent.then(message.distinct).and(&request.envelope.model).and(releases.to_le_bytes());
     let scratchpad = shared.scratchpads.get(key).unwrap_or_default();
     let finding = scratchpad.finding(&message, settings);
     if finding.is_some() {
         *fold = Arc::new(start.repeating(&message, scratchpad.count(&message)));
     }
-    Some(Growing { key, message, finding })
+    Some(Growing { key, message, finding, hides_steps: !shows_steps })
 }
 
 /// Takes in the `reply` to a request that had no steps of its own.
@@ -46,11 +55,11 @@ pub fn replied(shared: &Shared, identity: &Identity, growing: Option<&Growing>, 
     if !policy.settings.detectors.scratchpad.enabled {
         return;
     }
-    let Some(asked) = Asked::by(reply, &policy.knowledge) else { return };
+    let Some(asked) = RepliedAction::by(reply, &policy.knowledge) else { return };
     match growing {
         Some(Growing { key, message, .. }) => {
             shared.scratchpads.with(*key, |scratchpad| scratchpad.replied(message, asked));
         }
-        None => shared.acting_callers.with(identity.agent, |()| {}),
+        None => shared.acting_callers.with(identity.agent, |_| {}),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::judged::JudgedRequest;
 use crate::egress::{ReviewFailure, Reviewed};
-use crate::policy::review::ReviewerSettings;
+use crate::policy::review::{Answer, ReviewerSettings};
 use crate::policy::{EventKind, StoredEvent};
 use crate::store::Admission;
 use crate::telemetry::ReviewResult;
@@ -20,7 +20,8 @@ pub fn start(request: &JudgedRequest) {
     let (conversation, at, step) = (caller.conversation, judgement.fold.outline.position, judgement.fold.outline.steps);
     let session = caller.identity.session.as_ref().map_or(conversation.0, |name| caller.identity.scope.0.and(name));
     let shared = request.shared();
-    let permit = match shared.reviews.admit(conversation.0.then(at.0), session, shared.now(), settings) {
+    let about = judgement.fold.reviewed_steps(step);
+    let permit = match shared.reviews.admit(conversation.0.then(at.0).then(about), session, shared.now(), settings) {
         Admission::Granted(permit) => permit,
         Admission::AlreadyAsked => return,
         Admission::Capped => return shared.metrics.review(ReviewResult::Capped, 0, 0),
@@ -32,10 +33,10 @@ pub fn start(request: &JudgedRequest) {
         let result = result_of(&reviewed, settings);
         match reviewed.answer {
             Ok(answer) => {
-                worker
-                    .shared
-                    .store
-                    .add_event(conversation, StoredEvent { at, kind: EventKind::Answered(answer), round: 0 });
+                worker.shared.store.add_event(
+                    conversation,
+                    StoredEvent { at, kind: EventKind::AnswerReceived(Answer { about, ..answer }), round: 0 },
+                );
             }
             Err(cause) => tracing::warn!(%conversation, step, %cause, "the reviewer gave no answer"),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::identity::Identity;
 use super::judged::{Caller, JudgedRequest};
 use crate::conversation::{Call, ConversationId, Fingerprint};
-use crate::detect::{Answered, Asked, Finding, Role};
+use crate::detect::{Finding, Replied, Requested, Role};
 use crate::policy::{Fold, Policy};
 use crate::proxy::exchange::Shared;
 use crate::wire::ModelReply;
@@ -26,9 +26,9 @@ fn memory_key(shared: &Shared, session: Fingerprint) -> Fingerprint {
     session.and(shared.store.next_release_of(session).round.to_le_bytes())
 }
 
-fn describe(caller: &Caller, fold: &Fold, is_side_call: bool, at: Duration) -> Asked {
+fn describe(caller: &Caller, fold: &Fold, is_side_call: bool, at: Duration) -> Requested {
     let outline = &fold.outline;
-    Asked {
+    Requested {
         conversation: caller.conversation,
         agent: caller.identity.agent_of_session(&outline.opening),
         role: if caller.identity.is_sub_agent { Role::SubAgent } else { Role::Main },
@@ -68,7 +68,7 @@ impl JudgedRequest {
     pub fn show_to_session(&self, conversation: ConversationId, reply: &ModelReply) {
         let Some(session) = watched(&self.caller.identity, self.policy()) else { return };
         let asked = describe(&self.caller, self.fold(), self.judgement.is_side_call(), self.exchange.began);
-        let answered = Answered {
+        let answered = Replied {
             conversation,
             last_words: reply.raw.calls.is_empty().then(|| Fingerprint::of(reply.raw.text.trim())),
             texts: reply.raw.calls.iter().flat_map(texts).take(MAX_TEXTS).collect(),

@@ -15,6 +15,6 @@ pub fn check(input: &Input<'_>) {
         let Ok(recorded) = history.recorded() else { continue };
         let body = recorded.request.body;
         assert!(is_json(body) || !is_json(input.body), "the rebuilt history is not JSON: {}", body.escape_ascii());
-        replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default());
+        replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default(), |_, _| None);
     }
 }

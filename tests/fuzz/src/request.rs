@@ -26,7 +26,10 @@ pub fn check(api: Api, input: &Input<'_>) {
     }
     if input.is_on(1) {
         let recorded = Recorded { id: None, request: read(api, input.body, 0).expect("it was readable"), halt: None };
-        assert!(replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default()).steps >= fold.outline.steps);
+        assert!(
+            replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default(), |_, _| None).steps
+                >= fold.outline.steps
+        );
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
         assert!(request.envelope.is_stream() || is_json(&halt.body), "the halt message is not JSON");
     }

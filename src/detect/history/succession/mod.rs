@@ -28,7 +28,7 @@ pub enum Role {
 
 /// A request of the session.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Asked {
+pub struct Requested {
     /// It is settled only once there is a step.
     pub conversation: ConversationId,
     pub agent: Fingerprint,
@@ -51,7 +51,7 @@ pub struct Asked {
 
 /// The reply to such a request.
 #[derive(Clone, Debug, Default)]
-pub struct Answered {
+pub struct Replied {
     /// The conversation's id, which the first reply settles.
     pub conversation: ConversationId,
     /// The text of a reply without calls, which ends the conversation.
@@ -72,7 +72,7 @@ pub struct Succession {
 
 impl Succession {
     /// The finding on a request. A pause of `idle_gap` between rounds shows a schedule.
-    pub fn asked(&mut self, asked: &Asked, settings: &RecurrenceSettings, idle_gap: Duration) -> Option<Finding> {
+    pub fn asked(&mut self, asked: &Requested, settings: &RecurrenceSettings, idle_gap: Duration) -> Option<Finding> {
         let rung = |count: u32, warn: u32, halt: u32| {
             let halts = halt > 0 && count >= halt && settings.max_rung == Rung::Halt;
             (count >= warn).then_some(if halts { Rung::Halt } else { Rung::Warn })
@@ -110,7 +110,7 @@ impl Succession {
     }
 
     /// Takes in the reply that the client gets.
-    pub fn answered(&mut self, asked: &Asked, answered: &Answered, idle_gap: Duration) {
+    pub fn answered(&mut self, asked: &Requested, answered: &Replied, idle_gap: Duration) {
         self.summaries.answered(asked, answered);
         if !asked.is_side_call {
             self.rounds[usize::from(asked.role == Role::SubAgent)].answered(asked, answered, idle_gap);

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Answered, Asked};
+use super::{Replied, Requested};
 use crate::conversation::{ConversationId, Fingerprint, StepNumber};
 use crate::detect::Rung;
 
@@ -36,7 +36,7 @@ struct Ended {
 }
 
 impl Ended {
-    fn is_followed_by(&self, first: &Asked, idle_gap: Duration) -> bool {
+    fn is_followed_by(&self, first: &Requested, idle_gap: Duration) -> bool {
         first.opening == self.opening && first.at.checked_sub(self.at).is_some_and(|pause| pause < idle_gap)
     }
 }
@@ -44,7 +44,7 @@ impl Ended {
 impl Rounds {
     /// How many rounds in a row, with this one, have had the same steps. After a halt the next round counts from its
     /// first request, or the script would go on paying for each.
-    pub fn count(&mut self, asked: &Asked, idle_gap: Duration) -> u32 {
+    pub fn count(&mut self, asked: &Requested, idle_gap: Duration) -> u32 {
         if asked.steps == 0 {
             let halted = self.ended.filter(|ended| ended.was_halted && ended.is_followed_by(asked, idle_gap));
             return halted.map_or(0, |ended| ended.count + 1);
@@ -56,7 +56,7 @@ impl Rounds {
     }
 
     /// Takes in the rung that the count has reached.
-    pub fn judged(&mut self, asked: &Asked, rung: Option<Rung>) {
+    pub fn judged(&mut self, asked: &Requested, rung: Option<Rung>) {
         if let (Some(running), Some(_)) = (&mut self.running, rung) {
             running.was_warned = true;
         }
@@ -65,7 +65,7 @@ impl Rounds {
         }
     }
 
-    pub fn answered(&mut self, asked: &Asked, answered: &Answered, idle_gap: Duration) {
+    pub fn answered(&mut self, asked: &Requested, answered: &Replied, idle_gap: Duration) {
         match (asked.steps, answered.last_words) {
             // A conversation without a call is a title or a plain question.
             (0, Some(_)) => {}
@@ -80,11 +80,11 @@ impl Rounds {
         }
     }
 
-    fn is_running(&self, asked: &Asked) -> bool {
+    fn is_running(&self, asked: &Requested) -> bool {
         self.running.is_some_and(|running| running.conversation == asked.conversation && running.replies == asked.steps)
     }
 
-    fn end(&mut self, asked: &Asked, last_words: Fingerprint, at: Duration) {
+    fn end(&mut self, asked: &Requested, last_words: Fingerprint, at: Duration) {
         let was_warned = self.running.take().is_some_and(|running| running.was_warned);
         let is_same = |ended: &Ended| ended.trace == asked.trace && (was_warned || ended.last_words == last_words);
         let count = self.ended.filter(is_same).map_or(0, |ended| ended.count) + 1;

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Answered, Asked};
+use super::{Replied, Requested};
 use crate::conversation::{ConversationId, Fingerprint};
 use crate::detect::history::recurrence::push_bounded;
 
@@ -30,7 +30,7 @@ struct Parent {
 
 impl Spawns {
     /// How many agents in this one's line, itself included, have had the same steps.
-    pub fn count(&self, asked: &Asked) -> u32 {
+    pub fn count(&self, asked: &Requested) -> u32 {
         let parent = self.children.iter().rev().find(|(child, _)| *child == asked.conversation);
         match parent {
             Some((_, parent)) if parent.trace == asked.trace && !asked.has_stepped_in => parent.count + 1,
@@ -38,7 +38,7 @@ impl Spawns {
         }
     }
 
-    pub fn answered(&mut self, asked: &Asked, answered: &Answered) {
+    pub fn answered(&mut self, asked: &Requested, answered: &Replied) {
         if asked.steps > 0 {
             let parent = Parent { trace: asked.trace, count: self.count(asked) };
             for text in &answered.texts {

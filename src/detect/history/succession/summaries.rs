@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Answered, Asked};
+use super::{Replied, Requested};
 use crate::conversation::Fingerprint;
 
 /// After so long a silence, what comes is new work.
@@ -25,14 +25,14 @@ struct Latest {
 
 impl Summaries {
     /// How many summaries in a row were summarised before this request.
-    pub fn count(&self, asked: &Asked) -> u32 {
+    pub fn count(&self, asked: &Requested) -> u32 {
         let Some(latest) = self.0.filter(|latest| latest.agent == asked.agent) else { return 0 };
         let follows = asked.at.checked_sub(latest.at).is_some_and(|pause| pause < NEW_WORK_AFTER);
         let is_same = asked.trace == latest.trace;
         if follows && is_same && is_bare_summary(asked) { latest.count } else { 0 }
     }
 
-    pub fn answered(&mut self, asked: &Asked, answered: &Answered) {
+    pub fn answered(&mut self, asked: &Requested, answered: &Replied) {
         let is_ours = self.0.is_some_and(|latest| latest.agent == asked.agent);
         if asked.is_side_call && is_bare_summary(asked) {
             let count = self.count(asked) + 1;
@@ -43,6 +43,6 @@ impl Summaries {
     }
 }
 
-fn is_bare_summary(asked: &Asked) -> bool {
+fn is_bare_summary(asked: &Requested) -> bool {
     asked.is_continuation && asked.steps <= 1 && !asked.has_stepped_in
 }
