@@ -16,9 +16,10 @@ const SMALL_LIMIT: u8 = 4;
 const BEATS: u8 = 5;
 
 pub fn check(api: Api, input: &Input<'_>) {
+    let framing = if api == Api::Ollama { Framing::Lines } else { Framing::Events };
     let envelope = Envelope {
         model: "m".into(),
-        form: ReplyForm { stream: Some(Framing::Events), ..ReplyForm::default() },
+        form: ReplyForm { stream: Some(framing), ..ReplyForm::default() },
         demands: Demands { structured: input.is_on(STRUCTURED), ..Demands::default() },
         chain: Chain { previous: input.is_on(CHAINED).then(|| "r0".into()), ..Chain::default() },
         ..Envelope::default()
@@ -36,12 +37,12 @@ pub fn check(api: Api, input: &Input<'_>) {
         assert!(output == chunked_output, "chunking changed the output: {shown}");
         assert_eq!((passed.reading.reply, passed.findings), (chunked.reading.reply, chunked.findings));
     }
-    assert!(is_well_formed(&output) || !is_well_formed(input.body), "the gate broke the reply: {shown}");
+    assert!(is_well_formed(api, &output) || !is_well_formed(api, input.body), "the gate broke the reply: {shown}");
 
-    if input.is_on(BEATS) && Shape::of(&output) == Some(Shape::Stream(Framing::Events)) {
+    if input.is_on(BEATS) && (api == Api::Ollama || Shape::of(&output) == Some(Shape::Stream(framing))) {
         let mut keep_alive = KeepAlive::new(api, &envelope, Stamp::default());
         let resumed = [keep_alive.beat(), keep_alive.resume(Bytes::copy_from_slice(&output))].concat();
-        assert!(is_well_formed(&resumed) || !is_well_formed(&output), "beats broke the stream: {shown}");
+        assert!(is_well_formed(api, &resumed) || !is_well_formed(api, &output), "beats broke the stream: {shown}");
     }
 }
 
@@ -74,7 +75,10 @@ fn pass<'a>(mut gate: Gate, chunks: impl IntoIterator<Item = &'a [u8]>) -> (Vec<
     (output, passed)
 }
 
-fn is_well_formed(reply: &[u8]) -> bool {
+fn is_well_formed(api: Api, reply: &[u8]) -> bool {
+    if api == Api::Ollama {
+        return reply.split(|byte| *byte == b'\n').all(|line| line.trim_ascii().is_empty() || is_json(line));
+    }
     match Shape::of(reply) {
         Some(Shape::Stream(Framing::Events)) => event_data(reply).all(|data| data == b"[DONE]" || is_json(&data)),
         _ => is_json(reply),
