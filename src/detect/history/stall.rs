@@ -76,8 +76,9 @@ impl Detector for Stall {
             format!("{steps} of the last {} steps have brought nothing new or failed in known ways.", self.steps.len())
         };
         let thresholds = Thresholds::new(settings.warn, settings.halt);
-        counts
-            .judge(Streak { count, since }, thresholds, step.summary.tool.clone(), reason)
-            .map(Finding::without_redirect)
+        let finding = counts.judge(Streak { count, since }, thresholds, step.summary.tool.clone(), reason)?;
+        // Where calls are written as text, a human's new words arrive inside a result, and must let the run go on.
+        let max_rung = if step.progress().is_made() { Rung::Warn } else { Rung::Halt };
+        Some(finding.capped(max_rung).without_redirect())
     }
 }

@@ -60,3 +60,13 @@ fn code_in_the_answer_of_an_agent_that_makes_calls_is_no_action() {
     chat.bash("ls", "a.rs").says("Run this:\n```\nmake\n```", "Thanks, now the tests.");
     assert_eq!((chat.steps[1].step.style, chat.steps[1].step.speaker), (Style::Finished, Speaker::Human));
 }
+
+#[test]
+fn humans_words_inside_the_last_result_are_no_stall() {
+    let reply = "It is still failing.\n```bash\nmake\n```";
+    let mut chat = chat().times(7, |chat, _| chat.says(reply, "Observation: no target"));
+    assert_eq!(
+        chat.says(reply, "Observation: no target\nNew task: I have fixed the cause, so please go on.").halt(),
+        None
+    );
+}
