@@ -71,6 +71,15 @@ fn an_order_comes_first_then_a_side_call_then_a_budget_then_the_graver_finding()
 }
 
 #[test]
+fn a_loops_note_comes_before_the_one_to_wrap_up() {
+    let (policy, activity) = (policy(json!({"budget": {"steps": 7}})), Activity::default());
+    let redirected = fold(&repeated(ran("make", "error"), 6), &policy, &[]);
+    let spending = Spending { may_warn: true, ..Spending::default() };
+    let verdict = decide(Situation { spending, ..Situation::of(&redirected, &activity) }, &policy);
+    assert_eq!(said_by(verdict), Some(("repeat".to_owned(), Rung::Redirect)));
+}
+
+#[test]
 fn burst_counts_only_calls_within_its_span_and_no_retries() {
     let policy = policy(json!({"burst": {"enabled": true}}));
     let fold = fold(&repeated(ran("ls", "a"), 2), &policy, &[]);
