@@ -82,17 +82,17 @@ pub struct RepliedAction {
 }
 
 impl RepliedAction {
-    /// It is absent unless the reply has calls or labels an action, as "Action: search" and `{"action": …}` do.
-    pub fn by(raw: &RawReply<'_>, knowledge: &Knowledge) -> Option<Self> {
+    /// Whether the reply has calls or labels an action, as "Action: search" and `{"action": …}` do.
+    pub fn is_in(raw: &RawReply<'_>) -> bool {
         let labels = ["Action:", "Action ", "\"action", "<tool_call>", "<function="];
-        if raw.calls.is_empty() && !labels.iter().any(|label| raw.text.contains(label)) {
-            return None;
-        }
+        !raw.calls.is_empty() || labels.iter().any(|label| raw.text.contains(label))
+    }
+
+    pub fn new(raw: &RawReply<'_>, knowledge: &Knowledge) -> Self {
         let reply = Reply::new(raw, knowledge);
-        let actions = || reply.calls.iter().chain(reply.written.iter().map(|(action, _)| action));
-        Some(Self {
-            action: Fingerprint::of_unordered(actions().map(|action| action.call)),
-            waits: actions().any(|action| action.waits || action.kind == Kind::Wait),
-        })
+        Self {
+            action: Fingerprint::of_unordered(reply.actions().map(|action| action.call)),
+            waits: reply.actions().any(|action| action.waits || action.kind == Kind::Wait),
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::phrases::{Phrases, Terms};
 use super::profile::{BuiltInProfile, ToolProfile, Tools};
 use super::shell::{Programs, Shell};
 use super::terminal::Prompts;
-use super::{Action, Call, Fingerprint, MARKER};
+use super::{Action, Call, Fingerprint, MARKER, Returned};
 
 /// A model says how things stand in so many of its first bytes.
 const OPENING_BYTES: usize = 400;
@@ -125,9 +125,9 @@ impl Knowledge {
         complains
     }
 
-    /// Whether user-role text is the client's refusal to let a turn end.
-    pub fn says_keep_going(&self, text: &str) -> bool {
-        messages::matches(&self.messages.keep_going, text)
+    /// Whether the user-role text that was `returned` holds the client's refusal to let a turn end.
+    pub fn says_keep_going(&self, returned: &Returned<'_>) -> bool {
+        returned.user.iter().any(|text| messages::matches(&self.messages.keep_going, text))
     }
 
     /// User-role text without its time stamp and counters, if it has any.

@@ -21,6 +21,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// Its calls, or the action that it wrote as text.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.calls.iter().chain(self.written.iter().map(|(action, _)| action))
+    }
+
     pub fn new(raw: &RawReply, knowledge: &Knowledge) -> Self {
         let calls = raw.calls.iter().map(|call| Action {
             id: Fingerprint::of(call.id.as_bytes()),

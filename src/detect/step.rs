@@ -125,6 +125,11 @@ impl Step<'_> {
         self.calls.iter().map(|call| call.new_words).fold(0, u32::saturating_add)
     }
 
+    /// Whether it equals the step before. The `repeat` detector alone judges such a run, so that its thresholds hold.
+    pub fn is_left_to_repeat(&self) -> bool {
+        self.same_since < self.number
+    }
+
     /// Whether its results are missing.
     pub fn is_blind(&self) -> bool {
         self.calls.iter().all(|call| call.status == Status::Unknown)

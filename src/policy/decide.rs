@@ -37,6 +37,13 @@ pub enum Purpose {
     AfterHaltMessage,
 }
 
+impl Purpose {
+    /// Whether the request asks for a summary or a title, by this or by the last message in its `fold`.
+    pub fn is_side_call(self, fold: &Fold) -> bool {
+        self == Self::SideCall || fold.outline.is_side_call
+    }
+}
+
 /// An operator's standing order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
@@ -77,7 +84,7 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
         return Some(halt);
     }
     // A summary is how a long conversation goes on, and a note would end up in it.
-    if is_side_call(situation) {
+    if purpose.is_side_call(fold) {
         let can_act = |finding: &&Finding| finding.rung == Rung::Halt || fold.outline.steps == 0;
         return situation.recurrence.filter(can_act).cloned().map(Verdict::on);
     }
@@ -91,10 +98,6 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
         return near_budget(situation, policy).or(on_loop);
     }
     on_loop
-}
-
-fn is_side_call(Situation { fold, purpose, .. }: Situation<'_>) -> bool {
-    purpose == Purpose::SideCall || fold.outline.is_side_call
 }
 
 /// The graver of what the history and the session's other histories show.
@@ -131,7 +134,7 @@ fn after_halt_message(fold: &Fold) -> Verdict {
 /// The session's limits, if it has a name, each with what counts towards it.
 fn session_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<Item = (Limit, Used)> + use<> {
     let has_steps = situation.fold.outline.steps > 0 || situation.spending.may_hide_steps;
-    let opens_conversation = !has_steps && !is_side_call(situation);
+    let opens_conversation = !has_steps && !situation.purpose.is_side_call(situation.fold);
     let with_this_one =
         |used: Used| Used { conversations: used.conversations.saturating_add(opens_conversation.into()), ..used };
     let used = situation.spending.session.map(with_this_one);

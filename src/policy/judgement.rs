@@ -35,7 +35,7 @@ impl Judgement {
 
     /// Whether the request asks for a summary or a title, and so is no step.
     pub fn is_side_call(&self) -> bool {
-        self.purpose == Purpose::SideCall || self.fold.outline.is_side_call
+        self.purpose.is_side_call(&self.fold)
     }
 
     /// The halt that is carried out in place of asking the model. An operator's holds in observe mode too.

@@ -49,8 +49,7 @@ impl Detector for Fruitless {
     }
 
     fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
-        let is_left_to_repeat = step.same_since < step.number;
-        if step.is_finished() || step.is_blind() || step.polls() || is_left_to_repeat {
+        if step.is_finished() || step.is_blind() || step.polls() || step.is_left_to_repeat() {
             return None;
         }
         if !step.calls.iter().all(turns_up_nothing) {

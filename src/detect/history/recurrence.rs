@@ -24,7 +24,7 @@ const HISTORIES_KEPT: usize = 16;
 /// A history counts from its second step, since reading one file again after a compaction is healthy.
 const STEPS_TO_COUNT: u32 = 2;
 /// After so long a silence, what comes is new work, as of a scheduled job. No compaction takes as long.
-const NEW_WORK_AFTER: Duration = Duration::from_mins(10);
+pub(super) const NEW_WORK_AFTER: Duration = Duration::from_mins(10);
 
 /// When the same steps in history after history become a finding.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

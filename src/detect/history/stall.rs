@@ -66,8 +66,7 @@ impl Detector for Stall {
         self.steps.push((step.number, signs));
         self.steps.drain(..self.steps.len().saturating_sub(settings.window as usize));
         let count = self.steps.iter().map(|(_, signs)| u32::from(*signs)).sum();
-        let is_left_to_repeat = step.same_since < step.number;
-        if signs == 0 || is_left_to_repeat || 2 * count < settings.warn {
+        if signs == 0 || step.is_left_to_repeat() || 2 * count < settings.warn {
             return None;
         }
         let &(since, _) = self.steps.iter().find(|(_, signs)| *signs > 0)?;

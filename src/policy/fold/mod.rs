@@ -143,7 +143,7 @@ impl Fold {
         self.outline.style = Some(step.style);
         self.track_place(&reply.reply, raw, start, &step, policy);
         self.outline.may_be_a_wait = step.may_be_a_wait;
-        self.outline.is_kept_going = raw.returned.user.iter().any(|text| policy.knowledge.says_keep_going(text));
+        self.outline.is_kept_going = policy.knowledge.says_keep_going(&raw.returned);
 
         let events: Vec<_> = inputs.events.iter().filter(|event| self.outline.is_at(event.at)).collect();
         if events.iter().any(|event| event.kind == EventKind::Scheduled) {

@@ -31,7 +31,7 @@ impl Fold {
             is_removable: has_every_result && is_unspoken && is_only_this_step,
             copy_of: if brought_nothing { copy().map(|copy| copy.number) } else { None },
             remark: repeats::remark(&raw.returned, &policy.knowledge),
-            writes: reply.calls.iter().chain(reply.written.iter().map(|(action, _)| action)).any(Action::writes),
+            writes: reply.actions().any(Action::writes),
             anchor_before,
         });
     }

@@ -109,7 +109,7 @@ impl Splices {
 
     /// What holds for the next request of a history that the provider keeps, which has none of this one's items.
     pub(super) fn without_places(self) -> Self {
-        let Self { notice_at, hint_refused, fallback_at, task, last_calls, .. } = self;
-        Self { notice_at, hint_refused, fallback_at, task, last_calls, ..Self::default() }
+        let Self { notice_at, hint_refused, fallback_at, task, .. } = self;
+        Self { notice_at, hint_refused, fallback_at, task, ..Self::default() }
     }
 }

@@ -34,7 +34,7 @@ impl Clock {
         let before = self.now;
         self.now = self.times.get(next).map_or(before, |(_, at)| *at);
         let Some(reply) = &step.reply else { return };
-        let is_kept_going = step.returned.user.iter().any(|text| policy.knowledge.says_keep_going(text));
+        let is_kept_going = policy.knowledge.says_keep_going(&step.returned);
         let ends_turn = reply.calls.is_empty() && !step.returned.user.is_empty() && !is_kept_going;
         if ends_turn && !self.times.is_empty() && self.now.saturating_sub(before) >= policy.settings.ladder.idle_gap {
             fold.ladder.schedule();

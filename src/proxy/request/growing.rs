@@ -52,12 +52,12 @@ pub fn follow(
 
 /// Takes in the `reply` to a request that had no steps of its own.
 pub fn replied(shared: &Shared, identity: &Identity, growing: Option<&Growing>, reply: &RawReply<'_>, policy: &Policy) {
-    if !policy.settings.detectors.scratchpad.enabled {
+    if !policy.settings.detectors.scratchpad.enabled || !RepliedAction::is_in(reply) {
         return;
     }
-    let Some(asked) = RepliedAction::by(reply, &policy.knowledge) else { return };
     match growing {
         Some(Growing { key, message, .. }) => {
+            let asked = RepliedAction::new(reply, &policy.knowledge);
             shared.scratchpads.with(*key, |scratchpad| scratchpad.replied(message, asked));
         }
         None => shared.acting_callers.with(identity.agent, |_| {}),

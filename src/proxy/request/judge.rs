@@ -194,7 +194,7 @@ fn weigh(
 ) -> Judgement {
     let (now, order) = (shared.now(), stored.order);
     let is_step = purpose == Purpose::NextStep && !fold.outline.is_side_call && fold.outline.steps > 0;
-    let is_side_call = purpose == Purpose::SideCall || fold.outline.is_side_call;
+    let is_side_call = purpose.is_side_call(&fold);
     let across_compactions = if is_step { recurrence(shared, caller, &fold, &policy) } else { None };
     let across_conversations = succession::finding(shared, caller, &fold, &policy, is_side_call, began);
     let recurrence = across_conversations.into_iter().chain(across_compactions).max_by_key(|finding| finding.rung);

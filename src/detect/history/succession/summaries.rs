@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use super::{Replied, Requested};
 use crate::conversation::Fingerprint;
-
-/// After so long a silence, what comes is new work.
-const NEW_WORK_AFTER: Duration = Duration::from_mins(10);
+use crate::detect::history::recurrence::NEW_WORK_AFTER;
 
 #[derive(Debug, Default)]
 pub struct Summaries(Option<Latest>);
