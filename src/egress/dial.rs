@@ -1,24 +1,25 @@
 //! Opens a byte stream towards a host: directly, or through the proxy that the environment names.
 
-use std::io;
 use std::net::IpAddr;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use futures_util::future::BoxFuture;
 use http::Uri;
 use http::uri::Scheme;
-use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
+use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::{BoxError, Connecting};
+use super::BoxError;
+
+/// An open stream, with TLS if it goes to an egress proxy that asks for it.
+pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
 
 /// A failure on the way through the egress proxy, which must not read as the upstream's own.
 #[derive(Debug, thiserror::Error)]
@@ -56,20 +57,20 @@ impl Dialer {
             return Err("only http:// and https:// proxies are supported".into());
         }
         if is_plain(&target) {
-            return Ok(Stream { io: self.to_proxy.call(proxy.uri().clone()).await?, is_proxy: true });
+            return self.to_proxy.call(proxy.uri().clone()).await;
         }
         let mut tunnel = Tunnel::new(proxy.uri().clone(), self.to_proxy);
         if let Some(authorization) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(authorization.clone());
         }
-        Ok(Stream { io: tunnel.call(target).await?, is_proxy: false })
+        Ok(tunnel.call(target).await?)
     }
 }
 
 impl Service<Uri> for Dialer {
     type Response = Stream;
     type Error = BoxError;
-    type Future = Connecting<Stream>;
+    type Future = BoxFuture<'static, Result<Stream, BoxError>>;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
         Poll::Ready(Ok(()))
@@ -79,7 +80,7 @@ impl Service<Uri> for Dialer {
         let mut dialer = self.clone();
         Box::pin(async move {
             let Some(proxy) = dialer.proxy_for(&target) else {
-                return Ok(Stream { io: MaybeHttpsStream::Http(dialer.tcp.call(target).await?), is_proxy: false });
+                return Ok(MaybeHttpsStream::Http(dialer.tcp.call(target).await?));
             };
             let opened = dialer.through(&proxy, target).await;
             opened.map_err(|source| ProxyFailed { proxy: proxy.uri().clone(), source }.into())
@@ -94,50 +95,6 @@ pub(super) fn is_plain(target: &Uri) -> bool {
 fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback() || ip.is_unspecified())
-}
-
-/// An open stream, and whether a forward proxy is at its other end, which needs absolute URLs.
-pub struct Stream {
-    io: MaybeHttpsStream<TokioIo<TcpStream>>,
-    is_proxy: bool,
-}
-
-impl Connection for Stream {
-    fn connected(&self) -> Connected {
-        self.io.connected().proxy(self.is_proxy)
-    }
-}
-
-impl Read for Stream {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_read(cx, buf)
-    }
-}
-
-impl Write for Stream {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write(cx, buf)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.io).poll_write_vectored(cx, bufs)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.io.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.io).poll_shutdown(cx)
-    }
 }
 
 #[cfg(test)]

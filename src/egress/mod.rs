@@ -2,12 +2,13 @@
 
 mod connector;
 mod dial;
+mod pool;
 mod reviewer;
 mod tls;
 
-pub use connector::{Client, Connector};
+pub use connector::Connector;
+pub use pool::{Client, SendError};
 pub use reviewer::{ReviewFailure, Reviewed, ReviewerClient};
 pub use tls::{Certificates, TlsError, listener_tls};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
-type Connecting<T> = std::pin::Pin<Box<dyn Future<Output = Result<T, BoxError>> + Send>>;

@@ -1,8 +1,8 @@
 //! Asks the reviewer one question, within its deadline. Nothing of the caller's request goes with it but the digest.
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{Request, StatusCode, Uri};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 
 use super::{BoxError, Client, Connector};
@@ -43,13 +43,12 @@ pub struct Reviewed {
 /// The connections to reviewers.
 #[derive(Clone)]
 pub struct ReviewerClient {
-    connector: Connector,
     client: Client<Full<Bytes>>,
 }
 
 impl ReviewerClient {
     pub fn new(connector: Connector) -> Self {
-        Self { client: connector.client(), connector }
+        Self { client: Client::new(connector) }
     }
 
     /// Has the `digest` of the steps up to `step` reviewed.
@@ -66,8 +65,8 @@ impl ReviewerClient {
     }
 
     async fn ask(&self, settings: &ReviewerSettings, digest: &str) -> Result<Answered, ReviewFailure> {
-        let request = self.request(settings, digest).map_err(transport)?;
-        let reply = self.client.request(request).await.map_err(transport)?;
+        let request = Self::request(settings, digest).map_err(transport)?;
+        let reply = self.client.send(request).await.map_err(transport)?;
         if !reply.status().is_success() {
             return Err(ReviewFailure::Status(reply.status()));
         }
@@ -75,16 +74,12 @@ impl ReviewerClient {
         Ok(one_question::read(&body.to_bytes()))
     }
 
-    fn request(&self, settings: &ReviewerSettings, digest: &str) -> Result<Request<Full<Bytes>>, http::Error> {
-        let url: Uri = one_question::url(settings.url.as_deref().unwrap_or_default()).parse()?;
-        let mut request = Request::post(&url)
+    fn request(settings: &ReviewerSettings, digest: &str) -> Result<Request<Full<Bytes>>, http::Error> {
+        let mut request = Request::post(one_question::url(settings.url.as_deref().unwrap_or_default()))
             .header(CONTENT_TYPE, "application/json")
             .header(USER_AGENT, concat!("loopfuse/", env!("CARGO_PKG_VERSION")));
         if let Some(key) = &settings.api_key {
             request = request.header(AUTHORIZATION, format!("Bearer {}", key.expose()));
-        }
-        if let Some(credentials) = self.connector.proxy_authorization(&url) {
-            request = request.header(PROXY_AUTHORIZATION, credentials);
         }
         request.body(one_question::body(settings.model.as_deref().unwrap_or_default(), INSTRUCTIONS, digest).into())
     }

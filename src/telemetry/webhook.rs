@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{HeaderValue, Request, StatusCode};
+use http::header::{CONTENT_TYPE, USER_AGENT};
+use http::{Request, StatusCode};
 use http_body_util::Full;
 use ring::hmac;
 use serde::Serialize;
@@ -16,7 +16,7 @@ use super::{Delivery, Incident, Metrics, Timestamp, slack};
 use crate::config::{Config, Webhook, WebhookFormat};
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
-use crate::egress::{Client, Connector, TlsError};
+use crate::egress::{Client, Connector, SendError, TlsError};
 use crate::policy::Mode;
 
 /// The version of the body's format.
@@ -66,10 +66,8 @@ impl Webhooks {
     ) -> Result<Self, TlsError> {
         let mut queues = Vec::new();
         for webhook in &config.webhooks {
-            let connector = Connector::new(config)?;
             let courier = Courier {
-                proxy_authorization: connector.proxy_authorization(webhook.url.uri()),
-                client: connector.client(),
+                client: Client::new(Connector::new(config)?),
                 webhook: webhook.clone(),
                 metrics: Arc::clone(metrics),
             };
@@ -127,7 +125,7 @@ enum Failure {
     #[error("it did not answer in time")]
     Timeout,
     #[error("it cannot be reached: {0}")]
-    Transport(#[from] hyper_util::client::legacy::Error),
+    Transport(#[from] SendError),
     #[error(transparent)]
     Request(#[from] http::Error),
 }
@@ -148,7 +146,6 @@ impl Failure {
 struct Courier {
     webhook: Webhook,
     client: Client<Full<Bytes>>,
-    proxy_authorization: Option<HeaderValue>,
     metrics: Arc<Metrics>,
 }
 
@@ -184,10 +181,7 @@ impl Courier {
         if let Some(secret) = &self.webhook.secret {
             request = request.header("x-loopfuse-signature", signature(secret.expose(), &body));
         }
-        if let Some(credentials) = &self.proxy_authorization {
-            request = request.header(PROXY_AUTHORIZATION, credentials);
-        }
-        let response = self.client.request(request.body(Full::new(body))?);
+        let response = self.client.send(request.body(Full::new(body))?);
         let status = timeout(ATTEMPT_DEADLINE, response).await.map_err(|_| Failure::Timeout)??.status();
         if status.is_success() { Ok(()) } else { Err(Failure::Status(status)) }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use humantime::format_duration;
 
+use crate::egress::SendError;
 use crate::telemetry::Outcome;
 
 /// The code of a halt that is given as an error.
@@ -61,11 +62,11 @@ pub enum Failure {
 
 impl Failure {
     /// A failure to get a reply's head from `upstream`.
-    pub fn sending(upstream: &str, error: &hyper_util::client::legacy::Error) -> Self {
-        let root = error.source().unwrap_or(error);
-        if !error.is_connect() {
-            return Self::Broken(causes(root));
-        }
+    pub fn sending(upstream: &str, error: &SendError) -> Self {
+        let root: &dyn Error = match error {
+            SendError::Connect(cause) => &**cause,
+            SendError::Broken(cause) => return Self::Broken(causes(cause)),
+        };
         let timed_out = std::iter::successors(Some(root), |error| (*error).source()).any(|error| {
             error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::TimedOut)
         });

@@ -62,7 +62,6 @@ pub struct Worker {
     pub shared: Arc<Shared>,
     pub client: Client<Body>,
     pub reviewer: ReviewerClient,
-    pub connector: Connector,
 }
 
 impl Shared {
@@ -114,6 +113,6 @@ impl Shared {
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, connector: Connector) -> Self {
-        Self { shared, client: connector.client(), reviewer: ReviewerClient::new(connector.clone()), connector }
+        Self { shared, client: Client::new(connector.clone()), reviewer: ReviewerClient::new(connector) }
     }
 }

@@ -1,6 +1,6 @@
 //! Sends a request to its upstream.
 
-use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::header::HOST;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use hyper::body::Incoming;
 
@@ -38,12 +38,11 @@ pub async fn send(
     if host.is_some_and(|host| upstream == *host) {
         headers.extend(HeaderValue::try_from(worker.shared.instance.to_string()).map(|id| (headers::HOP, id)));
     }
-    headers.extend(worker.connector.proxy_authorization(&uri).map(|value| (PROXY_AUTHORIZATION, value)));
 
     if exchange.call.is_some() {
         worker.shared.metrics.model_call();
     }
     let mut request = Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (head.method.clone(), uri, headers);
-    watchdog.wait(worker.client.request(request)).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))
+    watchdog.wait(worker.client.send(request)).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))
 }
