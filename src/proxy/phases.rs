@@ -10,11 +10,13 @@ use super::reply;
 use super::request::{self, Judged};
 
 /// Serves one request. However it ends, it is counted when its [`Exchange`] is dropped.
+///
+/// Rare paths are boxed, since this future is as large as the largest that it awaits.
 pub async fn handle(worker: Arc<Worker>, request: Request<Incoming>) -> Response<Body> {
     let (head, incoming) = request.into_parts();
     let mut exchange = Exchange::new(worker, head);
     if let Err(failure) = exchange.admit() {
-        return reply::refuse(exchange, incoming, &failure).await;
+        return Box::pin(reply::refuse(exchange, incoming, &failure)).await;
     }
     if reply::is_upgrade(&exchange.head.headers) {
         return Box::pin(reply::tunnel(exchange)).await;

@@ -41,7 +41,7 @@ struct Pool<B> {
 
 struct Idle<B> {
     /// For each host, its unused connections, from the oldest. Only the config names hosts, so they are few.
-    hosts: Vec<(Uri, VecDeque<(Connection<B>, Instant)>)>,
+    hosts: Vec<(Uri, VecDeque<Connection<B>>)>,
     /// A task is waiting to close the oldest.
     is_swept: bool,
 }
@@ -52,6 +52,7 @@ struct Connection<B> {
     origin: Uri,
     host_header: HeaderValue,
     proxy: Option<ForwardProxy>,
+    unused_since: Instant,
 }
 
 impl<B> Clone for Client<B> {
@@ -107,20 +108,21 @@ impl<B: Send + 'static> Pool<B> {
     fn take(&self, url: &Uri) -> Option<Connection<B>> {
         let mut idle = self.idle();
         let (_, connections) = idle.hosts.iter_mut().find(|(origin, _)| is_same_host(origin, url))?;
-        while let Some((connection, since)) = connections.pop_back() {
-            if connection.sender.is_ready() && since.elapsed() < self.connector.pool_idle {
+        while let Some(connection) = connections.pop_back() {
+            if connection.sender.is_ready() && !self.has_expired(&connection) {
                 return Some(connection);
             }
         }
         None
     }
 
-    fn keep(self: &Arc<Self>, connection: Connection<B>) {
+    fn keep(self: &Arc<Self>, mut connection: Connection<B>) {
+        connection.unused_since = Instant::now();
         let mut idle = self.idle();
         match idle.hosts.iter_mut().find(|(origin, _)| is_same_host(origin, &connection.origin)) {
             Some((_, connections)) if connections.len() >= IDLE_PER_HOST => {}
-            Some((_, connections)) => connections.push_back((connection, Instant::now())),
-            None => idle.hosts.push((connection.origin.clone(), [(connection, Instant::now())].into())),
+            Some((_, connections)) => connections.push_back(connection),
+            None => idle.hosts.push((connection.origin.clone(), [connection].into())),
         }
         if !std::mem::replace(&mut idle.is_swept, true) {
             tokio::spawn(Self::sweep(Arc::downgrade(self)));
@@ -135,14 +137,18 @@ impl<B: Send + 'static> Pool<B> {
 
     /// Closes what has been unused for too long. Gives the time until the next expires, if any is left.
     fn close_expired(&self) -> Option<Duration> {
-        let (mut idle, limit) = (self.idle(), self.connector.pool_idle);
+        let mut idle = self.idle();
         idle.hosts.retain_mut(|(_, connections)| {
-            connections.drain(..connections.partition_point(|(_, since)| since.elapsed() >= limit));
+            connections.drain(..connections.partition_point(|connection| self.has_expired(connection)));
             !connections.is_empty()
         });
-        let oldest = idle.hosts.iter().filter_map(|(_, connections)| Some(connections.front()?.1)).min();
+        let oldest = idle.hosts.iter().filter_map(|(_, connections)| Some(connections.front()?.unused_since)).min();
         idle.is_swept = oldest.is_some();
-        oldest.map(|since| limit.saturating_sub(since.elapsed()))
+        oldest.map(|since| self.connector.pool_idle.saturating_sub(since.elapsed()))
+    }
+
+    fn has_expired(&self, connection: &Connection<B>) -> bool {
+        connection.unused_since.elapsed() >= self.connector.pool_idle
     }
 
     fn idle(&self) -> MutexGuard<'_, Idle<B>> {
@@ -159,7 +165,7 @@ impl<B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static> Connection<B> 
         let host_header = host_header(&origin).try_into()?;
         let (sender, connection) = http1::handshake(connector.connect(origin.clone()).await?).await?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Self { sender, host_header, proxy: connector.forward_proxy(&origin), origin })
+        Ok(Self { sender, host_header, proxy: connector.forward_proxy(&origin), origin, unused_since: Instant::now() })
     }
 
     /// Gives `request` the target and the headers that take it over this connection to `url`.

@@ -7,7 +7,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::Request;
+use futures_util::FutureExt as _;
+use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -22,7 +23,7 @@ use super::socket::Impatient;
 use crate::conversation::Fingerprint;
 use crate::egress::{self, Certificates, Connector};
 use crate::proxy::exchange::delivery::{self, Delivered, Supervisor};
-use crate::proxy::exchange::{Context, Requests, Shared, Worker};
+use crate::proxy::exchange::{Body, Context, Requests, Shared, Worker};
 use crate::proxy::phases;
 
 /// The limit on a request's head, and on what is queued for a client.
@@ -157,9 +158,11 @@ impl Acceptor {
         http.http2().timer(TokioTimer::new()).keep_alive_interval(header_timeout);
         let (stream, requests) = (Impatient::new(stream, body_timeout), Requests::default());
         let service = service_fn(|request: Request<Incoming>| {
-            let (open, response) =
-                (requests.open(request.version()), phases::handle(Arc::clone(&self.worker), request));
-            async move { Ok::<_, Infallible>(response.await.map(|body| Delivered::new(body, open))) }
+            let open = requests.open(request.version());
+            let delivered =
+                |response: Response<Body>| Ok::<_, Infallible>(response.map(|body| Delivered::new(body, open)));
+            // An async block would hold the future twice, and hyper copies it for each request.
+            phases::handle(Arc::clone(&self.worker), request).map(delivered)
         });
         let mut connection = pin!(http.serve_connection_with_upgrades(TokioIo::new(stream), service));
         let serving = pin!(async {

@@ -28,7 +28,7 @@ pub async fn answer(mut request: Box<JudgedRequest>) -> Response<Body> {
     let mut steering = Steering::new(request).await;
     let is_stream = steering.request.envelope.is_stream();
     if is_stream && steering.hold() == Hold::Whole {
-        return held_stream(steering).await;
+        return Box::pin(held_stream(steering)).await;
     }
     let (head, attempt) = match steering.ask().await {
         Ok(started) => started,
@@ -41,7 +41,13 @@ pub async fn answer(mut request: Box<JudgedRequest>) -> Response<Body> {
     if is_stream && is_open_stream(&head) {
         return open_stream(steering, head, attempt);
     }
-    whole_reply(steering, head, attempt).await
+    let expects_events = matches!(steering.request.envelope.form.stream, Some(Framing::Events | Framing::Lines));
+    let is_all_there = head.headers.contains_key(CONTENT_LENGTH) && steering.hold() != Hold::Whole;
+    if expects_events || is_all_there {
+        let answer = steering.settle((head, attempt), HeadFrom::Reply).await;
+        return respond(steering, answer).await;
+    }
+    Box::pin(whole_reply(steering, head, attempt)).await
 }
 
 /// Whether a reply's head promises events over time, and not a body that is all there.
@@ -77,14 +83,8 @@ async fn held_stream(mut steering: Steering) -> Response<Body> {
 
 /// A reply that is not a stream leaves with its head. If the upstream keeps it alive with blank lines, the client must
 /// get some too, so then the head waits no longer than that of a held stream.
-async fn whole_reply(mut steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
+async fn whole_reply(steering: Steering, head: Parts, attempt: Attempt) -> Response<Body> {
     let request = &steering.request;
-    let expects_events = matches!(request.envelope.form.stream, Some(Framing::Events | Framing::Lines));
-    let is_all_there = head.headers.contains_key(CONTENT_LENGTH) && steering.hold() != Hold::Whole;
-    if expects_events || is_all_there {
-        let answer = steering.settle((head, attempt), HeadFrom::Reply).await;
-        return respond(steering, answer).await;
-    }
     let server = &request.exchange.snapshot.settings.server;
     let (patience, early) =
         (sleep(server.hold_headers), EarlyHead::new(request, head.clone(), Some(server.keep_alive)));

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::body::RequestBody;
 use crate::proxy::exchange::{Body, Decoder, Exchange, Failure, Level, Reservation, Undecodable, body, causes};
@@ -134,16 +134,16 @@ impl Arrival {
     /// The bytes after the first `filled`. There are none if the time of the reservation ends first.
     async fn next_piece(&mut self, filled: usize) -> Result<Bytes, Failure> {
         let arrived = (filled as f64 / self.reserved.bytes().max(1) as f64).min(1.0);
-        let reserved_until = self.reserved_at + RESERVED_FOR + EARNED_BY_ARRIVING.mul_f64(arrived);
-        if self.reserved.bytes() > filled && Instant::now() >= reserved_until {
+        let reserved_for =
+            (RESERVED_FOR + EARNED_BY_ARRIVING.mul_f64(arrived)).saturating_sub(self.reserved_at.elapsed());
+        if reserved_for.is_zero() {
             self.reserved.shrink_to(filled);
         }
-        let next = next_frame(&mut self.incoming, self.patience);
-        let frame = if self.reserved.bytes() > filled {
-            let Ok(frame) = timeout_at(reserved_until, next).await else { return Ok(Bytes::new()) };
-            frame?
-        } else {
-            next.await?
+        let reservation_ends_first = self.reserved.bytes() > filled && reserved_for < self.patience;
+        let patience = if reservation_ends_first { reserved_for } else { self.patience };
+        let frame = match next_frame(&mut self.incoming, patience).await {
+            Err(Failure::RequestStalled(_)) if reservation_ends_first => return Ok(Bytes::new()),
+            frame => frame?,
         };
         self.ended = frame.is_none() || self.incoming.is_end_stream();
         Ok(frame.and_then(|frame| frame.into_data().ok()).unwrap_or_default())
