@@ -17,9 +17,18 @@ pub struct Sizes {
 
 /// The size of a request's `body`, with each attachment at the size of text that costs as much.
 pub fn text_size(body: &[u8]) -> usize {
-    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/=".contains(byte);
-    body.len()
-        - body.split(|byte| !is_base64(byte)).map(|run| run.len().saturating_sub(ATTACHMENT_BYTES)).sum::<usize>()
+    let is_text = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"+/=".contains(byte);
+    let (mut rest, mut size) = (body, body.len());
+    // No attachment begins before the last text in a stretch of its length, so most bytes are never looked at.
+    while let Some((stretch, after)) = rest.split_at_checked(ATTACHMENT_BYTES) {
+        if let Some(last_text) = stretch.iter().rposition(is_text) {
+            rest = &rest[last_text + 1..];
+        } else {
+            let excess = after.iter().position(is_text).unwrap_or(after.len());
+            (rest, size) = (&after[excess..], size - excess);
+        }
+    }
+    size
 }
 
 impl Prices {

@@ -138,6 +138,14 @@ fn an_image_is_not_estimated_as_a_million_bytes_of_text() {
 }
 
 #[test]
+fn each_attachment_is_found_wherever_it_begins() {
+    for lead in [0, 1, 5_999, 6_000, 6_001, 13_000] {
+        let body = [" ".repeat(lead), "A".repeat(6_001), "B".repeat(5_999), "C".repeat(6_000), "D".repeat(20_000)];
+        assert_eq!(text_size(body.join(",").as_bytes()), lead + 6_000 + 5_999 + 6_000 + 6_000 + 4, "{lead}");
+    }
+}
+
+#[test]
 fn off_peak_rates_hold_within_their_span_of_each_day() {
     let bill = Bill { usage: Usage::new(1_000_000, 0), ..Bill::default() };
     let cost = |minute: u64| prices(false).charge(&bill, "nightly", Some((3 * 24 * 60 + minute) * 60)).cost;
