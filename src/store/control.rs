@@ -124,12 +124,11 @@ impl Store {
 
     /// Whether an operator has halted a conversation that was seen with this credential and this session, or with none.
     pub fn has_halted_conversation(&self, credential: Scope, session: Option<&str>) -> bool {
-        let halted: HashSet<_> = lock(&self.state.conversations).halted().collect();
-        let is_callers =
-            |one: &Incident| one.credential == credential && one.session.as_deref() == session.map(clip_name);
-        !halted.is_empty()
-            && (lock(&self.state.incidents).newest_first(Timestamp::now()))
-                .any(|incident| is_callers(incident) && halted.contains(&incident.conversation.0))
+        let halted: Vec<_> = lock(&self.state.conversations).halted().map(ConversationId).collect();
+        let incidents = lock(&self.state.incidents);
+        let mut latest =
+            halted.into_iter().filter_map(|conversation| incidents.get(incidents.latest_of(conversation)?));
+        latest.any(|one| one.credential == credential && one.session.as_deref() == session.map(clip_name))
     }
 
     /// The latest incident of each conversation that `name` stands for.
