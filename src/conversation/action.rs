@@ -294,6 +294,7 @@ impl Shape<'_> {
     fn of_text(&mut self, text: &[u8]) -> u64 {
         let (read, unread) = text.split_at(text.len().min(self.left));
         self.left -= read.len();
+        self.words.make_room(read.len());
         // A new comment does not make a new command.
         let lines = read.split(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"# "));
         lines.fold(Fingerprint::of(unread).0, |hash, line| self.of_line(hash, line))

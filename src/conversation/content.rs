@@ -1,6 +1,7 @@
 //! Reduces a result's text to hashes that tell a repeat, a near repeat and new lines apart.
 
 use serde::{Deserialize, Serialize};
+use wide::u8x16;
 
 use super::Fingerprint;
 use super::noise::Noise;
@@ -80,6 +81,9 @@ impl Content {
         let text = noise.strip(text);
         let [head, middle, tail] = ends(text.as_bytes(), SAMPLE_BYTES);
         let mut reader = Reader { is_short: text.len() <= SHORT_BYTES, ..Reader::default() };
+        if reader.is_short {
+            reader.words.make_room(text.len());
+        }
         reader.lines.reserve((head.len() + tail.len()) / 32 + 1);
         if middle.is_empty() {
             lines(head).for_each(|line| reader.read(line, noise));
@@ -125,7 +129,7 @@ impl Reader {
             return;
         }
         // Most lines have no digit, so nothing in them can be volatile, and they are hashed whole.
-        let is_plain = line.len() <= PLAIN_BYTES && !line.iter().fold(false, |any, byte| any | byte.is_ascii_digit());
+        let is_plain = line.len() <= PLAIN_BYTES && !has_digit(line);
         let whole = is_plain.then(|| Fingerprint::of(line).0);
         match whole {
             Some(hash) if !self.is_short => self.add_whole(hash, u32::try_from(line.len() / 7 + 1).unwrap_or(1)),
@@ -253,6 +257,16 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     });
     let mut start = 0;
     breaks.chain([(text.len(), text.len())]).map(move |(end, next)| &text[std::mem::replace(&mut start, next)..end])
+}
+
+/// Looks at sixteen bytes at once. The last sixteen may overlap those before.
+fn has_digit(line: &[u8]) -> bool {
+    let Some(last) = line.last_chunk::<16>() else { return line.iter().any(u8::is_ascii_digit) };
+    let in_block = |block: &[u8; 16]| {
+        let values = u8x16::from_array(*block) - u8x16::splat(b'0');
+        values.min(u8x16::splat(9)).simd_eq(values).any()
+    };
+    line.as_chunks().0.iter().any(in_block) || in_block(last)
 }
 
 /// A line's number, as `cat -n`, `grep -n` and editors print it, and the rest.

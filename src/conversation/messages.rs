@@ -76,11 +76,16 @@ pub fn after_elements<'a>(patterns: &[String], text: &'a str) -> &'a str {
     text
 }
 
+/// What follows the `</` of the tag that `text` ends with.
+fn closing_element(text: &str) -> Option<&str> {
+    let text = Some(text.trim_ascii_end()).filter(|text| text.ends_with('>'))?;
+    text[memchr::memrchr(b'<', text.as_bytes())?..].strip_prefix("</")
+}
+
 /// `text` without the elements that close it and that a pattern names, as long as something stands before them.
 pub fn before_elements<'a>(patterns: &[String], mut text: &'a str) -> &'a str {
-    let closes = |text: &str, tag: &str| text.strip_suffix(&tag[1..]).is_some_and(|rest| rest.ends_with("</"));
-    while text.trim_ascii_end().ends_with('>')
-        && let Some(tag) = patterns.iter().find(|tag| tag.starts_with('<') && closes(text.trim_ascii_end(), tag))
+    while let Some(name) = closing_element(text)
+        && let Some(tag) = patterns.iter().find(|tag| tag.strip_prefix('<') == Some(name))
         && let Some(start) = memchr::memmem::rfind(text.as_bytes(), tag.as_bytes())
         && !text[..start].trim_ascii_end().is_empty()
     {

@@ -26,7 +26,7 @@ mod words;
 mod written;
 
 pub use action::{Action, Effect};
-pub use commands::CommandProfile;
+pub use commands::{CommandProfile, spaced};
 pub use content::Sketch;
 pub use fingerprint::Fingerprint;
 pub use growing::{GrowingMessage, RepliedAction};

@@ -158,15 +158,19 @@ impl Outcome {
 
 /// The words at both ends of `text`, which may list things to go through.
 pub fn listed_words(text: &str) -> Words {
-    let mut words = Words::default();
     let [head, _, tail] = ends(text.as_bytes(), LIST_BYTES);
-    Tokens::new(head).chain(Tokens::new(tail)).for_each(|token| words.push(token.hash));
+    let mut words = Words::default();
+    words.make_room(head.len() + tail.len());
+    for edge in [head, tail] {
+        Tokens::new(edge).for_each(|token| words.push(token.hash));
+    }
     words
 }
 
 fn words_at_ends(text: &str, knowledge: &Knowledge) -> Words {
-    let mut words = Words::default();
     let [head, _, tail] = ends(text.as_bytes(), FAILURE_BYTES);
+    let mut words = Words::default();
+    words.make_room(head.len() + tail.len());
     for edge in [head, tail] {
         let (mut tokens, mut before) = (Tokens::new(edge), [0; 2]);
         while let Some(token) = tokens.next() {

@@ -102,8 +102,9 @@ impl Tools {
 
     /// The operator's profiles alone, which are the only ones to set limits.
     pub fn find_own(&self, name: &str) -> Tool<'_> {
-        let without_namespace = name.rsplit_once('.').map(|(_, own)| own);
-        let fits = |pattern: &WildMatch| std::iter::once(name).chain(without_namespace).any(|it| pattern.matches(it));
+        let fits = |pattern: &WildMatch| {
+            pattern.matches(name) || name.rsplit_once('.').is_some_and(|(_, bare)| pattern.matches(bare))
+        };
         let own = self.own.iter().filter(|(pattern, _)| fits(pattern)).map(|(_, profile)| profile).collect();
         Tool { own, built_in: None }
     }
@@ -160,8 +161,8 @@ pub fn can_name_a_tool(pattern: &str) -> bool {
 
 /// A tool's name without its server or namespace.
 pub fn bare_name(name: &str) -> &str {
-    let name = name.rsplit(['.', '/', ':']).next().unwrap_or(name);
-    name.rsplit_once("__").map_or(name, |(_, bare)| bare)
+    let follows_separator = |&at: &usize| matches!(name.as_bytes()[..at], [.., b'.' | b'/' | b':'] | [.., b'_', b'_']);
+    &name[(0..=name.len()).rfind(follows_separator).unwrap_or(0)..]
 }
 
 /// The hashes of the words in a `snake_case`, `kebab-case` or `camelCase` name.

@@ -245,13 +245,18 @@ impl Labels {
             self.printed_words += u32::try_from(Tokens::new(simple.as_bytes()).skip(1).count()).unwrap_or(0);
             return true;
         }
-        let commented = simple.split_once(" # ").filter(|(command, comment)| {
+        let commented = split_comment(simple).filter(|(command, comment)| {
             let is_quoted = command.contains(['"', '\'']) && comment.contains(['"', '\'']);
             !is_quoted
         });
         self.commands = self.commands.and(commented.map_or(simple, |(command, _)| command).trim_ascii());
         commented.is_some()
     }
+}
+
+/// What stands before the first ` # ` in `simple`, and after it.
+fn split_comment(simple: &str) -> Option<(&str, &str)> {
+    simple.contains('#').then(|| simple.split_once(" # "))?
 }
 
 /// What the search `simple` looks for: its first quoted text, or else the first of its `arguments` that is no option.

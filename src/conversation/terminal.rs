@@ -1,5 +1,6 @@
 //! Reads the foot of a terminal's screen, which tells whether a shell is there to answer.
 
+use memchr::memmem;
 use serde::Deserialize;
 
 use super::token::{mix, word};
@@ -41,7 +42,7 @@ pub enum Screen {
 /// since real output may end in them too.
 pub fn typed_lines(script: &str) -> Words {
     let mut lines = Words::default();
-    let document = script.find("<<").and_then(|at| Some(at + script[at..].find('\n')?));
+    let document = memmem::find(script.as_bytes(), b"<<").and_then(|at| Some(at + script[at..].find('\n')?));
     let commands = script[..document.unwrap_or(script.len())].lines().rev().take(TYPED_LINES);
     commands.filter(|line| !matches!(line.trim(), "done" | "}")).filter_map(opening).for_each(|hash| lines.push(hash));
     lines

@@ -22,6 +22,12 @@ fn action(name: &str, arguments: &str) -> Action {
 }
 
 #[test]
+fn bare_name_follows_the_last_server_or_namespace() {
+    let names = ["read_file", "mcp__fs__read_file", "a__b.c/d:read_file", "é.x___read_file"];
+    assert_eq!(names.map(profile::bare_name), ["read_file"; 4]);
+}
+
+#[test]
 fn calls_are_compared_as_canonical_json() {
     let call = |arguments| action("Bash", arguments).call;
     let plain = call(r#"{"command":"ls é","timeout":5}"#);

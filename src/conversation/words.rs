@@ -9,6 +9,11 @@ use serde::{Deserialize, Serialize};
 pub struct Words(Vec<u64>);
 
 impl Words {
+    /// Makes room for the words in so many `bytes` of ordinary text, which saves growing step by step.
+    pub fn make_room(&mut self, bytes: usize) {
+        self.0.reserve(bytes / 4);
+    }
+
     #[inline]
     pub fn push(&mut self, hash: u64) {
         self.0.push(hash);

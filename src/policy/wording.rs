@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::verdict::WayOn;
-use crate::conversation::{Call, MARKER, RawReply};
+use crate::conversation::{Call, MARKER, RawReply, spaced};
 use crate::detect::Rung;
 
 /// How every halt message begins, so that it is known when it comes back in a history.
@@ -150,8 +150,8 @@ fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
     let mut text = format!("{prefix} {}", pieces.next().unwrap_or_default());
     for piece in pieces {
         let _ = match placeholder(piece) {
-            Some(("reason", rest)) => write!(text, "{}{rest}", values.reason.replace(TOOLS, " ")),
-            Some(("suggestion", rest)) => write!(text, "{}{rest}", values.suggestion.replace(TOOLS, " ")),
+            Some(("reason", rest)) => write!(text, "{}{rest}", as_text(values.reason)),
+            Some(("suggestion", rest)) => write!(text, "{}{rest}", as_text(values.suggestion)),
             Some(("calls", rest)) if !values.calls.is_empty() => write!(text, "Last tried: {}.{rest}", values.calls),
             Some(("task", rest)) if !values.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", values.task),
             Some(("tools", rest)) if values.tools => write!(text, "{TOOLS}{rest}"),
@@ -159,7 +159,12 @@ fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
             None => write!(text, "{{{piece}"),
         };
     }
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    spaced(&text)
+}
+
+/// `quoted` without the mark that a note keeps for the list of tools.
+fn as_text(quoted: &str) -> String {
+    quoted.replace(TOOLS, " ")
 }
 
 /// Whether `note` has room for the request's other tools.
@@ -174,7 +179,7 @@ pub fn with_tools(note: &str, list: impl FnOnce() -> String) -> String {
     }
     let list = list();
     let sentence = if list.is_empty() { list } else { format!("Other tools: {list}.") };
-    note.replace(TOOLS, &sentence).split_whitespace().collect::<Vec<_>>().join(" ")
+    spaced(&note.replace(TOOLS, &sentence))
 }
 
 /// Those of `names` that look like a tool's name, if they are few.
@@ -202,7 +207,7 @@ pub fn quote_calls(calls: &[Call<'_>]) -> String {
     if calls.len() > CALLS_QUOTED {
         quoted.push(format!("and {} more", calls.len() - CALLS_QUOTED));
     }
-    quoted.join(", ").replace(TOOLS, " ")
+    as_text(&quoted.join(", "))
 }
 
 /// A reply's calls or, where it has none, the end of its text, which is where a written action stands.
@@ -211,12 +216,12 @@ pub fn quote_reply(reply: &RawReply<'_>) -> String {
         return quote_calls(&reply.calls);
     }
     let is_content = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with("</");
-    excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT).replace(TOOLS, " ")
+    as_text(&excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT))
 }
 
 /// The start of a task.
 pub fn quote_task(task: &str) -> String {
-    excerpt(task.trim(), TASK_EXCERPT).replace(TOOLS, " ")
+    as_text(&excerpt(task.trim(), TASK_EXCERPT))
 }
 
 /// A duration as the config writes it.

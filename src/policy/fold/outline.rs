@@ -88,11 +88,21 @@ impl ReplyId {
 }
 
 fn has_random_id(call: &Call<'_>) -> bool {
-    let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-    let is_change = |pair: &&[u8]| pair.iter().all(u8::is_ascii_alphanumeric) && class(&pair[0]) != class(&pair[1]);
-    let changes = |text: &str| text.as_bytes().windows(2).filter(is_change).count();
-    let in_name = if call.id.contains(&*call.name) { changes(&call.name) } else { 0 };
-    changes(&call.id) >= in_name + CHANGES_IN_RANDOM_ID
+    let in_name = changes_of_class(&call.name);
+    let in_id = changes_of_class(&call.id);
+    // An id may hold the tool's name, whose changes are not random.
+    in_id >= in_name + CHANGES_IN_RANDOM_ID || (in_id >= CHANGES_IN_RANDOM_ID && !call.id.contains(&*call.name))
+}
+
+/// How often a digit, a small letter or a capital follows one of another class.
+fn changes_of_class(text: &str) -> usize {
+    let class = |byte: u8| {
+        u8::from(byte.is_ascii_digit())
+            + 2 * u8::from(byte.is_ascii_lowercase())
+            + 3 * u8::from(byte.is_ascii_uppercase())
+    };
+    let pairs = text.bytes().map(class).zip(text.bytes().skip(1).map(class));
+    pairs.filter(|&(first, second)| first != 0 && second != 0 && first != second).count()
 }
 
 impl Outline {

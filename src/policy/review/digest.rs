@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::{Fingerprint, MARKER, RawReply, Returned, StepNumber};
+use crate::conversation::{Fingerprint, MARKER, RawReply, Returned, StepNumber, spaced};
 use crate::policy::excerpt;
 use crate::wire::json::quote;
 
@@ -92,14 +92,13 @@ impl Digest {
 
 /// About `bytes` of `text` on one line: its start, and its end, where a result's verdict stands.
 fn ends(text: &str, bytes: usize) -> String {
-    let one_line = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let text = text.trim();
     if text.len() <= bytes {
-        return one_line(text);
+        return spaced(text);
     }
     let head = &text[..text.floor_char_boundary(bytes * 2 / 5)];
     let tail = &text[text.ceil_char_boundary(text.len() - bytes * 3 / 5)..];
-    format!("{}…{}", one_line(head), one_line(tail))
+    format!("{}…{}", spaced(head), spaced(tail))
 }
 
 /// The reviewer's answer.
