@@ -66,7 +66,7 @@ class Contest:
         for batch in batches:
             for server, client in clients.items():
                 before = server.cpu_seconds()
-                units = await _play(client, batch)
+                units = await play(client, batch)
                 costs[server].append((server.cpu_seconds() - before) / units)
         hits, lookups = self._lookups()
         hits, lookups = hits - hits_before, lookups - all_before
@@ -87,7 +87,7 @@ class Contest:
         return self.proxy.count(metric, '"hit"'), self.proxy.count(metric)
 
 
-async def _play(client: Client, batch: Batch) -> int:
+async def play(client: Client, batch: Batch) -> int:
     """Returns how many requests there were, or for streams how many events."""
     units = 0
     for request, reply in batch:

@@ -15,6 +15,7 @@ from .report import BenchError
 
 HOST = "127.0.0.1"
 START_SECONDS = 20
+STOP_SECONDS = 5
 
 NGINX_CONFIG = """
 daemon off;
@@ -49,11 +50,19 @@ location / {
 # TLS and HTTP/2 are on, as at a provider's edge, and every limit on requests and streams is nginx's own.
 NGINX_EDGE = """
 listen %(address)s ssl http2;
-ssl_certificate %(folder)s/cert.pem;
-ssl_certificate_key %(folder)s/key.pem;
+ssl_certificate %(certificate)s;
+ssl_certificate_key %(key)s;
 location / { proxy_pass http://%(model)s; proxy_buffering off; proxy_http_version 1.1; }
 """
 NGINX_REPLY = "location = %s { default_type application/json; return 200 '%s'; }"
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """One that its own key has signed, for the loopback address."""
+
+    file: Path
+    key: Path
 
 
 @dataclass(frozen=True)
@@ -112,6 +121,7 @@ def loopfuse(binary: Path, upstream_port: int, workers: int = 0, ca_file: Path |
             "HOME": home,
             "LOOPFUSE_SERVER__WORKERS": str(workers),
             "LOOPFUSE_LOG__LEVEL": "error",
+            "LOOPFUSE_SERVER__DRAIN": "1s",
             "LOOPFUSE_EGRESS__CA_FILE": str(ca_file or ""),
         }
         with child(command, home, env) as process:
@@ -132,17 +142,23 @@ def nginx_relay(upstream_port: int, scheme: str = "http") -> Iterator[Server]:
 
 
 @contextmanager
-def nginx_edge(upstream_port: int) -> Iterator[tuple[Server, Path]]:
-    """A TLS front for the upstream, and the certificate to trust."""
-    (port,) = _free_ports(1)
+def certificate() -> Iterator[Certificate]:
     with tempfile.TemporaryDirectory() as folder:
         command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
         command += ["-keyout", "key.pem", "-out", "cert.pem", "-subj", "/CN=bench"]
         command += ["-addext", f"subjectAltName=IP:{HOST}", "-addext", "basicConstraints=CA:FALSE"]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        fields = {"address": f"{HOST}:{port}", "folder": folder, "model": f"{HOST}:{upstream_port}"}
-        with _nginx(port, NGINX_EDGE % fields) as server:
-            yield server, Path(folder, "cert.pem")
+        yield Certificate(Path(folder, "cert.pem"), Path(folder, "key.pem"))
+
+
+@contextmanager
+def nginx_edge(upstream_port: int) -> Iterator[tuple[Server, Path]]:
+    """A TLS front for the upstream, and the certificate to trust."""
+    (port,) = _free_ports(1)
+    with certificate() as own:
+        addresses = {"address": f"{HOST}:{port}", "model": f"{HOST}:{upstream_port}"}
+        with _nginx(port, NGINX_EDGE % {**addresses, "certificate": own.file, "key": own.key}) as server:
+            yield server, own.file
 
 
 @contextmanager
@@ -160,7 +176,12 @@ def child(command: list[str], folder: str, env: Mapping[str, str] | None = None)
         try:
             yield process
         finally:
-            process.kill()
+            # A binary that gathers a profile writes it only when it exits by itself.
+            process.terminate()
+            try:
+                process.wait(STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -17,9 +18,9 @@ ARRIVAL_SECONDS = 30
 
 REQUEST_HEAD = (
     b"POST %s HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer bench-key\r\nx-exchange: %d\r\n"
-    b"content-type: application/json\r\ncontent-length: %d\r\n\r\n"
+    b"content-type: application/json\r\ncontent-length: %d\r\n%s\r\n"
 )
-REPLY_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+REPLY_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n%s\r\n"
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
 
 
@@ -42,8 +43,8 @@ class Upstream:
         self._writers: list[asyncio.StreamWriter] = []
 
     @asynccontextmanager
-    async def listening(self) -> AsyncIterator["Upstream"]:
-        server = await asyncio.start_server(self._serve, HOST, 0, limit=PIECE, backlog=1024)
+    async def listening(self, tls: ssl.SSLContext | None = None) -> AsyncIterator["Upstream"]:
+        server = await asyncio.start_server(self._serve, HOST, 0, limit=PIECE, backlog=1024, ssl=tls)
         self.port = server.sockets[0].getsockname()[1]
         try:
             yield self
@@ -80,10 +81,13 @@ class Client:
     upstream: Upstream
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
+    # Further lines for the head of each request.
+    headers: bytes = b""
 
-    async def call(self, request: Request, reply: bytes) -> None:
+    async def call(self, request: Request, reply: bytes, headers: bytes = b"") -> None:
+        """The upstream answers with `reply`, under any further `headers`."""
         answer = await self._send(request)
-        answer.write(REPLY_HEAD % len(reply) + reply)
+        answer.write(REPLY_HEAD % (len(reply), headers) + reply)
         length = _number(await self._head(), b"content-length")
         if length is None:
             await self.expect_chunks(reply, last=True)
@@ -111,7 +115,7 @@ class Client:
 
     async def _send(self, request: Request) -> asyncio.StreamWriter:
         number, arrival = self.upstream.expect()
-        head = REQUEST_HEAD % (request.path.encode(), number, len(request.body))
+        head = REQUEST_HEAD % (request.path.encode(), number, len(request.body), self.headers)
         self.writer.write(head + request.body[:PIECE])
         for start in range(PIECE, len(request.body), PIECE):
             await self.writer.drain()

@@ -14,8 +14,8 @@ jobs:
     strategy:
       matrix:
         include:
-          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
-          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-gnu, tuning: --pgo --interpreter python3.11 }
+          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu, tuning: --pgo --interpreter python3.11 }
           - { runner: macos-15, target: x86_64-apple-darwin }
           - { runner: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.runner }}
@@ -29,7 +29,9 @@ jobs:
           target: ${{ matrix.target }}
           rust-toolchain: "1.95"
           manylinux: "2_28"
-          args: --release --out wheels
+          rustup-components: llvm-tools
+          before-script-linux: dnf install --assumeyes openssl
+          args: --release --out wheels ${{ matrix.tuning }}
       - name: Pack the wheel's binary by itself
         env:
           TARGET: ${{ matrix.target }}
