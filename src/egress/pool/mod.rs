@@ -4,6 +4,7 @@
 //! server's limit on streams queues callers, a stalled reader uses up everyone's window, and a GOAWAY fails them.
 //!
 //! hyper-util has a pooled client too, which costs a fifth of what nginx spends on a whole small request.
+//! Unlike that one, a request that has begun to dial waits for its own connection, even if another comes free.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -173,10 +174,13 @@ impl<B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static> Connection<B> 
         request.headers_mut().insert(HOST, self.host_header.clone());
         *request.uri_mut() = match &self.proxy {
             Some(ForwardProxy { authorization }) => {
-                request.headers_mut().extend(authorization.clone().map(|value| (PROXY_AUTHORIZATION, value)));
+                if let Some(credentials) = authorization {
+                    request.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
+                }
                 url.clone()
             }
-            None => url.path_and_query().cloned().map(Uri::from).unwrap_or_default(),
+            // An empty path reads as `/`, but would be written as nothing.
+            None => url.path_and_query().filter(|target| *target != "/").cloned().map(Uri::from).unwrap_or_default(),
         };
     }
 }

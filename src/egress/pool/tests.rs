@@ -2,11 +2,13 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Empty};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
 use super::*;
 use crate::config::Config;
 
 const IDLE_LIMIT: Duration = Duration::from_hours(1);
+const DEADLINE: Duration = Duration::from_secs(30);
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok";
 
 type Peer = BufReader<TcpStream>;
@@ -26,7 +28,7 @@ impl Host {
 
     async fn get(&self, target: &str) -> Result<Response<Incoming>, SendError> {
         let url = format!("http://{}{target}", self.listener.local_addr().unwrap());
-        self.client.send(Request::get(url).body(Empty::new()).unwrap()).await
+        timeout(DEADLINE, self.client.send(Request::get(url).body(Empty::new()).unwrap())).await.unwrap()
     }
 
     /// One request, which must come on a new connection.
@@ -49,6 +51,10 @@ async fn answer(peer: &mut Peer, reply: &str) -> String {
     head
 }
 
+async fn is_closed(peer: &mut Peer) -> bool {
+    timeout(DEADLINE, peer.read(&mut [0])).await.is_ok_and(|read| read.unwrap() == 0)
+}
+
 #[tokio::test]
 async fn connection_is_used_again_once_its_reply_has_ended() {
     let host = Host::new().await;
@@ -68,7 +74,7 @@ async fn connection_that_the_server_closed_is_replaced() {
     let host = Host::new().await;
     let (_, mut peer) = host.first_exchange(OK).await;
     peer.shutdown().await.unwrap();
-    assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
+    assert!(is_closed(&mut peer).await);
     assert_eq!(host.first_exchange(OK).await.0.status(), 200);
 }
 
@@ -90,8 +96,31 @@ async fn unused_connection_is_closed_at_the_limit_each_time() {
         assert_eq!(host.client.0.idle().hosts.len(), 1);
         tokio::time::sleep(IDLE_LIMIT).await;
         tokio::time::resume();
-        assert_eq!(peer.read(&mut [0]).await.unwrap(), 0);
+        assert!(is_closed(&mut peer).await);
     }
+}
+
+#[tokio::test]
+async fn url_without_a_path_asks_for_the_root() {
+    let host = Host::new().await;
+    let (_, mut peer) = host.first_exchange(OK).await;
+    for target in ["", "#part"] {
+        let (_, head) = tokio::join!(host.get(target), answer(&mut peer, OK));
+        assert_eq!(head.lines().next(), Some("GET / HTTP/1.1"), "{target}");
+    }
+}
+
+#[tokio::test]
+async fn request_that_is_addressed_again_has_the_egress_credentials_once() {
+    let host = Host::new().await;
+    let url: Uri = format!("http://{}/a", host.listener.local_addr().unwrap()).parse().unwrap();
+    let mut connection = Connection::open(&host.client.0.connector, &url).await.unwrap();
+    connection.proxy = Some(ForwardProxy { authorization: Some(HeaderValue::from_static("Basic dTpw")) });
+    let mut request = Request::new(Empty::<Bytes>::new());
+    connection.address(&mut request, &url);
+    connection.address(&mut request, &url);
+    assert_eq!(request.headers().get_all(PROXY_AUTHORIZATION).iter().collect::<Vec<_>>(), ["Basic dTpw"]);
+    assert_eq!(request.uri(), &url);
 }
 
 #[test]
