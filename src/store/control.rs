@@ -125,9 +125,8 @@ impl Store {
     /// Whether an operator has halted a conversation that was seen with this credential and this session, or with none.
     pub fn has_halted_conversation(&self, credential: Scope, session: Option<&str>) -> bool {
         let halted: Vec<_> = lock(&self.state.conversations).halted().map(ConversationId).collect();
-        let incidents = lock(&self.state.incidents);
-        let mut latest =
-            halted.into_iter().filter_map(|conversation| incidents.get(incidents.latest_of(conversation)?));
+        let (incidents, now) = (lock(&self.state.incidents), Timestamp::now());
+        let mut latest = halted.into_iter().filter_map(|conversation| incidents.listed_for(conversation, now));
         latest.any(|one| one.credential == credential && one.session.as_deref() == session.map(clip_name))
     }
 

@@ -42,6 +42,11 @@ impl Incidents {
         self.latest.get(&conversation).map(|(_, id)| *id)
     }
 
+    /// The conversation's latest incident, unless it is too old at `now`.
+    pub fn listed_for(&self, conversation: ConversationId, now: Timestamp) -> Option<&Arc<Incident>> {
+        self.get(self.latest_of(conversation)?).filter(|incident| incident.updated_at >= now.minus(self.bounds.max_age))
+    }
+
     /// The incidents that are not too old at `now`, most recently changed first.
     pub fn newest_first(&self, now: Timestamp) -> impl Iterator<Item = &Arc<Incident>> {
         self.by_time.range((now.minus(self.bounds.max_age), Fingerprint(0))..).rev().map(|(_, incident)| incident)
@@ -157,6 +162,15 @@ mod tests {
 
     fn report(incidents: &mut Incidents, conversation: u64, rung: Rung, step: StepNumber) -> Option<bool> {
         incidents.report(Report::sample(conversation, rung, step), Timestamp(step.into())).map(|(_, new)| new)
+    }
+
+    #[test]
+    fn a_conversations_incident_is_not_found_past_the_greatest_age() {
+        let (mut incidents, conversation) = (incidents(), Report::sample(1, Rung::Halt, 0).conversation);
+        report(&mut incidents, 1, Rung::Halt, 0);
+        let max_age = u64::try_from(incidents.bounds.max_age.as_millis()).unwrap();
+        let is_found = |now| incidents.listed_for(conversation, Timestamp(now)).is_some();
+        assert_eq!([max_age, max_age + 1].map(is_found), [true, false]);
     }
 
     fn last_steps(incidents: &Incidents, now: u64) -> Vec<StepNumber> {
