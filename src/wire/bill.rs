@@ -70,7 +70,9 @@ impl Bill {
         if is_corrected {
             self.usage.input = latest.usage.input;
         }
-        self.passes = latest.passes;
+        if !latest.passes.is_empty() {
+            self.passes = latest.passes;
+        }
         self.cost = latest.cost.or(self.cost);
     }
 
@@ -113,4 +115,20 @@ fn read_cost(cost: Json<'_>, usage: Json<'_>) -> Option<f64> {
     let own = cost.get("total_cost").unwrap_or(cost).as_f64()?;
     let upstream = || usage.get("cost_details")?.get("upstream_inference_cost")?.as_f64();
     if usage.get("is_byok").is_some_and(Json::is_true) { Some(own + upstream()?) } else { Some(own) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn event_that_leaves_the_passes_out_does_not_erase_them() {
+        let passes = r#"{"iterations":[{"type":"compaction","input_tokens":900,"output_tokens":50},
+            {"type":"message","input_tokens":10,"output_tokens":5}]}"#;
+        let mut bill = Bill::default();
+        for usage in [passes, r#"{"output_tokens":5}"#] {
+            bill.read(Api::Anthropic, Json::parse(usage.as_bytes()).unwrap());
+        }
+        assert_eq!(bill.total(), Usage::new(910, 55));
+    }
 }

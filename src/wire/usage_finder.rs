@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::json::{Cursor, Json};
-use super::{Api, Bill};
+use super::{Api, Bill, Usage};
 
 /// So much is kept of a reply's start, and at least so much of its end.
 const KEPT_BYTES: usize = 4096;
@@ -36,6 +36,11 @@ impl UsageFinder {
                 bill.read(api_of(usage), usage);
             }
         }
+        // Ollama's counts are fields of its last line.
+        let count = |key| values(&self.end, key).last().and_then(Json::as_u64);
+        if let (Some(input), Some(output)) = (count("\"prompt_eval_count\":"), count("\"eval_count\":")) {
+            bill.usage = Usage::new(input, output);
+        }
         bill
     }
 }
@@ -66,6 +71,7 @@ mod tests {
             (r#"{"usage":null}"#, r#"{"usage":{"prompt_tokens":10,"completion_tokens":5}}"#),
             ("", r#"{"usage":{"input_tokens":10,"output_tokens":5,"total_tokens":15}}"#),
             ("", r#"{"usageMetadata": {"promptTokenCount": 10, "candidatesTokenCount": 5}}"#),
+            ("", r#"{"done":true,"prompt_eval_count":10,"prompt_eval_duration":7,"eval_count":5}"#),
         ];
         for (first, last) in cases {
             for size in [1, 1000, 100_000] {
