@@ -28,7 +28,7 @@ export function button(key, text, onclick, className = "") {
 
 export const link = (href, ...children) => keyed(href, element("a", { href }, ...children));
 
-export function keyed(key, node) {
+function keyed(key, node) {
   node.dataset.key = key;
   return node;
 }
@@ -69,4 +69,15 @@ export const clear = (node) => redraw(node, null, () => []);
 export function offer(select, values) {
   const offered = new Set([...select.options].map((option) => option.value));
   for (const value of values.filter((value) => !offered.has(value))) select.add(new Option(value, value));
+}
+
+/** A card with one figure, for a description list. */
+export function tile(kind, label, figure, remark) {
+  return element(
+    "div",
+    { className: `card tile ${kind}` },
+    element("dt", {}, label),
+    element("dd", { className: "figure" }, figure),
+    element("dd", { className: "muted" }, remark),
+  );
 }

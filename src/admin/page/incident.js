@@ -3,7 +3,7 @@
 import { markButtons, orderButton } from "./actions.js";
 import { incidentAddress, listAddress } from "./address.js";
 import * as api from "./api.js";
-import { byId, clear, element, link, name, redraw, sentence } from "./dom.js";
+import { byId, clear, element, link, name, redraw, sentence, tile } from "./dom.js";
 import { clock, cost, count, counted, duration } from "./format.js";
 import { ORDERS, signature } from "./orders.js";
 import { eventName, explanation, isLoop, statusPill, subject, tags } from "./status.js";
@@ -71,14 +71,7 @@ function excerpt(incident, isOn) {
   );
 }
 
-const figure = (label, value, note) =>
-  element(
-    "div",
-    { className: "card tile plain" },
-    element("dt", {}, label),
-    element("dd", { className: "figure" }, value),
-    element("dd", { className: "muted" }, note),
-  );
+const figure = (label, value, note) => tile("plain", label, value, note);
 
 function costNote({ cost: dollars, tokens, avoidable_cost: avoidable, detector }) {
   if (dollars === null) return tokens === null ? "no reply was seen" : "the model has no price";

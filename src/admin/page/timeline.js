@@ -10,7 +10,10 @@ const MINIATURE = 12;
 const COLOURS = 8;
 const LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/** The steps that occur more than once, by fingerprint. The most frequent come first, so that the loop is always A. */
+/** The loop, and the steps that led to it. */
+const relevantSteps = (incident) => incident.steps.filter(({ step }) => step >= incident.first_step - LEAD_IN);
+
+/** The steps that occur more than once, by fingerprint. The most frequent is A. */
 function repeats(steps) {
   const groups = new Map();
   for (const { fingerprint } of steps) {
@@ -32,9 +35,9 @@ function square(group) {
 }
 
 /** The latest steps as small squares, for the list. */
-export function miniature({ steps }) {
-  const groups = repeats(steps);
-  const squares = steps.slice(-MINIATURE).map(({ fingerprint }) => square(groups.get(fingerprint)));
+export function miniature(incident) {
+  const groups = repeats(relevantSteps(incident));
+  const squares = incident.steps.slice(-MINIATURE).map(({ fingerprint }) => square(groups.get(fingerprint)));
   return element("div", { className: "miniature", ariaHidden: "true" }, ...squares);
 }
 
@@ -75,7 +78,7 @@ function bearing(incident) {
 
 /** A row for each step, and the key to them. `reasons` has the sentence for each rule's name. */
 export function timeline(incident, reasons) {
-  const steps = incident.steps.filter(({ step }) => step >= incident.first_step - LEAD_IN);
+  const steps = relevantSteps(incident);
   const groups = repeats(steps);
   const rows = steps.map((step) => stepRow(incident, step, groups.get(step.fingerprint), reasons));
   const letters = groups.size > 0 && " Steps with the same call and result share a letter.";

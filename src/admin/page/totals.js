@@ -1,17 +1,7 @@
 // The figures above the list, and the line on this process at the foot of the page.
 
-import { byId, element, redraw, setText } from "./dom.js";
+import { byId, redraw, setText, tile } from "./dom.js";
 import { cost, count, counted, dollars, duration } from "./format.js";
-
-function tile(kind, label, figure, remark) {
-  return element(
-    "div",
-    { className: `card tile ${kind}` },
-    element("dt", {}, label),
-    element("dd", { className: "figure" }, figure),
-    element("dd", { className: "muted" }, remark),
-  );
-}
 
 function spend({ cost: amount, tokens, cost_unknown: unknown }) {
   if (tokens === null) return unknown === 0 ? [dollars(0), "so far"] : ["unknown", "no reply was seen"];
