@@ -130,6 +130,8 @@ def loopfuse(binary: Path, upstream_port: int, workers: int = 0, ca_file: Path |
             server = Loopfuse(process.pid, port, admin_port)
             yield server
             server.check_healthy()
+        if process.returncode:
+            raise BenchError(f"loopfuse did not end cleanly: status {process.returncode}")
 
 
 @contextmanager

@@ -258,7 +258,7 @@ impl Incident {
         self.sessions().next().filter(|_| is_about_session)
     }
 
-    /// The owner as the metrics name it, so that an alert's label can be used as a filter.
+    /// The owner, or `none` as in the metrics, so that an alert's label can be used as a filter. Their `other` cannot.
     pub fn owner_label(&self) -> &str {
         self.owner.as_deref().unwrap_or("none")
     }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::Incident;
 use crate::detect::Rung;
+use crate::wire::Dollars;
 
 /// The message that `incident` reached the rung `action`.
 pub fn message(incident: &Incident, action: Rung, link: Option<&str>) -> Value {
@@ -19,7 +20,7 @@ pub fn message(incident: &Incident, action: Rung, link: Option<&str>) -> Value {
     let mut facts = vec![format!("model {}", code(&incident.model))];
     facts.extend(incident.session.as_deref().map(|session| format!("session {}", code(session))));
     facts.extend(incident.spend.tokens.map(|tokens| format!("{tokens} tokens")));
-    facts.extend(incident.spend.cost.map(|cost| format!("${cost:.*}", if cost < 0.1 { 4 } else { 2 })));
+    facts.extend(incident.spend.cost.map(|cost| Dollars::from(cost).to_string()));
 
     let mut lines = vec![format!("*loopfuse {would}{done} an agent*{whose}")];
     lines.push(escape(event.map_or(&incident.reason, |event| &event.reason)));

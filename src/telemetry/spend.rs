@@ -46,6 +46,7 @@ impl Spend {
 }
 
 /// What each process has counted. A share only grows, so replicas can merge theirs in any order and count nothing twice.
+/// Past [`MAX_SHARES`] processes, later ones add to the first share, and what two of them add at once counts only once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Shares(BTreeMap<String, Spend>);

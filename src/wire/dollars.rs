@@ -60,7 +60,7 @@ impl Sum for Dollars {
     }
 }
 
-/// In cents, or finer where that would show an amount as nothing.
+/// In cents, or in hundredths of one for an amount below a cent.
 impl fmt::Display for Dollars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dollars = f64::from(*self);

@@ -75,7 +75,7 @@ impl Metrics {
         if counter.get() == 0 {
             self.owners.declare(owner, mode);
         }
-        counter.inc_by(usage.input.saturating_add(usage.output));
+        counter.inc_by(usage.tokens());
     }
 }
 

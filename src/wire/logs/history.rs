@@ -6,7 +6,8 @@ use crate::conversation::Fingerprint;
 use crate::wire::json::{Json, quote};
 use crate::wire::{Api, Bill, Dollars, Recorded, Request, Unreadable, content};
 
-/// A longer history is judged in parts of this size. No model's context holds a tenth of it in text.
+/// In a log that is read line by line, a longer history is judged in parts of this size. No model's context holds a
+/// tenth of it in text.
 pub const MAX_HISTORY_BYTES: usize = 32 << 20;
 
 /// What one agent said and heard between two compactions.
