@@ -256,6 +256,11 @@ impl Store {
         self.checkpoints.as_ref()
     }
 
+    /// Whether other replicas write to it too, so that a read may lag.
+    pub fn is_shared(&self) -> bool {
+        self.redis.is_some()
+    }
+
     /// Which store this is, and whether it answers in time.
     pub fn health(&self) -> Health {
         match &self.redis {

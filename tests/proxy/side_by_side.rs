@@ -8,6 +8,7 @@ use proptest::test_runner::TestRunner;
 use serde_json::json;
 
 use crate::kit::{Agent, Api, Item, Proxy, Say, Upstream};
+use crate::replicas::Redis;
 
 const STEPS: usize = 6;
 const SHARED_STEPS: usize = 4;
@@ -130,6 +131,25 @@ async fn budget_halt_is_not_inherited_by_a_later_run_with_the_same_steps() {
         agent.step().await;
         assert_eq!(agent.actions(), expected);
     }
+}
+
+#[tokio::test]
+async fn replica_that_has_not_heard_of_a_runs_start_does_not_charge_it_an_earlier_runs_time() {
+    let (upstream, redis) = (beginning_alike().await, Redis::stopped());
+    let config =
+        "budget.time = '1h'\npolicies = [{ name = 'hurried', match.header.x-hurry = '*', budget.time = '1ns' }]";
+    let proxy = Proxy::with(&upstream, &(redis.settings() + config));
+    let run = || reader(&proxy, Api::Gemini).header("x-run", "a");
+    let mut earlier = run();
+    earlier.step().await;
+    let mut begun_elsewhere = run().header("x-hurry", "yes");
+    begun_elsewhere.history = earlier.history.clone();
+    earlier.step().await;
+    assert_eq!(begun_elsewhere.step().await.action(), "-");
+
+    let mut begun_here = run().header("x-hurry", "yes");
+    begun_here.step().await;
+    assert_eq!(begun_here.step().await.action(), "halt");
 }
 
 #[tokio::test]

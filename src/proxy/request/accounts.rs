@@ -57,7 +57,11 @@ pub fn conversation_balance(shared: &Shared, caller: &Caller, fold: &Fold, polic
     }
     let earlier = fold.timeline.steps().rev().take(STEPS_SEARCHED).find_map(|step| at(step.follows));
     let mut balance = earlier.unwrap_or_default();
-    if Moment::now().since(balance.latest) >= NEW_RUN_AFTER {
+    // If a run has gone on from these totals already, this one's may still be on their way from another replica.
+    let were_carried_on = || at(fold.outline.position).is_some_and(|next| next.latest >= balance.latest);
+    let may_be_another_runs =
+        Moment::now().since(balance.latest) >= NEW_RUN_AFTER || (shared.store.is_shared() && were_carried_on());
+    if may_be_another_runs {
         balance.began = None;
     }
     balance
