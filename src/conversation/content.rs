@@ -5,7 +5,7 @@ use wide::u8x16;
 
 use super::Fingerprint;
 use super::noise::Noise;
-use super::token::{Class, Token, Tokens, ends, mix, word};
+use super::token::{Class, Token, Tokens, ends, ends_in_hex_letters, mix, word};
 use super::words::Words;
 
 /// So much of each end of a long result is read line by line.
@@ -128,8 +128,8 @@ impl Reader {
         if line.is_empty() {
             return;
         }
-        // Most lines have no digit, so nothing in them can be volatile, and they are hashed whole.
-        let is_plain = line.len() <= PLAIN_BYTES && !has_digit(line);
+        // Most lines have no digit and end in no id, so nothing in them can be volatile, and they are hashed whole.
+        let is_plain = line.len() <= PLAIN_BYTES && !has_digit(line) && !ends_in_hex_letters(line);
         let whole = is_plain.then(|| Fingerprint::of(line).0);
         match whole {
             Some(hash) if !self.is_short => self.add_whole(hash, u32::try_from(line.len() / 7 + 1).unwrap_or(1)),
@@ -144,7 +144,7 @@ impl Reader {
             if line.size >= LONG_LINE && token.gap > 0xff && whole.is_none() {
                 self.end_line(std::mem::take(&mut line), std::mem::take(&mut wording));
             }
-            let counts = if token.class == Class::Word {
+            let counts = if token.class == Class::Word && !noise.is_id_without_digits(&token, before) {
                 wording = wording.rotate_left(7) ^ token.hash.wrapping_add(token.gap);
                 if self.is_short {
                     self.words.push(token.hash);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
 use super::phrases::Terms;
-use super::token::{Class, Token, Tokens, mix};
+use super::token::{Class, Token, Tokens, ends_in_hex_letters, mix};
 
 /// The longest user message that is searched for counters.
 const COUNTED_MESSAGE_BYTES: usize = 2048;
@@ -89,6 +89,12 @@ impl Noise {
         token.class == Class::Volatile
             || (token.class != Class::Label && self.take_unit(token, after))
             || self.labels.ends(before)
+    }
+
+    /// Whether a word is in truth a label's hex id, as in `chunk_id=cbcded`. Prose has no punctuation between the two.
+    #[inline]
+    pub fn is_id_without_digits(&self, word: &Token, before: [u64; 2]) -> bool {
+        word.gap != 0 && ends_in_hex_letters(word.bytes) && self.labels.ends(before)
     }
 
     /// Whether a number measures the work. A name, a time of day and what is left of the agent's budget do not.

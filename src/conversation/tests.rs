@@ -115,6 +115,19 @@ fn line_is_the_same_under_any_numbering_or_escaping() {
 }
 
 #[test]
+fn labelled_id_is_masked_even_if_it_has_no_digit() {
+    let knowledge = knowledge();
+    let masked = |form: &str, id| content::Content::new(&form.replace('@', id), None, &knowledge.noise).sketch.masked;
+    let long = format!("Chunk ID: @\n{}", "nothing to do\n".repeat(100));
+    for form in [r#"{"chunk_id":"@","exit_code":0}"#, "Chunk ID: @\nOutput: hi", &long] {
+        assert_eq!(masked(form, "cbcded"), masked(form, "4f80a7"), "{form}");
+    }
+    for prose in ["try @", "pattern: @"] {
+        assert_ne!(masked(prose, "facade"), masked(prose, "decade"), "{prose}");
+    }
+}
+
+#[test]
 fn requests_for_a_summary_are_side_calls_and_no_human_turn() {
     let knowledge = knowledge();
     assert!(knowledge.is_side_call("Summarize the conversation so far."));

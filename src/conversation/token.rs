@@ -180,6 +180,7 @@ fn special_length(text: &[u8]) -> usize {
 }
 
 const UUID_LENGTH: usize = 36;
+const SHORTEST_ID: usize = 6;
 
 fn is_uuid(text: &[u8]) -> bool {
     text.get(..UUID_LENGTH).is_some_and(|uuid| {
@@ -193,9 +194,15 @@ fn is_uuid(text: &[u8]) -> bool {
 
 /// Names put their digits at one end; generated ids mix them in.
 fn looks_generated(bytes: &[u8]) -> bool {
-    bytes.len() >= 6
+    bytes.len() >= SHORTEST_ID
         && bytes.is_ascii()
         && bytes.windows(2).filter(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit()).count() >= 2
+}
+
+/// Whether `text` ends like a hex id that has no digit, as one in 360 of the shortest does by chance.
+#[inline]
+pub fn ends_in_hex_letters(text: &[u8]) -> bool {
+    text.last_chunk::<SHORTEST_ID>().is_some_and(|end| end.iter().all(|byte| matches!(byte, b'a'..=b'f')))
 }
 
 fn is_volatile(bytes: &[u8]) -> bool {
