@@ -23,6 +23,8 @@ AT_MOST: dict[str, dict[str, float]] = {
     "runs": {"wrong": 1, "solved": 1, "noise": 27, "lag": 6.0},
     "other-runs": {"wrong": 1, "solved": 1, "noise": 3, "lag": 7},
 }
+# Sources that nothing is tuned on. Their runs are neither read nor scored, except with `--set-aside`.
+SET_ASIDE = {"third-runs": {"browseruse-gpt4o", "dacode"}}
 
 
 def load_scorer(path: Path) -> ModuleType:
@@ -35,11 +37,14 @@ def load_scorer(path: Path) -> ModuleType:
     return module
 
 
-def measure(binary: Path, recordings: Path, name: str) -> dict[str, float]:
+def measure(binary: Path, recordings: Path, name: str, set_aside: bool = False) -> dict[str, float]:
+    """Scores the set `name`: either its sources that are set aside, or all the others."""
     scorer = load_scorer(recordings / "tools/score.py")
     runs = recordings / "data" / name
-    labels = scorer.table(runs / "labels.tsv")
-    verdicts = scorer.replay(str(binary), sorted(runs.glob("*.jsonl.xz")))
+    sources = {path.name.removesuffix(".jsonl.xz"): path for path in sorted(runs.glob("*.jsonl.xz"))}
+    chosen = {source: path for source, path in sources.items() if (source in SET_ASIDE.get(name, ())) == set_aside}
+    labels = [run for run in scorer.table(runs / "labels.tsv") if run["file"].removesuffix(".jsonl.xz") in chosen]
+    verdicts = scorer.replay(str(binary), list(chosen.values()))
     if absent := [run["id"] for run in labels if run["id"] not in verdicts]:
         sys.exit(f"replay reported nothing for {len(absent)} runs, such as {absent[0]}")
     scorer.report(labels, {"loopfuse": verdicts})
@@ -55,13 +60,20 @@ def measure(binary: Path, recordings: Path, name: str) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", type=Path)
+    parser.add_argument("--set-aside", action="store_true", help="score only the sources that nothing is tuned on")
     args = parser.parse_args()
     if not args.binary.is_file():
         sys.exit(f"no binary at {args.binary}")
 
+    recordings = Path(os.environ.get("LOOPFUSE_RECORDINGS", ""))
+    if args.set_aside:
+        for name in SET_ASIDE:
+            measure(args.binary.resolve(), recordings, name, set_aside=True)
+        return
+
     worse: list[str] = []
     for name, floors in AT_LEAST.items():
-        now = measure(args.binary.resolve(), Path(os.environ.get("LOOPFUSE_RECORDINGS", "")), name)
+        now = measure(args.binary.resolve(), recordings, name)
         worse += [f"{name}: {key} is {now[key]}, below {n}" for key, n in floors.items() if now[key] < n]
         worse += [f"{name}: {key} is {now[key]}, above {n}" for key, n in AT_MOST[name].items() if now[key] > n]
     if worse:
