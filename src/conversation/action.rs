@@ -5,15 +5,13 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::profile::{Tool, bare_name, name_words};
+use super::profile::{NAME_BYTES, Tool, bare_name, name_words, reportable_name};
 use super::shell::{Command, Labels};
 use super::terminal::typed_lines;
 use super::token::{Class, Tokens, mix};
 use super::words::Words;
 use super::{Call, CommandProfile, Fingerprint, Kind, Knowledge};
 
-/// Longer tool names are cut, since they are kept and shown.
-const NAME_BYTES: usize = 96;
 /// So much of a call's text is read word by word.
 const READ_BYTES: usize = 512;
 
@@ -99,7 +97,7 @@ impl Action {
         let slices = command.kind == Kind::Read && (script.is_some() || command.searches || command.target.is_some());
         let mut shape = Shape { knowledge, slices, words, left: READ_BYTES };
         Self {
-            tool: short.to_owned(),
+            tool: reportable_name(short).to_owned(),
             id: Fingerprint::default(),
             call: name.then(canonical(&arguments)),
             shape: name.then(Fingerprint(shape.of(&arguments, false))),

@@ -79,6 +79,8 @@ fn line_hash(line: &str, knowledge: &Knowledge) -> u64 {
 pub struct RepliedAction {
     pub action: Fingerprint,
     pub waits: bool,
+    /// The operator has said that its tools are never halted, or that they advance.
+    pub is_spared: bool,
 }
 
 impl RepliedAction {
@@ -90,7 +92,13 @@ impl RepliedAction {
 
     pub fn new(raw: &RawReply<'_>, knowledge: &Knowledge) -> Self {
         let reply = Reply::new(raw, knowledge);
+        let is_spared = |action: &Action| {
+            let (command, tool) = (action.command_profile, knowledge.tools.find_own(&action.tool));
+            command.halt.or(tool.get(|profile| profile.halt)) == Some(0)
+                || command.advances.or(tool.get(|profile| profile.advances)) == Some(true)
+        };
         Self {
+            is_spared: reply.actions().all(is_spared),
             action: Fingerprint::of_unordered(reply.actions().map(|action| action.call)),
             waits: reply.actions().any(|action| action.waits || action.kind == Kind::Wait),
         }

@@ -36,7 +36,7 @@ pub use messages::MessagePatterns;
 pub use noise::NoiseSettings;
 pub use outcome::{Outcome, ResultPhrases, Status, listed_words};
 pub use part::{Call, Part, RawReply, Returned, ToolResult};
-pub use profile::{Kind, ToolProfile, can_name_a_tool};
+pub use profile::{Kind, ToolProfile, can_name_a_tool, reportable_name};
 pub use prose::Prose;
 pub use reply::Reply;
 pub use terminal::Screen;

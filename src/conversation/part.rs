@@ -19,6 +19,8 @@ pub enum Part<'a> {
     User(Cow<'a, str>),
     /// An image, sound or file in the user's role, by its content.
     UserMedia(Fingerprint),
+    /// Something that the provider added to a reply, such as a summary or the results of its own search. It is not read.
+    FromProvider,
 }
 
 /// A tool call.

@@ -8,6 +8,9 @@ use wildmatch::WildMatch;
 
 use super::token::word;
 
+/// Longer tool names are cut, since they are kept and shown.
+pub(super) const NAME_BYTES: usize = 96;
+
 /// What a call does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -157,6 +160,13 @@ pub fn can_name_a_tool(pattern: &str) -> bool {
     !pattern.is_empty()
         && !pattern.starts_with("./")
         && !pattern.contains([' ', '(', ')', '[', ']', '|', '^', '$', ','])
+}
+
+/// A tool's name as it may be stored and reported. A garbled call has its arguments in the name, and they are secret.
+pub fn reportable_name(name: &str) -> &str {
+    let is_name =
+        name.chars().all(|letter| letter.is_alphanumeric() || "_-.:/".contains(letter)) && !name.contains("//");
+    if is_name { &name[..name.floor_char_boundary(NAME_BYTES)] } else { "(garbled)" }
 }
 
 /// A tool's name without its server or namespace.

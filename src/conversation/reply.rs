@@ -26,6 +26,11 @@ impl Reply {
         self.calls.iter().chain(self.written.iter().map(|(action, _)| action))
     }
 
+    /// Whether it has calls, spells one out, or ends in a code block.
+    pub fn acts(&self) -> bool {
+        self.written.as_ref().is_none_or(|(_, markup)| *markup != Markup::None)
+    }
+
     pub fn new(raw: &RawReply, knowledge: &Knowledge) -> Self {
         let calls = raw.calls.iter().map(|call| Action {
             id: Fingerprint::of(call.id.as_bytes()),

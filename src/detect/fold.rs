@@ -11,6 +11,7 @@ use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
 use super::{Finding, Rung};
 use crate::conversation::{
     Action, Fingerprint, Knowledge, Markup, Outcome, Reply, Returned, StepNumber, ToolResult, listed_words,
+    reportable_name,
 };
 
 /// What the detectors' own windows can weigh at most with default settings.
@@ -174,7 +175,7 @@ fn pair<'r, 'a>(calls: &[Action], results: &'r [ToolResult<'a>]) -> Vec<Option<&
     let id = |result: &ToolResult| Fingerprint::of(result.call_id.as_bytes());
     let by_order = || (0..calls.len()).map(|index| results.get(index)).collect();
     let agree = |(call, result): (&Action, &ToolResult)| {
-        call.id == id(result) && (result.name.is_empty() || result.name == call.tool)
+        call.id == id(result) && (result.name.is_empty() || reportable_name(&result.name) == call.tool)
     };
     if calls.iter().zip(results).all(agree) {
         return by_order();
@@ -183,7 +184,7 @@ fn pair<'r, 'a>(calls: &[Action], results: &'r [ToolResult<'a>]) -> Vec<Option<&
     let key = |id: Fingerprint, name: &str| if id == no_id { Fingerprint::of(name) } else { id };
     let mut waiting = BTreeMap::<_, VecDeque<_>>::new();
     for result in results {
-        waiting.entry(key(id(result), &result.name)).or_default().push_back(result);
+        waiting.entry(key(id(result), reportable_name(&result.name))).or_default().push_back(result);
     }
     let paired: Vec<_> = calls.iter().map(|call| waiting.get_mut(&key(call.id, &call.tool))?.pop_front()).collect();
     if paired.iter().any(Option::is_some) { paired } else { by_order() }

@@ -2,6 +2,7 @@
 
 mod connector;
 mod dial;
+mod early_reply;
 mod pool;
 mod reviewer;
 mod tls;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::fold::Fold;
 use super::wording::{spell, tool_name};
 use super::{BURST, Policy};
-use crate::conversation::{Fingerprint, RawReply, StepNumber};
+use crate::conversation::{Fingerprint, RawReply, StepNumber, reportable_name};
 use crate::detect::{Finding, Rung};
 
 /// How many of the latest calls are remembered: the highest value of `burst.calls`.
@@ -65,7 +65,7 @@ impl Bursting {
             return None;
         }
         let call = reply.calls.iter().find(|call| self.calls.contains(&policy.knowledge.call_fingerprint(call)))?;
-        let (burst, tool) = (&policy.settings.burst, tool_name(&call.name));
+        let (burst, tool) = (&policy.settings.burst, tool_name(reportable_name(&call.name)));
         let reason = format!("The same `{tool}` call was made {} times within {}.", burst.calls, spell(burst.within));
         Some(Finding { tool: Some(tool), ..Finding::new(BURST, Rung::Redirect, fold.outline.turn_began + 1, reason) })
     }

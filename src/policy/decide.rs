@@ -80,16 +80,13 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     if purpose == Purpose::AfterHaltMessage {
         return Some(after_halt_message(fold));
     }
-    if let Some(halt) = session_over_budget(situation, policy) {
+    if let Some(halt) = session_over_budget(situation, policy).or_else(|| conversation_over_budget(situation, policy)) {
         return Some(halt);
     }
     // A summary is how a long conversation goes on, and a note would end up in it.
     if purpose.is_side_call(fold) {
         let can_act = |finding: &&Finding| finding.rung == Rung::Halt || fold.outline.steps == 0;
         return situation.recurrence.filter(can_act).cloned().map(Verdict::on);
-    }
-    if let Some(halt) = conversation_over_budget(situation, policy) {
-        return Some(halt);
     }
     let on_loop = on_loop(situation, policy);
     // A step takes one note, and a loop's comes first.

@@ -23,7 +23,7 @@ pub struct RawStep<'a> {
     pub end: usize,
     /// The reply ran a script. The results of all its calls count as one, and no note may follow them.
     pub is_script: bool,
-    /// Instructions, or other items that are no part of a step, stand before or among its items.
+    /// Instructions, or something that the provider added, stand before or among its items.
     pub has_other_items: bool,
     /// It is the opening, and the provider's summary of an earlier history is part of it.
     pub has_summary: bool,
@@ -133,6 +133,7 @@ impl<'a> RawStep<'a> {
                     Some(all) if self.is_script => append(&mut all.text, result.text),
                     _ => self.returned.results.push(result),
                 },
+                (Part::FromProvider, _) => self.has_other_items = true,
                 (Part::User(text), _) => self.returned.user.push(text),
                 (Part::UserMedia(media), _) => {
                     self.returned.media = Some(self.returned.media.unwrap_or_default().then(media));

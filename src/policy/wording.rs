@@ -51,8 +51,9 @@ impl Default for Wording {
     fn default() -> Self {
         Self {
             warn: "Note from a loop-detecting proxy: {reason} {suggestion} {tools}".into(),
-            // Chosen by measurement: a small model follows one short order best, and "blocked" makes it give up.
-            redirect: "{reason} Make a different tool call now. {tools}".into(),
+            // A bare order to make another call has a small model invent values.
+            redirect: "{reason} Do not guess values. Fix the cause, or tell the user what is in the way. {tools}"
+                .into(),
             notice: "Possible loop: {reason} The model has been told.".into(),
             halt: "{reason} To go on, fix the cause or suggest another approach in a new message.".into(),
             final_halt: "{reason} To go on, start a new conversation.".into(),

@@ -1,11 +1,11 @@
 //! Announces incidents to other systems as signed JSON, from bounded queues that never slow traffic.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, USER_AGENT};
-use http::{Request, StatusCode};
+use http::header::{CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
+use http::{HeaderMap, Request, StatusCode};
 use http_body_util::Full;
 use ring::hmac;
 use serde::Serialize;
@@ -27,6 +27,8 @@ const ATTEMPTS: u32 = 5;
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(10);
 /// The pause after the first failure. It doubles with each further one.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// The longest pause that a receiver can ask for.
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
 #[derive(Serialize)]
 struct Event<'a> {
@@ -120,8 +122,9 @@ fn is_wanted(webhook: &Webhook, incident: &Incident, action: Rung) -> bool {
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
+    /// With the pause that the receiver asked for, or none.
     #[error("it answered {0}")]
-    Status(StatusCode),
+    Status(StatusCode, Duration),
     #[error("it did not answer in time")]
     Timeout,
     #[error("it cannot be reached: {0}")]
@@ -133,7 +136,7 @@ enum Failure {
 impl Failure {
     fn may_pass(&self) -> bool {
         match self {
-            Self::Status(status) => {
+            Self::Status(status, _) => {
                 status.is_server_error()
                     || [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(status)
             }
@@ -182,20 +185,32 @@ impl Courier {
             request = request.header("x-loopfuse-signature", signature(secret.expose(), &body));
         }
         let response = self.client.send(request.body(Full::new(body))?);
-        let status = timeout(ATTEMPT_DEADLINE, response).await.map_err(|_| Failure::Timeout)??.status();
-        if status.is_success() { Ok(()) } else { Err(Failure::Status(status)) }
+        let response = timeout(ATTEMPT_DEADLINE, response).await.map_err(|_| Failure::Timeout)??;
+        let pause = retry_after(response.headers(), SystemTime::now()).unwrap_or_default();
+        if response.status().is_success() { Ok(()) } else { Err(Failure::Status(response.status(), pause)) }
     }
 }
 
 async fn with_retries<F: Future<Output = Result<(), Failure>>>(mut attempt: impl FnMut() -> F) -> Result<(), Failure> {
     for failures in 0..ATTEMPTS - 1 {
-        match attempt().await {
-            Err(failure) if failure.may_pass() => {}
+        let asked = match attempt().await {
+            Err(ref failure @ Failure::Status(_, pause)) if failure.may_pass() => pause.min(LONGEST_PAUSE),
+            Err(failure) if failure.may_pass() => Duration::ZERO,
             outcome => return outcome,
-        }
-        sleep(FIRST_PAUSE * (1 << failures)).await;
+        };
+        sleep(asked.max(FIRST_PAUSE * (1 << failures))).await;
     }
     attempt().await
+}
+
+/// The pause that `Retry-After` asks for, in seconds or until a date.
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    value
+        .parse()
+        .ok()
+        .map(Duration::from_secs)
+        .or_else(|| httpdate::parse_http_date(value).ok()?.duration_since(now).ok())
 }
 
 fn signature(secret: &str, body: &[u8]) -> String {
@@ -211,11 +226,13 @@ mod tests {
     use crate::telemetry::Report;
 
     /// The seconds at which a receiver that always answers `status` is tried.
-    async fn attempts(status: StatusCode) -> Vec<f32> {
+    async fn attempts(status: StatusCode, retry_after_header: &str) -> Vec<f32> {
+        let headers = HeaderMap::from_iter([(RETRY_AFTER, retry_after_header.parse().unwrap())]);
+        let pause = retry_after(&headers, SystemTime::UNIX_EPOCH).unwrap_or_default();
         let (start, mut times) = (Instant::now(), Vec::new());
         let attempt = || {
             times.push(start.elapsed().as_secs_f32());
-            std::future::ready(Err(Failure::Status(status)))
+            std::future::ready(Err(Failure::Status(status, pause)))
         };
         with_retries(attempt).await.unwrap_err();
         times
@@ -223,9 +240,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_failures_that_may_pass_are_retried() {
-        assert_eq!(attempts(StatusCode::BAD_GATEWAY).await, [0.0, 0.5, 1.5, 3.5, 7.5]);
-        assert_eq!(attempts(StatusCode::TOO_MANY_REQUESTS).await.len(), 5);
-        assert_eq!(attempts(StatusCode::NOT_FOUND).await, [0.0]);
+        assert_eq!(attempts(StatusCode::BAD_GATEWAY, "").await, [0.0, 0.5, 1.5, 3.5, 7.5]);
+        assert_eq!(attempts(StatusCode::NOT_FOUND, "1").await, [0.0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn receiver_gets_the_pause_that_it_asks_for_within_a_bound() {
+        for (header, pause) in [("30", 30.0), ("Thu, 01 Jan 1970 00:01:00 GMT", 60.0), ("86400", 300.0), ("soon", 0.5)]
+        {
+            assert_eq!(attempts(StatusCode::TOO_MANY_REQUESTS, header).await[..2], [0.0, pause]);
+        }
     }
 
     #[test]

@@ -326,3 +326,25 @@ async fn note_to_wrap_up_is_given_again_when_a_rewind_takes_it_out() {
     }
     assert_eq!(notes[14..], [0, 1, 0, 1]);
 }
+
+#[tokio::test]
+async fn output_that_reads_like_a_request_for_a_summary_lifts_no_budget_and_hides_no_loop() {
+    const TAG: &str = "expected the text to contain <state_snapshot>";
+    let upstream = Upstream::model(|_| Say::text("I will run it.\n```bash\nnpm test\n```")).await;
+    let cases = [("budget.steps = 2", 2, "budget"), ("session_budget.steps = 2", 2, "budget"), ("", 8, "repeat")];
+    for (config, steps, detector) in cases {
+        let proxy = Proxy::with(&upstream, config);
+        let mut agent = worker(&proxy, "job");
+        for _ in 0..steps {
+            assert_eq!(agent.step().await.answer.status, 200, "{config}");
+            agent.tell(&format!("<returncode>1</returncode>\n<output>FAIL: {TAG}</output>"));
+        }
+        let halt = agent.ask().await.answer;
+        assert_eq!((halt.status, halt.header("x-loopfuse-detector")), (403, Some(detector)), "{config}");
+    }
+    let proxy = Proxy::with(&upstream, "session_budget.conversations = 1");
+    for (task, status) in [200, 200, 403].into_iter().enumerate() {
+        let mut agent = worker(&proxy, "job");
+        assert_eq!(agent.tell(&format!("Test {task} says: {TAG}")).ask().await.answer.status, status);
+    }
+}

@@ -217,3 +217,22 @@ async fn odd_events_are_relayed_and_do_not_end_the_stream() {
     let answer = Answer::read(response).await;
     assert_eq!((&answer.body[..], answer.complete), (&sent[..], true));
 }
+
+#[tokio::test]
+async fn refusal_that_comes_before_the_request_is_sent_reaches_the_client() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let proxy = Launch::new(&format!("http://{}", listener.local_addr().unwrap()), "").start();
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let mut upstream = RawClient::from(stream);
+            upstream.read_until("\r\n\r\n").await;
+            upstream.write("HTTP/1.1 413 Too Large\r\nconnection: close\r\ncontent-length: 2\r\n\r\n{}").await;
+        }
+    });
+    let mut agent = Agent::chat(&proxy);
+    let body = bytes::Bytes::from(agent.tell(&"x".repeat(6 << 20)).body().to_string());
+    for _ in 0..20 {
+        let answer = crate::kit::post(&proxy.url(Api::Chat.target(false)), body.clone()).await;
+        assert_eq!((answer.status, answer.text().as_str()), (413, "{}"));
+    }
+}

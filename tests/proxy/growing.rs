@@ -80,3 +80,15 @@ async fn run_inside_one_message_is_one_conversation_of_its_session() {
         assert_eq!(answer.header("x-loopfuse-action"), None, "{steps}");
     }
 }
+
+#[tokio::test]
+async fn scheduled_job_and_tool_that_is_never_halted_go_on() {
+    let upstream = Upstream::model(|_| Say::text(ACTION)).await;
+    let step = |_| format!("{ACTION}\nObservation: Nothing was found.\n");
+    // Every request comes after a gap of this length.
+    let scheduled = Proxy::with(&upstream, "ladder.idle_gap = '1ns'");
+    assert_eq!(run(&scheduled, 12, step).await, ["-"; 12].join(" "));
+    for config in ["tools.search.halt = 0", "tools.search.advances = true"] {
+        assert!(run(&Proxy::with(&upstream, config), 12, step).await.ends_with("warn warn warn warn"), "{config}");
+    }
+}

@@ -7,8 +7,7 @@ use crate::kit::{self, Agent, Api, Ending, Item, Proxy, Say, Seen, Upstream, eve
 /// The commands in the history that the model was sent, with `*` where a note follows.
 fn shown(seen: &Seen) -> String {
     let history = seen.json()[seen.api().history_key()].to_string();
-    let words =
-        regex::Regex::new(r#"command\\?":\\?"([^"\\]+)|(\[loopfuse\] Note|Make a different tool call)"#).unwrap();
+    let words = regex::Regex::new(r#"command\\?":\\?"([^"\\]+)|(\[loopfuse\] Note|Do not guess)"#).unwrap();
     let found = words.captures_iter(&history).map(|found| found.get(1).map_or("*", |command| command.as_str()));
     found.collect::<Vec<_>>().join(" ")
 }
@@ -189,5 +188,46 @@ async fn control_group_gets_nothing_but_the_halt_and_is_counted_apart() {
         let count =
             async |group| proxy.metric("loopfuse_rescue_loops_total", &[("group", group), ("stage", stage)]).await;
         assert_eq!((count("control").await, count("treated").await), (in_control, 24 - in_control));
+    }
+}
+
+#[tokio::test]
+async fn step_that_the_provider_added_to_stays() {
+    let upstream = moving_on().await;
+    let proxy = Proxy::before(&upstream);
+    // Each is added to the fourth of five equal replies, at this place in the request.
+    let cases = [
+        (Api::Anthropic, "/messages/7/content", json!({"type": "compaction", "content": "KEPT"})),
+        (Api::Anthropic, "/messages/7/content", json!({"type": "web_search_tool_result", "content": ["KEPT"]})),
+        (Api::Anthropic, "/messages/7/content", json!({"type": "a_later_kind", "content": "KEPT"})),
+        (Api::Gemini, "/contents/7/parts", json!({"codeExecutionResult": {"output": "KEPT"}})),
+        (Api::Responses, "/input", json!({"type": "tool_search_output", "tools": ["KEPT"]})),
+        (Api::Chat, "/messages/7", json!({"provider_specific_fields": {"compaction_blocks": ["KEPT"]}})),
+    ];
+    for (api, place, added) in cases {
+        let mut body = having_run(&proxy, api, &["make"; 5]).body();
+        match body.pointer_mut(place).unwrap() {
+            Value::Array(list) => list.insert(if api == Api::Responses { 7 } else { 0 }, added),
+            message => message.as_object_mut().unwrap().extend(added.as_object().unwrap().clone()),
+        }
+        kit::post(&proxy.url(api.target(false)), body.to_string()).await;
+        assert_eq!(shown(&upstream.last()), "make make *", "{api:?}");
+        assert!(upstream.last().text().contains("KEPT"), "{api:?}");
+    }
+}
+
+#[tokio::test]
+async fn history_whose_calls_the_server_numbers_is_not_rewound() {
+    let upstream = moving_on().await;
+    let proxy = Proxy::before(&upstream);
+    for lead in ["functions.bash:", "bash:", "functions_bash_"] {
+        let mut agent = having_run(&proxy, Api::Chat, &[]);
+        for count in 0..5 {
+            let mut say = Say::run("make");
+            say.calls[0].id = format!("{lead}{count}");
+            agent.take(say);
+        }
+        agent.ask().await;
+        assert_eq!(shown(&upstream.last()), "make make make * make make *", "{lead}");
     }
 }

@@ -185,3 +185,24 @@ async fn no_key_or_text_reaches_redis() {
     traces.push(("Redis".to_owned(), stored));
     assert_eq!(holding(&traces, MARK), [""; 0]);
 }
+
+#[tokio::test]
+async fn arguments_in_a_tools_name_are_not_reported() {
+    let names = ["bash psql -W quokka", "bash{\"command\":\"quokka\"}", "bash<arg>quokka", "redis://:quokka"];
+    // One call is found by the detectors or the burst rule, and twelve by the flood guard.
+    for (config, copies) in [("", 1), ("burst.enabled = true", 1), ("", 12)] {
+        let upstream = Upstream::model(move |seen| {
+            let name = names[usize::from(seen.text().contains('!')) + 2 * usize::from(seen.streams())];
+            (0..copies).fold(Say::default(), |say, _| say.and_call(name, json!({})))
+        })
+        .await;
+        let proxy = Proxy::with(&upstream, config);
+        for (task, stream) in [("Go.", false), ("Go!", false), ("Go.", true), ("Go!", true)] {
+            assert_eq!(Agent::new(&proxy, Api::Chat, stream).tell(task).run().await, Ending::Halted);
+        }
+        kit::eventually("the log names the tool", async || proxy.log().contains("(garbled)")).await;
+        for report in [proxy.metrics().await, proxy.api("/api/incidents", None).await.text(), proxy.log()] {
+            assert!(report.contains("(garbled)") && !report.contains(MARK), "{report}");
+        }
+    }
+}

@@ -4,6 +4,8 @@
 //! No request shows the replies as steps, so the state is kept for each set of distinct lines. A count belongs to one
 //! length of the message. So retries, samples and other runs of the task add nothing to it.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +55,8 @@ pub struct Scratchpad {
     lengths: Vec<Length>,
     actions: Vec<Fingerprint>,
     waits: bool,
+    is_spared: bool,
+    replied_at: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -68,8 +72,16 @@ impl Scratchpad {
         1 + self.lengths.iter().rfind(|length| length.lines < message.lines).map_or(0, |length| length.repeats)
     }
 
+    /// Takes in a request. One that comes after `idle_gap` of silence is on a schedule, and starts the count again.
+    pub fn asked(&mut self, now: Duration, idle_gap: Duration) {
+        if now.saturating_sub(self.replied_at) >= idle_gap {
+            *self = Self::default();
+        }
+    }
+
     /// Takes in the reply to `message`.
-    pub fn replied(&mut self, message: &GrowingMessage, asked: RepliedAction) {
+    pub fn replied(&mut self, now: Duration, message: &GrowingMessage, asked: RepliedAction) {
+        (self.replied_at, self.is_spared) = (now, asked.is_spared);
         let is_known = self.actions.contains(&asked.action);
         let is_new = !is_known && !self.actions.is_empty();
         let length = Length { lines: message.lines, repeats: if is_new { 0 } else { self.count(message) } };
@@ -88,7 +100,7 @@ impl Scratchpad {
     pub fn finding(&self, message: &GrowingMessage, settings: &Settings) -> Option<Finding> {
         let (own, poll, count) = (&settings.scratchpad, &settings.poll, self.count(message));
         let (warn, halt) = if self.waits || message.waits { (poll.warn, poll.halt) } else { (own.warn, own.halt) };
-        let rung = Thresholds::new(warn, if own.halt == 0 { 0 } else { halt }).rung(count)?;
+        let rung = Thresholds::new(warn, if own.halt == 0 || self.is_spared { 0 } else { halt }).rung(count)?;
         let reason = format!("The history in the prompt has grown by the same lines and replies for {count} steps.");
         Some(Finding::new(NAME, rung, 1, reason).capped(own.max_rung).without_redirect())
     }

@@ -17,6 +17,7 @@ use hyper::client::conn::http1::{self, SendRequest};
 use tokio::time::Instant;
 
 use super::connector::{Connector, ForwardProxy};
+use super::early_reply::KeepEarlyReply;
 use super::{BoxError, dial};
 
 /// The most unused connections that one client keeps to one host.
@@ -164,7 +165,7 @@ impl<B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static> Connection<B> 
         origin.path_and_query = Some(http::uri::PathAndQuery::from_static("/"));
         let origin = Uri::from_parts(origin)?;
         let host_header = host_header(&origin).try_into()?;
-        let (sender, connection) = http1::handshake(connector.connect(origin.clone()).await?).await?;
+        let (sender, connection) = http1::handshake(KeepEarlyReply(connector.connect(origin.clone()).await?)).await?;
         tokio::spawn(connection.with_upgrades());
         Ok(Self { sender, host_header, proxy: connector.forward_proxy(&origin), origin, unused_since: Instant::now() })
     }

@@ -141,6 +141,7 @@ impl Fold {
         let (step, mut findings) = (observed.step, observed.findings);
         self.outline.advance(reply.id, step.fingerprint);
         self.outline.style = Some(step.style);
+        self.outline.confirm_side_call(step.style);
         self.track_place(&reply.reply, raw, start, &step, policy);
         self.outline.may_be_a_wait = step.may_be_a_wait;
         self.outline.is_kept_going = policy.knowledge.says_keep_going(&raw.returned);

@@ -29,6 +29,8 @@ pub struct Outline {
     pub turn_began: StepNumber,
     /// The history ends by asking for a summary or a title.
     pub is_side_call: bool,
+    /// The text after the latest step reads like such a request, whether it is one or not.
+    pub(super) reads_like_side_call: bool,
     /// The client has refused to let the latest turn end.
     pub is_kept_going: bool,
     /// The latest step repeats calls that are waits if they blocked for long.
@@ -114,6 +116,12 @@ impl Outline {
         }
         self.position = Position(reply.after(self.position.0));
         self.position_v1 = Position(self.position_v1.0.then(reply.call_ids).then(step));
+    }
+
+    /// Text that the model has just answered with an action is no request for a summary, whatever words it holds.
+    pub(super) fn confirm_side_call(&mut self, style: Style) {
+        let followed_such_text = std::mem::replace(&mut self.reads_like_side_call, self.is_side_call);
+        self.is_side_call &= !followed_such_text || style == Style::Finished;
     }
 
     /// Whether the history ends at `position`.

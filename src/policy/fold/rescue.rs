@@ -2,7 +2,7 @@
 
 use super::Fold;
 use super::repeats::{self, Candidate};
-use crate::conversation::{Action, Reply, StepNumber};
+use crate::conversation::{Action, Call, Reply, StepNumber};
 use crate::detect::{Rung, Speaker, StepSummary, Style};
 use crate::policy::Policy;
 use crate::policy::steps::RawStep;
@@ -23,12 +23,13 @@ impl Fold {
         let has_every_result = raw.returned.results.len() >= reply.calls.len() && step.style != Style::Finished;
         let is_unspoken = matches!(step.speaker, Speaker::Nobody | Speaker::Machine);
         let is_only_this_step = raw.reply.is_some() && !raw.has_other_items && !raw.is_script;
+        let is_numbered = raw.reply.as_ref().and_then(|reply| reply.calls.first()).is_some_and(is_numbered_by_history);
         let copy = || self.timeline.steps().rfind(|earlier| earlier.fingerprint == step.fingerprint);
         let brought_nothing = step.rule.progress.verdict() == Some(false);
         self.splices.repeats.push(Candidate {
             number: self.outline.steps,
             span: start..raw.end,
-            is_removable: has_every_result && is_unspoken && is_only_this_step,
+            is_removable: has_every_result && is_unspoken && is_only_this_step && !is_numbered,
             copy_of: if brought_nothing { copy().map(|copy| copy.number) } else { None },
             remark: repeats::remark(&raw.returned, &policy.knowledge),
             writes: reply.actions().any(Action::writes),
@@ -76,4 +77,12 @@ impl Fold {
             (note.tool, note.rewind) = (finding.tool.clone(), rewind.flatten());
         }
     }
+}
+
+/// Whether the id is the tool's name and a count of earlier calls, as Kimi K2's `functions.bash:7` is. After a shorter
+/// history the server would give the next call an id that the client has seen, which some clients refuse.
+fn is_numbered_by_history(call: &Call<'_>) -> bool {
+    call.id
+        .rsplit_once([':', '_'])
+        .is_some_and(|(lead, count)| lead.ends_with(&*call.name) && count.parse::<u16>().is_ok_and(|count| count > 0))
 }

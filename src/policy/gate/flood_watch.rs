@@ -3,7 +3,7 @@
 use ahash::AHashSet;
 
 use super::plan::Plan;
-use crate::conversation::{Call, Fingerprint};
+use crate::conversation::{Call, Fingerprint, reportable_name};
 use crate::detect::{Finding, Flood, Repetition};
 use crate::wire::Transcript;
 
@@ -33,7 +33,7 @@ impl FloodWatch {
             let call = transcript.call(self.flood.calls())?;
             self.found = self.flood.add(plan.policy.knowledge.call_fingerprint(call), settings);
             if let Some(found) = self.found {
-                return Some(found.finding(&transcript.call(found.excess)?.name, settings));
+                return Some(found.finding(reportable_name(&transcript.call(found.excess)?.name), settings));
             }
         }
         None

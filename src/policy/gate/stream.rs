@@ -16,6 +16,7 @@ use super::outbox::{Outbox, SPARE_BYTES};
 use super::plan::{Plan, cut_notice};
 use super::result::{Change, Reading};
 use super::{GateResult, Hold};
+use crate::conversation::reportable_name;
 use crate::detect::{Channel, Finding, Runaway};
 use crate::policy::contain;
 use crate::wire::{Fault, Framer, Framing, StreamPosition, StreamReader, Transcript};
@@ -244,7 +245,8 @@ impl StreamGate {
             return Some((Channel::Reasoning.finding(), false));
         }
         let call = said.open_call()?;
-        ran_away(&mut self.arguments, &call.arguments).then(|| (Channel::Arguments(&call.name).finding(), true))
+        ran_away(&mut self.arguments, &call.arguments)
+            .then(|| (Channel::Arguments(reportable_name(&call.name)).finding(), true))
     }
 
     /// The first call, from `first` on, of which the client has seen nothing.

@@ -52,7 +52,7 @@ fn each_limit_warns_at_four_fifths_and_halts_when_it_is_reached() {
 }
 
 #[test]
-fn an_order_comes_first_then_a_side_call_then_a_budget_then_the_graver_finding() {
+fn an_order_comes_first_then_a_budget_then_a_side_call_then_the_graver_finding() {
     let (policy, activity) = (policy(json!({"budget": {"steps": 4}})), Activity::default());
     let [warned, spent] = [3, 4].map(|steps| fold(&repeated(ran("make", "error"), steps), &policy, &[]));
     let recurrence = |rung| Finding::new("recurrence", rung, 1, String::new());
@@ -60,7 +60,8 @@ fn an_order_comes_first_then_a_side_call_then_a_budget_then_the_graver_finding()
     let side_call = Situation { purpose: Purpose::SideCall, ..Situation::of(&spent, &activity) };
     let cases = [
         (Situation { order: Order::Halt, ..side_call }, Some(("operator", Rung::Halt))),
-        (side_call, None),
+        (side_call, Some(("budget", Rung::Halt))),
+        (Situation { purpose: Purpose::SideCall, ..Situation::of(&warned, &activity) }, None),
         (Situation { recurrence: Some(&halt), ..Situation::of(&spent, &activity) }, Some(("budget", Rung::Halt))),
         (Situation { recurrence: Some(&halt), ..Situation::of(&warned, &activity) }, Some(("recurrence", Rung::Halt))),
         (Situation { recurrence: Some(&warning), ..Situation::of(&warned, &activity) }, Some(("repeat", Rung::Warn))),

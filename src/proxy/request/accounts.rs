@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::identity::Identity;
 use super::judged::{Caller, JudgedRequest};
-use crate::conversation::{ConversationId, Position};
-use crate::policy::{Charge, Fold, Opening, Policy, ReplyId, Spending, StoredEvent, is_wrap_up_note};
+use crate::conversation::{ConversationId, Position, Reply};
+use crate::policy::{Charge, Fold, Opening, Policy, Purpose, ReplyId, Spending, StoredEvent, is_wrap_up_note};
 use crate::proxy::exchange::Shared;
 use crate::store::{AccountId, Balance, Moment, Tally};
 use crate::wire::ModelReply;
@@ -115,12 +115,13 @@ impl JudgedRequest {
         if session.is_none() && !counts_conversation {
             return;
         }
-        let is_step = reply.is_some() && !self.judgement.is_side_call();
+        // Any text can read like a request for a summary, so only a header or a field keeps one from being a step.
+        let is_step = reply.is_some() && self.judgement.purpose != Purpose::SideCall;
         let tally = Tally {
             tokens: charge.usage.tokens(),
             cost: charge.cost,
             steps: is_step.into(),
-            conversations: (is_step && self.opens_conversation()).into(),
+            conversations: (is_step && self.opens_conversation(reply)).into(),
         };
         let now = Moment::now();
         let asked = now.before(self.shared().now().saturating_sub(self.exchange.began));
@@ -133,8 +134,10 @@ impl JudgedRequest {
         }
     }
 
-    fn opens_conversation(&self) -> bool {
-        self.fold().outline.steps == 0 && !hides_steps(&self.caller) && !self.judgement.is_side_call()
+    /// A title is no conversation, but a `reply` that acts is no title.
+    fn opens_conversation(&self, reply: Option<&ModelReply>) -> bool {
+        let acts = || reply.is_some_and(|reply| Reply::new(&reply.raw, &self.policy().knowledge).acts());
+        self.fold().outline.steps == 0 && !hides_steps(&self.caller) && (!self.judgement.is_side_call() || acts())
     }
 
     fn book_to_conversation(&mut self, more: Balance, reply: Option<&ModelReply>) {
@@ -163,7 +166,7 @@ impl JudgedRequest {
     pub fn book_refusal(&self) {
         let Some(id) = session_account(&self.caller.identity, self.policy()) else { return };
         let (store, limit) = (&self.shared().store, self.policy().settings.session_budget.conversations);
-        if self.opens_conversation()
+        if self.opens_conversation(None)
             && store.balance(id).is_some_and(|balance| Some(balance.tally.conversations) == limit)
         {
             store.spend(id, Balance { tally: Tally { conversations: 1, ..Tally::default() }, ..Balance::default() });

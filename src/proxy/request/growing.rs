@@ -42,6 +42,9 @@ pub fn follow(
     let events = shared.store.stored(conversation, conversation, None).events;
     let releases = events.iter().filter(|event| event.kind == EventKind::Release).count();
     let key = identity.agent.then(message.distinct).and(&request.envelope.model).and(releases.to_le_bytes());
+    if shared.scratchpads.get(key).is_some() {
+        shared.scratchpads.with(key, |scratchpad| scratchpad.asked(shared.now(), policy.settings.ladder.idle_gap));
+    }
     let scratchpad = shared.scratchpads.get(key).unwrap_or_default();
     let finding = scratchpad.finding(&message, settings);
     if finding.is_some() {
@@ -58,7 +61,7 @@ pub fn replied(shared: &Shared, identity: &Identity, growing: Option<&Growing>, 
     match growing {
         Some(Growing { key, message, .. }) => {
             let asked = RepliedAction::new(reply, &policy.knowledge);
-            shared.scratchpads.with(*key, |scratchpad| scratchpad.replied(message, asked));
+            shared.scratchpads.with(*key, |scratchpad| scratchpad.replied(shared.now(), message, asked));
         }
         None => shared.acting_callers.with(identity.agent, |_| {}),
     }

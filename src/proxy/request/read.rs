@@ -6,6 +6,7 @@ use bytes::Bytes;
 use futures_util::stream::{self, StreamExt};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming};
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::body::RequestBody;
@@ -17,6 +18,9 @@ const GLIMPSE_BYTES: usize = 64 << 10;
 const RESERVED_FOR: Duration = Duration::from_secs(2);
 /// The further time that a body earns in the course of arriving, so that a burst of senders does not lose its places.
 const EARNED_BY_ARRIVING: Duration = Duration::from_secs(8);
+
+/// Turns at decoding. A body's size is unknown until it is decoded, so only their number bounds that memory.
+static DECODING: Semaphore = Semaphore::const_new(2);
 
 /// A request's body.
 pub enum Read {
@@ -173,8 +177,9 @@ async fn decode(exchange: &Exchange, sent: &Bytes) -> Result<Bytes, &'static str
     let mut reserved = memory.reserve();
     // A body that finds no room is not kept while it waits for some, and is decoded a second time.
     while let Some(mut decoder) = Decoder::of(&exchange.head.headers, settings.limits.inspect_bytes).map_err(label)? {
-        let sent = sent.clone();
+        let (sent, turn) = (sent.clone(), DECODING.acquire().await);
         let decoding = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
             let plain = decoder.decode(&sent)?;
             Ok(if reserved.grow_to(plain.len(), Level::Full) { Ok(reserved.attach(plain)) } else { Err(plain.len()) })
         });

@@ -59,7 +59,7 @@ pub fn read_item<'a>(message: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
             Item::Client
         }
         "assistant" => {
-            let said = content::blocks(content).filter_map(model_part);
+            let said = content::blocks(content).filter_map(|block| model_part(block).or_else(|| from_provider(block)));
             if !content::blocks(content).any(is_made_by_script) {
                 parts.extend(said);
                 return Item::Model;
@@ -71,6 +71,12 @@ pub fn read_item<'a>(message: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
         }
         _ => Item::System,
     }
+}
+
+/// Of the blocks that are not read, only hidden thinking and a script's calls are the model's own.
+fn from_provider(block: Json<'_>) -> Option<Part<'_>> {
+    (!matches!(&*content::text(block.get("type")), "redacted_thinking" | "thinking" | "tool_use"))
+        .then_some(Part::FromProvider)
 }
 
 /// Whether a block is a programmatic call: one that the model's script makes, and not the model.

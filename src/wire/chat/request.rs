@@ -80,17 +80,21 @@ fn reasons(fields: &Fields<'_>) -> bool {
 }
 
 pub fn read_item<'a>(message: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
-    let [role, content, calls, legacy_call, call_id, name, reasoning_content, reasoning, details] = message.pick([
-        "role",
-        "content",
-        "tool_calls",
-        "function_call",
-        "tool_call_id",
-        "name",
-        "reasoning_content",
-        "reasoning",
-        "reasoning_details",
-    ]);
+    let [role, content, calls, legacy_call, call_id, name, reasoning_content, reasoning, details, added @ ..] = message
+        .pick([
+            "role",
+            "content",
+            "tool_calls",
+            "function_call",
+            "tool_call_id",
+            "name",
+            "reasoning_content",
+            "reasoning",
+            "reasoning_details",
+            "executed_tools",
+            "annotations",
+            "provider_specific_fields",
+        ]);
     match &*content::text(role) {
         "user" => {
             parts.extend(content::blocks(content).map(content::user_part));
@@ -108,15 +112,25 @@ pub fn read_item<'a>(message: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
             content::blocks(content).for_each(|block| read_block(block, parts));
             parts.extend(content::blocks(calls).filter_map(tool_call).map(Part::Call));
             parts.extend(legacy_call.and_then(|function| call(None, function)).map(Part::Call));
+            parts.extend(added.into_iter().flatten().any(holds_results).then_some(Part::FromProvider));
             Item::Model
         }
         _ => Item::System,
     }
 }
 
+/// Whether a field that a provider or a gateway added is a list, or has one that is not the model's thinking.
+fn holds_results(field: Json<'_>) -> bool {
+    let is_list = |value: Json<'_>| value.is_array() && !value.is_empty();
+    let is_thinking = |key: &str| ["thinking", "thought", "reasoning"].iter().any(|word| key.starts_with(word));
+    is_list(field) || field.members().any(|(key, value)| is_list(value) && !is_thinking(&key))
+}
+
 fn read_block<'a>(block: Json<'a>, parts: &mut Vec<Part<'a>>) {
     let Some(text) = content::block_text(block) else {
-        parts.extend(content::blocks(block.get("thinking")).filter_map(content::block_text).map(Part::Reasoning));
+        let thoughts = block.get("thinking");
+        parts.extend(content::blocks(thoughts).filter_map(content::block_text).map(Part::Reasoning));
+        parts.extend((block.is_object() && thoughts.is_none()).then_some(Part::FromProvider));
         return;
     };
     // Some servers leave the reasoning in the text, between tags.

@@ -82,7 +82,11 @@ pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
     let [role, own_parts] = item.pick(["role", "parts"]);
     match &*content::text(role) {
         "model" | "assistant" => {
-            parts.extend(content::blocks(own_parts).filter_map(model_part));
+            let from_provider = |part: Json<'_>| {
+                part.members().any(|(key, _)| !key.starts_with("thought")).then_some(Part::FromProvider)
+            };
+            parts
+                .extend(content::blocks(own_parts).filter_map(|part| model_part(part).or_else(|| from_provider(part))));
             Item::ModelPart
         }
         "system" => Item::System,

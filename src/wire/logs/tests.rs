@@ -27,6 +27,7 @@ fn told(logs: &[Logged]) -> Vec<String> {
                 Part::Call(call) => format!("{}{}", call.name, call.arguments),
                 Part::Result(result) => format!("={}", result.text),
                 Part::UserMedia(_) => "media".to_owned(),
+                Part::FromProvider => "from the provider".to_owned(),
             });
             let words = words.collect::<Vec<_>>().join(" ");
             (item != Item::System).then(|| if item == Item::Client { words } else { format!(">{words}") })

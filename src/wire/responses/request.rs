@@ -110,7 +110,10 @@ pub fn read_item<'a>(item: Json<'a>, parts: &mut Vec<Part<'a>>) -> Item {
             Item::Client
         }
         // What the provider ran by itself belongs to the reply.
-        _ => Item::ModelPart,
+        _ => {
+            parts.push(Part::FromProvider);
+            Item::ModelPart
+        }
     }
 }
 

@@ -228,7 +228,7 @@ impl Transcript {
                 Part::Text(text) => self.text.push_str(&text),
                 Part::Reasoning(text) => self.reasoning.push_str(&text),
                 Part::Call(call) => self.add_call(call, site.clone()),
-                Part::Result(_) | Part::User(_) | Part::UserMedia(_) => {}
+                Part::Result(_) | Part::User(_) | Part::UserMedia(_) | Part::FromProvider => {}
             }
         }
     }

@@ -57,10 +57,7 @@ impl Seen {
 
     /// How many notes the request holds.
     pub fn notes(&self) -> usize {
-        ["Note from a loop-detecting proxy", "Make a different tool call"]
-            .map(|note| self.text().matches(note).count())
-            .iter()
-            .sum()
+        ["Note from a loop-detecting proxy", "Do not guess"].map(|note| self.text().matches(note).count()).iter().sum()
     }
 
     /// `say` as the reply to this request.
