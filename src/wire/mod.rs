@@ -36,7 +36,7 @@ pub use edit::refuses_thinking;
 pub use envelope::{Chain, Demands, Envelope, Keeps, ReplyForm, ToolChoice};
 pub use glimpse::{Glimpse, Model};
 pub use logs::{LogReader, Logged, LoggedReply, log_reader};
-pub use recorded::{Recorded, RecordedHalt};
+pub use recorded::{NotRecorded, Recorded, RecordedHalt};
 pub use reply::{hides_stop_sequence, last_calls, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};

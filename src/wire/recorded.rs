@@ -8,14 +8,19 @@ use super::{Api, Head, Request, Unreadable};
 /// The keys that may hold a history, and the API to assume when its items fit several.
 const HISTORIES: [(&str, Api); 3] = [("messages", Api::Chat), ("contents", Api::Gemini), ("input", Api::Responses)];
 
+const KNOWN_FORMATS: &str = "expected a request or a list of messages of the OpenAI, Anthropic, Gemini or Ollama API, an \
+    ATIF trajectory, or a log of Claude Code, Codex, Gemini CLI, OpenCode or mini-swe-agent";
+
 /// Why a value is no conversation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotRecorded {
-    #[error("expected an agent's log, a request body, an object with `messages`, or a list of messages")]
+    #[error("this is in no known format; {KNOWN_FORMATS}")]
     NoHistory,
+    #[error("message {0} has content in no known format; {KNOWN_FORMATS}")]
+    UnknownContent(usize),
     #[error("this is a single message; put a conversation's messages in one list")]
     LoneMessage,
-    #[error("message {0} is not an object with a known `role`, such as `user`, `assistant` or `tool`")]
+    #[error("message {0} is not an object with a known `role`, such as `user`, `assistant` or `tool`; {KNOWN_FORMATS}")]
     UnknownItem(usize),
     #[error(transparent)]
     Unreadable(#[from] Unreadable),
@@ -81,6 +86,14 @@ fn guess(history: Json<'_>, usual: Api) -> Result<Api, NotRecorded> {
         let [role, kind, parts, calls, legacy_call, content, tool_name] =
             item.pick(["role", "type", "parts", "tool_calls", "function_call", "content", "tool_name"]);
         let (role, kind) = (role.and_then(Json::as_str), kind.and_then(Json::as_str));
+        let is_said = matches!(role.as_deref(), Some("user" | "assistant"));
+        let has_foreign_block = is_said && content.is_some_and(|content| content.elements().any(is_foreign_block));
+        // Gemini's parts have no type.
+        if has_foreign_block
+            || (content.is_none() && parts.is_some_and(|parts| parts.elements().any(|part| part.get("type").is_some())))
+        {
+            return Err(NotRecorded::UnknownContent(index + 1));
+        }
         let api = match (role.as_deref(), kind.as_deref()) {
             _ if parts.is_some() && content.is_none() => Some(Api::Gemini),
             (Some("tool" | "function"), _) => Some(Api::Chat),
@@ -99,6 +112,14 @@ fn guess(history: Json<'_>, usual: Api) -> Result<Api, NotRecorded> {
         found = if found == Some(Api::Chat) && tool_name.is_some() { Some(Api::Ollama) } else { found.or(api) };
     }
     Ok(found.unwrap_or(usual))
+}
+
+/// Whether a block may hold a call that would be overlooked. In these APIs each has a type, and none is named a call.
+fn is_foreign_block(block: Json<'_>) -> bool {
+    match block.pick(["type", "text"]) {
+        [Some(kind), _] => kind.raw().to_ascii_lowercase().contains("call"),
+        [None, text] => block.is_object() && text.is_none(),
+    }
 }
 
 fn api_of_block(block: Json<'_>) -> Option<Api> {

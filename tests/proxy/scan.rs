@@ -144,7 +144,9 @@ fn a_file_that_is_not_understood_gets_one_line() {
     let (status, out, errors) = loopfuse(home.path(), &["scan", "logs"]);
     assert_eq!(
         errors,
-        "logs/a.jsonl:1: expected an agent's log, a request body, an object with `messages`, or a list of messages \
+        "logs/a.jsonl:1: this is in no known format; expected a request or a list of messages of the OpenAI, \
+         Anthropic, Gemini or Ollama API, an ATIF trajectory, or a log of Claude Code, Codex, Gemini CLI, OpenCode or \
+         mini-swe-agent \
          (1999 more could not be read either)\nlogs/b.jsonl:6: the JSON that starts here is cut short\n"
     );
     assert!(status == 1 && out.starts_with("1 session of claude-code: 2 steps"), "{out}");
@@ -206,4 +208,99 @@ fn loop_of_a_model_with_no_price_has_no_cost_shown() {
     let log = Log::new("stuck").stuck(12).text().replace(r#""model":"m""#, r#""model":"unlisted""#);
     let (_, screen, _) = loopfuse(home(&[(".claude/projects/shop/stuck.jsonl", log.as_bytes())]).path(), &["scan"]);
     assert!(screen.contains("1 loop of unknown cost. loopfuse would have halted 1.\n"), "{screen}");
+}
+
+/// The exit status, output and errors of `scan` on a folder with these files of JSON Lines.
+fn scanned(files: &[(&str, Vec<Value>)]) -> (Option<i32>, String, String) {
+    let text = |lines: &[Value]| lines.iter().map(|line| line.to_string() + "\n").collect::<String>();
+    let texts: Vec<_> = files.iter().map(|(name, lines)| (format!("logs/{name}"), text(lines))).collect();
+    let home = home(&texts.iter().map(|(name, text)| (name.as_str(), text.as_bytes())).collect::<Vec<_>>());
+    let mut command = Command::new(env!("CARGO_BIN_EXE_loopfuse"));
+    let done =
+        command.env_clear().env("HOME", home.path()).current_dir(home.path()).args(["scan", "logs"]).output().unwrap();
+    (done.status.code(), String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap())
+}
+
+#[test]
+fn file_that_only_looks_like_a_known_format_is_refused_with_the_known_ones() {
+    let qwen = |kind: &str| json!({"type": kind, "sessionId": "s", "message": {"parts": [{"text": "Go on."}]}});
+    let said = |key: &str, block: Value| {
+        vec![json!([{"role": "user", "content": "Go."}, {"role": "assistant", key: [block]}])]
+    };
+    let files = [
+        [
+            vec![json!({"type": "system", "sessionId": "s"})],
+            ["user", "assistant"].repeat(9).into_iter().map(qwen).collect(),
+        ]
+        .concat(),
+        said("content", json!({"toolUse": {"name": "deploy"}})),
+        said("content", json!({"type": "tool-call", "toolName": "deploy"})),
+        said("parts", json!({"type": "tool-deploy"})),
+    ];
+    for lines in files {
+        let (status, output, errors) = scanned(&[("other.jsonl", lines)]);
+        assert!(status == Some(1) && output.starts_with("0 sessions"), "{output}");
+        assert!(errors.contains("no known format") && errors.contains("Claude Code, Codex"), "{errors}");
+    }
+}
+
+#[test]
+fn logs_without_a_conversation_are_named_and_an_unknown_cost_is_no_zero() {
+    let summary = || vec![json!({"type": "summary", "leafUuid": "u"})];
+    let step = [json!({"role": "assistant", "content": "```\nmake\n```"}), json!({"role": "user", "content": "Error"})];
+    let messages: Value = step.iter().cycle().take(24).cloned().collect();
+    let (status, output, errors) =
+        scanned(&[("a.jsonl", summary()), ("b.jsonl", summary()), ("c.json", vec![messages])]);
+    assert!(status == Some(0) && errors.ends_with("this and 1 other file hold no conversation\n"), "{errors}");
+    assert!(
+        output.starts_with("1 session: 12 steps, at an unknown cost.") && output.contains("1 loop of unknown cost"),
+        "{output}"
+    );
+    assert!(!output.contains('$'), "{output}");
+}
+
+#[test]
+fn steps_that_a_trajectory_copied_count_once() {
+    let trajectory = |is_copied: bool| {
+        let step = json!({"source": "agent", "is_copied_context": is_copied,
+            "tool_calls": [{"function_name": "bash", "arguments": {"command": "make"}}],
+            "observation": {"results": [{"content": "Error"}]}});
+        vec![json!({"schema_version": "ATIF-v1.5", "session_id": "s", "steps": vec![step; 9]})]
+    };
+    let (_, output, _) = scanned(&[("a.json", trajectory(false)), ("b.json", trajectory(true))]);
+    assert!(output.starts_with("1 session of atif: 9 steps") && output.contains("\n1 loop "), "{output}");
+}
+
+#[test]
+fn gemini_clis_sub_agent_belongs_to_the_session_that_its_folder_names() {
+    let chat = |id: &str, kind: &str| {
+        let reply = json!({"id": id, "type": "gemini", "content": "Hi.", "model": "m", "tokens": {"input": 1000}});
+        vec![
+            json!({"sessionId": id, "projectHash": "p", "kind": kind}),
+            reply,
+            json!({"id": "u", "type": "user", "content": "Bye."}),
+        ]
+    };
+    let (_, output, _) =
+        scanned(&[("chats/session.jsonl", chat("top", "main")), ("chats/top/sub.jsonl", chat("sub", "subagent"))]);
+    assert!(output.starts_with("1 session of gemini-cli: 2 steps, $2.00"), "{output}");
+}
+
+#[test]
+fn codexs_usage_counts_once_whether_it_is_in_records_events_or_both() {
+    let line = |kind: &str, payload: Value| json!({"type": kind, "payload": payload});
+    let usage = |thousands: u32| json!({"input_tokens": thousands * 1000});
+    let record = |id: &str, used| line("token_usage_record", json!({"response_id": id, "usage": usage(used)}));
+    let event = |total| line("event_msg", json!({"type": "token_count", "info": {"total_token_usage": usage(total)}}));
+    let logs = [
+        vec![record("a", 1), record("a", 1), record("b", 2)],
+        vec![record("a", 1), event(1), record("b", 2)],
+        vec![event(1), record("a", 1), event(3), record("b", 2)],
+    ];
+    for usages in logs {
+        let said = line("response_item", json!({"type": "message", "role": "assistant", "content": "Hi."}));
+        let (_, output, _) =
+            scanned(&[("r.jsonl", [vec![line("turn_context", json!({"model": "m"})), said], usages].concat())]);
+        assert!(output.contains(" $3.00 at API prices"), "{output}");
+    }
 }

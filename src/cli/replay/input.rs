@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::records::Records;
 use crate::policy::Clock;
-use crate::wire::{self, LogReader, Logged, Recorded};
+use crate::wire::{self, LogReader, Logged, NotRecorded, Recorded};
 
 /// The most faults that are kept while it is unknown what kind of file this is.
 const MAX_FAULTS: usize = 1000;
@@ -16,13 +16,16 @@ const MAX_AGENTS: usize = 1024;
 
 /// The most memory for unpacking xz. Its strongest preset needs half of this.
 const MAX_XZ_KIB: u32 = 130 << 10;
+/// The largest conversation that is read. A compressed one has less room, since a tiny file can unpack to any size.
+const MAX_PLAIN_RECORD: usize = 1 << 30;
+const MAX_COMPRESSED_RECORD: usize = 128 << 20;
 
 /// What a file holds, one thing at a time.
 pub enum Found<'a> {
     Conversation(Box<Conversation<'a>>),
     /// Something could not be read: the place, and the cause.
     Fault(String, String),
-    /// The file holds nothing at all.
+    /// The file holds no conversation, and no fault either.
     Empty,
 }
 
@@ -37,22 +40,32 @@ pub struct Conversation<'a> {
 /// Gives `take` all that is in the file `name`. It fails only if `take` does.
 pub fn read(name: &str, input: impl Read, take: &mut dyn FnMut(Found<'_>) -> io::Result<()>) -> io::Result<()> {
     let (faults, fault_count, agents) = Default::default();
-    let mut file = File { name, take, kind: Kind::Unknown, faults, fault_count, agents };
+    let mut found_any = false;
+    let mut counting = |found: Found<'_>| {
+        found_any = true;
+        take(found)
+    };
+    let mut file = File { name, take: &mut counting, kind: Kind::Unknown, faults, fault_count, agents };
     match decompress(input) {
         // A byte order mark selects UTF-16, which Windows PowerShell writes. Anything else passes as it is.
-        Ok(text) => file.read(Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text))),
-        Err(error) => (file.take)(Found::Fault(name.to_owned(), error.to_string())),
+        Ok((text, limit)) => {
+            file.read(Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text), limit))?;
+        }
+        Err(error) => (file.take)(Found::Fault(name.to_owned(), error.to_string()))?,
     }
+    if found_any { Ok(()) } else { take(Found::Empty) }
 }
 
-fn decompress<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+/// The text, and the most bytes that one conversation in it may have.
+fn decompress<'a>(input: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, usize)> {
     let mut input = BufReader::new(input);
-    Ok(match input.fill_buf()? {
+    let unpacked: Box<dyn Read + 'a> = match input.fill_buf()? {
         [0x1f, 0x8b, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(zstd::Decoder::with_buffer(input)?),
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new_mem_limit(input, true, MAX_XZ_KIB)),
-        _ => Box::new(input),
-    })
+        _ => return Ok((Box::new(input), MAX_PLAIN_RECORD)),
+    };
+    Ok((unpacked, MAX_COMPRESSED_RECORD))
 }
 
 enum Kind {
@@ -81,7 +94,7 @@ impl File<'_> {
         loop {
             let record = match records.next() {
                 Ok(Some(record)) => record,
-                Ok(None) if last_line == 0 => return (self.take)(Found::Empty),
+
                 Ok(None) => break,
                 Err(error) => {
                     self.fault(self.name.to_owned(), error.to_string())?;
@@ -103,6 +116,9 @@ impl File<'_> {
             }
             match (record.value, &mut self.kind) {
                 (Err(problem), _) => self.fault(place(), problem)?,
+                (Ok(value), Kind::Log(reader)) if reader.is_foreign(value) => {
+                    self.fault(place(), NotRecorded::NoHistory.to_string())?;
+                }
                 (Ok(value), Kind::Log(reader)) => reader.read(value, &mut done),
                 (Ok(value), _) => match Recorded::read(value) {
                     Ok(recorded) => self.saved(place(), recorded)?,
@@ -112,12 +128,12 @@ impl File<'_> {
                     }
                 },
             }
-            done.drain(..).try_for_each(|logged| self.logged(&logged))?;
+            done.drain(..).try_for_each(|logged| self.logged(logged))?;
         }
         if let Kind::Log(reader) = &mut self.kind {
             reader.finish(&mut done);
         }
-        done.drain(..).try_for_each(|logged| self.logged(&logged))?;
+        done.drain(..).try_for_each(|logged| self.logged(logged))?;
         self.sum_up_faults()
     }
 
@@ -132,7 +148,8 @@ impl File<'_> {
         (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: None, clock })))
     }
 
-    fn logged(&mut self, logged: &Logged) -> io::Result<()> {
+    fn logged(&mut self, mut logged: Logged) -> io::Result<()> {
+        logged.found_at(&std::path::absolute(self.name).unwrap_or_default());
         let session = if logged.session.is_empty() { self.name } else { &logged.session };
         let agent =
             if logged.sub_agent.is_empty() { session.to_owned() } else { format!("{session}/{}", logged.sub_agent) };
@@ -147,7 +164,7 @@ impl File<'_> {
         *histories += 1;
         clock.begin(&logged.replies);
         let place = if *histories > 1 { format!("{agent}#{histories}") } else { agent };
-        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: Some(logged), clock })))
+        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: Some(&logged), clock })))
     }
 
     fn fault(&mut self, place: String, problem: String) -> io::Result<()> {

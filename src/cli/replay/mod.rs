@@ -105,7 +105,7 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
                 Found::Conversation(conversation) => return self.conversation(*conversation),
                 Found::Fault(place, problem) => self.complain(&place, &problem),
                 // No fault, since all of it was read, but often the trace of a failed export.
-                Found::Empty => self.remark(name, &"this is empty"),
+                Found::Empty => self.remark(name, &"this holds no conversation"),
             }
             Ok(())
         })

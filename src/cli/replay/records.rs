@@ -7,8 +7,6 @@ use serde::de::IgnoredAny;
 use crate::wire::Recorded;
 use crate::wire::json::Json;
 
-/// The largest conversation that is read.
-const MAX_RECORD: usize = 1 << 30;
 /// The least that is read at a time.
 const CHUNK: usize = 64 << 10;
 const NOT_TEXT: &str = "this is not UTF-8 text; if it is compressed, decompress it, or else save it as UTF-8";
@@ -32,6 +30,8 @@ struct Broken {
 
 pub struct Records<R> {
     input: R,
+    /// The most bytes in one conversation.
+    limit: usize,
     buffer: Vec<u8>,
     /// The buffer's first unread byte, with its line and its offset in that line.
     start: usize,
@@ -46,9 +46,10 @@ pub struct Records<R> {
 }
 
 impl<R: Read> Records<R> {
-    pub fn new(input: R) -> Self {
+    pub fn new(input: R, limit: usize) -> Self {
         Self {
             input,
+            limit,
             buffer: Vec::new(),
             start: 0,
             line: 1,
@@ -202,10 +203,14 @@ impl<R: Read> Records<R> {
     /// Doubles what is unread, which keeps the repeated measuring of one value linear. Gives false at the end.
     fn fill(&mut self) -> io::Result<bool> {
         self.buffer.drain(..std::mem::take(&mut self.start));
-        if self.buffer.len() >= MAX_RECORD {
-            return Err(io::Error::other(format!("the conversation at line {} is larger than 1 GiB", self.line)));
+        if self.buffer.len() >= self.limit {
+            return Err(io::Error::other(format!(
+                "the conversation at line {} is larger than {} MiB; up to 1 GiB is read if it is not compressed",
+                self.line,
+                self.limit >> 20
+            )));
         }
-        let wanted = self.buffer.len().max(CHUNK).min(MAX_RECORD - self.buffer.len());
+        let wanted = self.buffer.len().max(CHUNK).min(self.limit - self.buffer.len());
         let before = self.buffer.len();
         if self.failure.is_none() {
             self.failure = self.input.by_ref().take(wanted as u64).read_to_end(&mut self.buffer).err();

@@ -38,7 +38,7 @@ fn report(config: &str, report: Report, input: impl AsRef<[u8]>) -> (String, Str
     };
     replay.input("f", input.as_ref()).unwrap();
     replay.report.finish(&mut replay.out).unwrap();
-    assert_eq!(replay.all_read, replay.errors.is_empty() || replay.errors.ends_with(b"is empty\n"));
+    assert_eq!(replay.all_read, replay.errors.is_empty() || replay.errors.ends_with(b"holds no conversation\n"));
     (String::from_utf8(replay.out).unwrap(), String::from_utf8(replay.errors).unwrap())
 }
 
@@ -115,7 +115,9 @@ fn each_bad_line_is_reported_with_its_cause() {
         errors,
         "f:1: not valid JSON: expected value at line 1, column 1\n\
          f:2: not valid JSON: expected value at line 2, column 17\n\
-         f:3: expected an agent's log, a request body, an object with `messages`, or a list of messages\n\
+         f:3: this is in no known format; expected a request or a list of messages of the OpenAI, \
+         Anthropic, Gemini or Ollama API, an ATIF trajectory, or a log of Claude Code, Codex, Gemini CLI, OpenCode or \
+         mini-swe-agent\n\
          f:5: not valid UTF-8 after 27 bytes; save the file as UTF-8\n"
     );
 }
@@ -136,7 +138,7 @@ fn an_id_is_printed_the_same_however_it_was_escaped() {
 
 #[test]
 fn an_empty_file_is_pointed_out() {
-    assert_eq!(ids("\n"), (json!([]), "f: this is empty\n".into()));
+    assert_eq!(ids("\n"), (json!([]), "f: this holds no conversation\n".into()));
 }
 
 #[test]
@@ -248,4 +250,11 @@ fn checkpoint_shows_its_halt_unless_the_settings_now_allow_the_run() {
         by_budget["events"],
         json!([{"step": 2, "detector": "budget", "action": "halt", "reason": "It is used up."}])
     );
+}
+
+#[test]
+fn an_endless_conversation_is_given_up_at_the_limit() {
+    let endless = (&b"[\""[..]).chain(io::repeat(b'x'));
+    let error = records::Records::new(endless, 1 << 20).next().unwrap_err().to_string();
+    assert!(error.starts_with("the conversation at line 1 is larger than 1 MiB"), "{error}");
 }

@@ -77,6 +77,9 @@ impl Ledger {
         let mut steps = vec![Step { cost: Dollars::ZERO, counts: true }; replayed.step_ends.len()];
         let cost = logged.and_then(|logged| self.charge(logged, replayed, policy, &mut steps));
         let step_count = steps.iter().filter(|step| step.counts).count();
+        if logged.is_none_or(|logged| logged.replies.is_empty()) {
+            self.unpriced.0 += step_count;
+        }
         if step_count == 0 && cost.unwrap_or_default() == Dollars::ZERO {
             return cost;
         }

@@ -15,7 +15,7 @@ use indicatif::ProgressBar;
 use self::ledger::Ledger;
 use super::failure::Failure;
 use super::replay::input::{self, Conversation, Found};
-use super::replay::report::{Format, Name, Report, Spend, printable};
+use super::replay::report::{Format, Name, Report, Spend, count, printable};
 use super::replay::reviewer::Reviewer;
 use super::replay::{self, progress_bar};
 use crate::config::{Flags, Snapshot, Source};
@@ -72,12 +72,20 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
         out: io::stdout().lock(),
         all_read: true,
         shown: 0,
+        empty_files: Vec::new(),
     };
     for (place, problem) in &faults {
         scan.complain(place, problem);
     }
     let written = files.iter().try_for_each(|path| scan.file(path));
     scan.progress.finish_and_clear();
+    match &scan.empty_files[..] {
+        [] => {}
+        [only] => scan.remark(only, "this holds no conversation"),
+        [first, rest @ ..] => {
+            scan.remark(first, &format!("this and {} hold no conversation", count(rest.len(), "other file")));
+        }
+    }
     if let Some(summary) = scan.reviewer.summary() {
         super::tell(&summary);
     }
@@ -108,6 +116,8 @@ struct Scan<'a, O> {
     all_read: bool,
     /// How many conversations were printed.
     shown: usize,
+    /// Agents leave many of these behind, so they share one line.
+    empty_files: Vec<String>,
 }
 
 impl<O: Write> Scan<'_, O> {
@@ -124,7 +134,7 @@ impl<O: Write> Scan<'_, O> {
             match found {
                 Found::Conversation(conversation) => return self.conversation(&name, *conversation),
                 Found::Fault(place, problem) => self.complain(&place, &problem),
-                Found::Empty => self.remark(&name, "this is empty"),
+                Found::Empty => self.empty_files.push(name.to_string()),
             }
             Ok(())
         })

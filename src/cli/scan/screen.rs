@@ -22,7 +22,8 @@ pub fn write(out: &mut impl Write, ledger: &Ledger, has_paths: bool) -> io::Resu
         if agents.is_empty() { String::new() } else { format!(" of {}", Vec::from_iter(agents).join(", ")) };
     let steps = count(sessions.iter().map(|(_, session)| session.steps).sum(), "step");
     let cost: Dollars = sessions.iter().map(|(_, session)| session.cost).sum();
-    writeln!(out, "{}{of_agents}: {steps}, {cost} at API prices.", count(sessions.len(), "session"))?;
+    let cost = if is_known(cost, ledger) { format!("{cost} at API prices") } else { "at an unknown cost".to_owned() };
+    writeln!(out, "{}{of_agents}: {steps}, {cost}.", count(sessions.len(), "session"))?;
     if sessions.is_empty() {
         return Ok(());
     }
@@ -32,6 +33,11 @@ pub fn write(out: &mut impl Write, ledger: &Ledger, has_paths: bool) -> io::Resu
     write_sessions(out, &sessions)?;
     let paths = if has_paths { " PATH" } else { "" };
     writeln!(out, "\nTo see each step of a session: loopfuse scan --explain SESSION{paths}")
+}
+
+/// Where some calls have no price, a sum of nothing is no claim that they were free.
+fn is_known(cost: Dollars, ledger: &Ledger) -> bool {
+    cost > Dollars::ZERO || ledger.unpriced.0 == 0
 }
 
 fn write_unpriced(out: &mut impl Write, (replies, models): &(usize, BTreeSet<String>)) -> io::Result<()> {
@@ -48,17 +54,19 @@ fn write_loops(out: &mut impl Write, ledger: &Ledger) -> io::Result<()> {
     if ledger.loop_count == 0 {
         return writeln!(out, "\nNo loops.");
     }
-    let is_priced = ledger.loop_cost > Dollars::ZERO || ledger.unpriced.0 == 0;
+    let is_priced = is_known(ledger.loop_cost, ledger);
     let halts = match ledger.halts {
         0 => "None went far enough for a halt.".to_owned(),
-        halts if is_priced => format!("loopfuse would have halted {halts} and saved {}.", ledger.saved),
+        halts if is_known(ledger.saved, ledger) => {
+            format!("loopfuse would have halted {halts} and saved {}.", ledger.saved)
+        }
         halts => format!("loopfuse would have halted {halts}."),
     };
     let cost = if is_priced { format!("cost {}", ledger.loop_cost) } else { "of unknown cost".to_owned() };
     writeln!(out, "\n{} {cost}. {halts}", count(ledger.loop_count, "loop"))?;
     writeln!(out, "{:>10}  {:>6}  {:8}  {:ID_WIDTH$}  call", "cost", "steps", "action", "session")?;
     for Loop { session, steps, cost, rung, calls } in &ledger.loops {
-        let cost = if is_priced { cost.to_string() } else { "?".to_owned() };
+        let cost = if is_known(*cost, ledger) { cost.to_string() } else { "?".to_owned() };
         let (rung, calls) = (rung.as_str(), excerpt(&printable(calls), CALL_WIDTH));
         writeln!(out, "{cost:>10}  {steps:>6}  {rung:8}  {:ID_WIDTH$}  {calls}", short(session))?;
     }

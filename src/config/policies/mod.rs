@@ -227,7 +227,7 @@ impl Policies {
 
     pub(super) fn profile_warnings(&self) -> std::collections::BTreeSet<String> {
         let policies = std::iter::once(&self.default).chain(self.entries.iter().map(|entry| &entry.alone));
-        policies.flat_map(|policy| policy.settings.profile_warnings()).collect()
+        policies.flat_map(|policy| policy.settings.profile_warnings()).chain(self.ends_all_enforcement()).collect()
     }
 
     pub(super) fn observing(&self) -> impl Iterator<Item = &Policy> {

@@ -32,6 +32,20 @@ impl Policies {
         warnings
     }
 
+    /// A policy that observes every request, where the top level enforces and no later policy brings that back.
+    pub(super) fn ends_all_enforcement(&self) -> Option<String> {
+        let observes = |entry: &&Entry| entry.alone.settings.mode == Mode::Observe;
+        let from_last = self.entries.iter().rev().filter(|entry| entry.overrides.contains_key("mode"));
+        let last = from_last.take_while(observes).find(|entry| entry.conditions.is_empty())?;
+        (self.default.settings.mode == Mode::Enforce).then(|| {
+            format!(
+                "policy `{}` has no `match`, so its `mode = \"observe\"` turns off enforcement for every request that \
+ reaches it. Give it a `match`, or set `mode` at the top level",
+                last.alone.name
+            )
+        })
+    }
+
     /// The policies that may apply to a request before the one at `index` does.
     fn before(&self, index: usize) -> impl Iterator<Item = &Entry> {
         let later = &self.entries[index].conditions;
@@ -59,6 +73,11 @@ impl Entry {
 }
 
 impl Conditions {
+    fn is_empty(&self) -> bool {
+        let Self { route, model, header, user_agent, credential } = self;
+        route.is_none() && model.is_none() && header.is_empty() && user_agent.is_none() && credential.is_none()
+    }
+
     /// False only where no request can meet both, given one value for each header.
     fn may_overlap(&self, other: &Self) -> bool {
         let headers_overlap = self.header.iter().all(|(name, ours)| {
@@ -99,6 +118,16 @@ mod tests {
             assert!(found.iter().all(|text| text.starts_with("policy `second` turns off the enforcement of `first`")));
         }
         assert_eq!(warnings("mode = 'observe'", "mode = 'enforce'"), [""; 0]);
+    }
+
+    #[test]
+    fn a_policy_that_observes_everything_is_named_wherever_it_stands() {
+        for (earlier, later) in
+            [("mode = 'observe'", "match.model = 'a'"), ("mode = 'observe'", "match.model = 'a', mode = 'observe'")]
+        {
+            let found = warnings(earlier, later);
+            assert!(matches!(&found[..], [only] if only.starts_with("policy `first` has no `match`")), "{found:?}");
+        }
     }
 
     #[test]

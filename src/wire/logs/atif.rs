@@ -24,7 +24,9 @@ impl LogReader for Reader {
                 history.sub_agent = id.map_or_else(|| number.to_string(), |id| owned(Some(id)));
             }
             let model = agent.and_then(|agent| agent.get("model_name"));
-            content::blocks(steps).for_each(|step| add_step(&mut history, step, model));
+            // A continuation or a summary's sub-agent begins with copies of steps that another trajectory made.
+            let is_own = |step: &Json<'_>| !step.get("is_copied_context").is_some_and(Json::is_true);
+            content::blocks(steps).filter(is_own).for_each(|step| add_step(&mut history, step, model));
             history.close(done);
         }
     }

@@ -76,6 +76,13 @@ impl LogReader for Reader {
         }
     }
 
+    /// Qwen Code, for one, writes such lines around messages of another API.
+    fn is_foreign(&self, line: Json<'_>) -> bool {
+        let [kind, message] = line.pick(["type", "message"]);
+        let is_said = matches!(&*content::text(kind), "user" | "assistant");
+        is_said && message.is_none_or(|message| message.get("content").is_none())
+    }
+
     fn finish(&mut self, done: &mut Vec<Logged>) {
         self.agents.sort_by_key(|agent| !agent.history.sub_agent.is_empty());
         self.agents.drain(..).for_each(|mut agent| agent.close(done));

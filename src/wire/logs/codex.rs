@@ -11,8 +11,9 @@ pub fn recognise(record: Json<'_>) -> Option<Box<dyn LogReader>> {
     let [kind, payload] = record.pick(["type", "payload"]);
     let is_known = matches!(&*content::text(kind), "session_meta" | "response_item" | "event_msg" | "turn_context");
     (is_known && payload.is_some()).then(|| {
-        let (model, total, origin, latest) = Default::default();
-        Box::new(Reader { history: Logged::new("codex", Api::Responses), model, total, origin, latest }) as _
+        let (model, total, has_records, origin, latest) = Default::default();
+        Box::new(Reader { history: Logged::new("codex", Api::Responses), model, total, has_records, origin, latest })
+            as _
     })
 }
 
@@ -21,6 +22,8 @@ struct Reader {
     model: String,
     /// The thread's running total.
     total: Usage,
+    /// Each call has a record of its own usage, which the running total only repeats.
+    has_records: bool,
     /// The session whose lines a fork begins with, or else its own.
     origin: Fingerprint,
     /// The model's latest item, until its usage has come.
@@ -35,7 +38,8 @@ impl LogReader for Reader {
             "session_meta" if self.history.session.is_empty() => self.identify(payload),
             "turn_context" => self.model = owned(payload.get("model")),
             "response_item" => self.add_item(payload, at, done),
-            "event_msg" if payload.get("type").is_some_and(|kind| kind.is("token_count")) => {
+            "token_usage_record" => self.add_record(payload, at),
+            "event_msg" if !self.has_records && payload.get("type").is_some_and(|kind| kind.is("token_count")) => {
                 self.add_usage(payload, at);
             }
             "compacted" => self.compact(payload, done),
@@ -94,11 +98,25 @@ impl Reader {
             cache_write: total.cache_write.saturating_sub(before.cache_write),
             ..Usage::new(total.input.saturating_sub(before.input), total.output.saturating_sub(before.output))
         });
+        self.add_call(usage, at, self.latest.identity.map(|item| item.and(total.tokens().to_le_bytes())));
+    }
+
+    /// Records also cover the calls that the running total leaves out, such as those for a compaction.
+    fn add_record(&mut self, record: Json<'_>, at: Option<Json<'_>>) {
+        let [Some(counts), id] = record.pick(["usage", "response_id"]) else { return };
+        let is_first = !std::mem::replace(&mut self.has_records, true);
+        let was_counted = is_first && self.history.replies.last().is_some_and(|last| last.bill.usage == usage(counts));
+        if !was_counted {
+            self.add_call(usage(counts), at, id.map(|id| self.origin.and(id.raw()).and(counts.raw())));
+        }
+    }
+
+    fn add_call(&mut self, usage: Usage, at: Option<Json<'_>>, identity: Option<Fingerprint>) {
         self.history.replies.push(LoggedReply {
             offset: self.latest.offset,
             at: self.latest.at.take().or_else(|| history::time(at)),
             bill: Bill { model: self.model.clone(), usage, ..Bill::default() },
-            identity: self.latest.identity.map(|item| item.and(total.tokens().to_le_bytes())),
+            identity,
         });
     }
 

@@ -17,6 +17,7 @@ pub fn recognise(record: Json<'_>) -> Option<Box<dyn LogReader>> {
 #[derive(Default)]
 struct Reader {
     session: String,
+    is_sub_agent: bool,
     messages: Vec<String>,
     /// Where each id is in `messages`.
     places: AHashMap<String, usize>,
@@ -29,6 +30,7 @@ impl LogReader for Reader {
             record.pick(["id", "sessionId", "messages", "$set", "$rewindTo", "$patch"]);
         if session.is_some() {
             self.session = owned(session);
+            self.is_sub_agent = record.get("kind").is_some_and(|kind| kind.is("subagent"));
         }
         if let Some(messages) = messages.or_else(|| set?.get("messages")) {
             self.replace_all(messages, done);
@@ -92,6 +94,7 @@ impl Reader {
     fn close_from(&mut self, from: usize, branch: &str, done: &mut Vec<Logged>) {
         let mut history = Logged::new("gemini-cli", Api::Gemini);
         (history.session, history.sub_agent) = (self.session.clone(), branch.to_owned());
+        history.is_filed_under_parent = self.is_sub_agent;
         let mut has_results = false;
         for text in self.take_from(from) {
             let Ok(message) = Json::parse(text.as_bytes()) else { continue };

@@ -1,5 +1,6 @@
 //! One history from a log, as it is put together.
 
+use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use crate::conversation::Fingerprint;
@@ -19,6 +20,8 @@ pub struct Logged {
     pub session: String,
     /// Empty for the main agent.
     pub sub_agent: String,
+    /// Only the folder of its file names the session that started it.
+    pub(super) is_filed_under_parent: bool,
     /// The folder that it worked in, if the log says.
     pub folder: String,
     pub replies: Vec<LoggedReply>,
@@ -42,7 +45,16 @@ pub struct LoggedReply {
 impl Logged {
     pub(super) fn new(agent: &'static str, api: Api) -> Self {
         let (session, sub_agent, folder, replies) = Default::default();
-        Self { agent, session, sub_agent, folder, replies, api, items: "[]".to_owned() }
+        Self { agent, session, sub_agent, is_filed_under_parent: false, folder, replies, api, items: "[]".to_owned() }
+    }
+
+    /// Takes in the `path` of its file. Gemini CLI keeps a sub-agent's chat in `chats/PARENT/`.
+    pub fn found_at(&mut self, path: &Path) {
+        let folder = path.parent().filter(|folder| folder.parent().is_some_and(|above| above.ends_with("chats")));
+        if let Some(parent) = folder.and_then(Path::file_name).filter(|_| self.is_filed_under_parent) {
+            let own = std::mem::replace(&mut self.session, parent.to_string_lossy().into_owned());
+            self.sub_agent = if self.sub_agent.is_empty() { own } else { format!("{own}/{}", self.sub_agent) };
+        }
     }
 
     /// The history, as if it were the run's last request.

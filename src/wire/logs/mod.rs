@@ -18,6 +18,11 @@ pub trait LogReader {
     /// Takes in the next line or document. Records of unknown kinds are passed over, since agents keep adding them.
     fn read(&mut self, record: Json<'_>, done: &mut Vec<Logged>);
 
+    /// Whether `record` only looks like one of this agent's, and would be misread.
+    fn is_foreign(&self, _record: Json<'_>) -> bool {
+        false
+    }
+
     /// Takes in the end of the file.
     fn finish(&mut self, _done: &mut Vec<Logged>) {}
 }
