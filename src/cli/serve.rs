@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -48,7 +47,7 @@ pub fn serve(args: Args) -> Result<ExitCode, Failure> {
     let snapshot = source.load_content(&content)?;
     let _log =
         telemetry::start_log(&snapshot.settings.log).map_err(|error| Failure::Io("cannot start the log", error))?;
-    raise_open_file_limit();
+    service::raise_open_file_limit();
     let format = snapshot.settings.log.format;
     match service::block_on(until_stopped(source, content, snapshot)) {
         Err(failure) if format == LogFormat::Json => {
@@ -152,17 +151,4 @@ fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr,
          export ANTHROPIC_BASE_URL={scheme}://{reachable}\n  \
          export GOOGLE_GEMINI_BASE_URL={scheme}://{reachable}"
     )
-}
-
-/// Each stream takes two descriptors, so the usual soft limit of 1,024 would end at 500 agents.
-fn raise_open_file_limit() {
-    /// What macOS grants where its hard limit reads as unlimited.
-    const WHEN_UNLIMITED: u64 = 10_240;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(WHEN_UNLIMITED);
-    if current.is_some_and(|current| current < wanted)
-        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
-    {
-        tracing::warn!(%error, limit = current, "cannot raise the limit on open files");
-    }
 }

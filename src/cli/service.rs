@@ -4,6 +4,7 @@ use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 
 use super::Failure;
@@ -75,4 +76,17 @@ pub fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, Soc
         Ok((socket.listen(BACKLOG)?.into_std()?, bound))
     };
     open().map_err(|cause| Failure::Listen { address, flag, cause })
+}
+
+/// Each stream takes two descriptors, so the usual soft limit of 1,024 would end at 500 agents.
+pub fn raise_open_file_limit() {
+    /// What macOS grants where its hard limit reads as unlimited.
+    const WHEN_UNLIMITED: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(WHEN_UNLIMITED);
+    if current.is_some_and(|current| current < wanted)
+        && let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum })
+    {
+        tracing::warn!(%error, limit = current, "cannot raise the limit on open files");
+    }
 }

@@ -16,7 +16,8 @@ use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
-use super::BoxError;
+use super::resolver::Resolver;
+use super::{BoxError, TlsError};
 
 /// An open stream, with TLS if it goes to an egress proxy that asks for it.
 pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
@@ -32,14 +33,14 @@ struct ProxyFailed {
 /// Opens the stream that TLS to the upstream, if any, then runs over.
 #[derive(Clone)]
 pub(super) struct Dialer {
-    tcp: HttpConnector,
+    tcp: HttpConnector<Resolver>,
     /// Reaches the egress proxy, which may itself be behind TLS.
-    to_proxy: HttpsConnector<HttpConnector>,
+    to_proxy: HttpsConnector<HttpConnector<Resolver>>,
     proxies: Arc<Matcher>,
 }
 
 impl Dialer {
-    pub(super) fn new(mut tcp: HttpConnector, tls: ClientConfig, proxies: Matcher) -> Self {
+    pub(super) fn new(mut tcp: HttpConnector<Resolver>, tls: ClientConfig, proxies: Matcher) -> Self {
         tcp.enforce_http(false);
         Self { to_proxy: HttpsConnector::from((tcp.clone(), tls)), tcp, proxies: Arc::new(proxies) }
     }
@@ -88,6 +89,31 @@ impl Service<Uri> for Dialer {
     }
 }
 
+/// The proxies that the environment names. An empty variable counts as unset. One that is no URL is an error, since
+/// dialling directly would send traffic where its operator did not mean it to go.
+pub(super) fn proxies_from_environment() -> Result<Matcher, TlsError> {
+    let first_set = |upper: &str| {
+        [upper.to_owned(), upper.to_lowercase()].into_iter().find_map(|name| {
+            let value = std::env::var_os(&name)?.to_string_lossy().trim().to_owned();
+            (!value.is_empty()).then_some((name, value))
+        })
+    };
+    let url = |upper| match first_set(upper) {
+        Some((name, value)) if !is_proxy_url(&value) => Err(TlsError::ProxyVariable(name)),
+        set => Ok(set.unwrap_or_default().1),
+    };
+    let proxies = Matcher::builder().all(url("ALL_PROXY")?).http(url("HTTP_PROXY")?).https(url("HTTPS_PROXY")?);
+    Ok(proxies.no(first_set("NO_PROXY").unwrap_or_default().1).build())
+}
+
+fn is_proxy_url(text: &str) -> bool {
+    let proxy = Matcher::builder().all(text).build().intercept(&Uri::from_static("http://any.invalid"));
+    // The parser takes any text for a port.
+    proxy.is_some_and(|proxy| {
+        proxy.uri().port().is_some() || proxy.uri().authority().map(http::uri::Authority::as_str) == proxy.uri().host()
+    })
+}
+
 pub(super) fn is_plain(target: &Uri) -> bool {
     target.scheme() == Some(&Scheme::HTTP)
 }
@@ -104,7 +130,11 @@ mod tests {
     #[test]
     fn plain_http_to_loopback_and_no_proxy_hosts_go_direct() {
         let proxies = Matcher::builder().all("http://egress.test:3128").no("inside.test").build();
-        let dialer = Dialer::new(HttpConnector::new(), super::super::tls::client_config(None).unwrap(), proxies);
+        let dialer = Dialer::new(
+            HttpConnector::new_with_resolver(Resolver::of_system()),
+            super::super::tls::client_config(None, &[]).unwrap(),
+            proxies,
+        );
         let is_proxied = |url: &str| dialer.proxy_for(&url.parse().unwrap()).is_some();
 
         for direct in ["http://localhost:1", "http://127.0.0.9:1", "http://[::1]:1", "https://api.inside.test"] {

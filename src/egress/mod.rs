@@ -4,6 +4,7 @@ mod connector;
 mod dial;
 mod early_reply;
 mod pool;
+mod resolver;
 mod reviewer;
 mod tls;
 

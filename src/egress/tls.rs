@@ -1,5 +1,7 @@
 //! TLS through rustls: which servers are trusted, and the proxy's own certificates.
 
+use std::error::Error;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -13,15 +15,19 @@ use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, RootCertStore, ServerConfig, SignatureScheme};
 use tokio_rustls::TlsAcceptor;
 
+use super::BoxError;
 use crate::config::{Config, Tls};
 
-/// Why TLS cannot be set up.
+/// Why TLS or an egress proxy cannot be set up.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("{key}: cannot use {}: {cause}", path.display())]
     File { key: String, path: PathBuf, cause: String },
     #[error("cannot set up TLS: {0}")]
     Setup(#[from] rustls::Error),
+    /// The value is left out, since it may hold a password.
+    #[error("{0}: expected a URL such as http://user:password@host:3128, with special characters percent-encoded")]
+    ProxyVariable(String),
 }
 
 impl TlsError {
@@ -38,8 +44,9 @@ impl TlsError {
     }
 }
 
-/// Trusts the system's roots and those in `ca_file`. A system with none still reaches plain-HTTP upstreams.
-pub(super) fn client_config(ca_file: Option<&Path>) -> Result<ClientConfig, TlsError> {
+/// Trusts the system's roots, and those in `ca_file` and in the files that `variables` name. A system
+/// with none still reaches plain-HTTP upstreams.
+pub(super) fn client_config(ca_file: Option<&Path>, variables: &[&str]) -> Result<ClientConfig, TlsError> {
     const KEY: &str = "egress.ca_file";
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -48,11 +55,39 @@ pub(super) fn client_config(ca_file: Option<&Path>) -> Result<ClientConfig, TlsE
             roots.add(certificate).map_err(|error| TlsError::file(KEY, path, error.to_string()))?;
         }
     }
+    for (variable, path) in
+        variables.iter().filter_map(|name| Some((name, std::env::var_os(name).filter(|path| !path.is_empty())?)))
+    {
+        match certificates(variable, path.as_ref()) {
+            Ok(bundle) => _ = roots.add_parsable_certificates(bundle),
+            // It may be meant for another program than this agent.
+            Err(error) => tracing::warn!("{error}"),
+        }
+    }
     if roots.is_empty() {
         tracing::warn!("the system has no CA certificates: HTTPS upstreams need ca-certificates or {KEY}");
     }
     let builder = ClientConfig::builder_with_provider(provider());
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// `error`, with the setting that helps if it is about a server's certificate.
+pub(super) fn with_advice(error: BoxError) -> BoxError {
+    let mut cause: &(dyn Error + 'static) = &*error;
+    // An I/O error does not give what it wraps as its source.
+    while let Some(inner) = cause
+        .downcast_ref::<io::Error>()
+        .and_then(io::Error::get_ref)
+        .map(|inner| inner as _)
+        .or_else(|| cause.source())
+    {
+        cause = inner;
+    }
+    if !matches!(cause.downcast_ref(), Some(rustls::Error::InvalidCertificate(_))) {
+        return error;
+    }
+    let lead = if error.source().is_some() { format!("{error}: ") } else { String::new() };
+    format!("{lead}{cause}; to trust a private CA, set egress.ca_file").into()
 }
 
 /// The proxy's own certificates: the listener's, and the one for upstreams that ask.

@@ -351,3 +351,16 @@ async fn agent_that_cannot_be_protected_is_named_before_it_starts() {
         assert!(said.split_once("started").unwrap().0.contains(&format!("{agent} is not protected: ")), "{said}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn limit_on_open_files_is_raised_for_the_proxy_and_not_for_the_command() {
+    let home = tempfile::tempdir().unwrap();
+    // The command tries for up to 30 seconds to see its parent's limit change.
+    let command = "for try in $(seq 300); do grep -q 'open files *512 ' /proc/$PPID/limits && ulimit -Sn && exit; sleep 0.1; done";
+    let script = r#"ulimit -Sn 128 && ulimit -Hn 512 && exec "$0" run --upstream http://127.0.0.1:0 -- sh -c "$1""#;
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.env_clear().env("HOME", home.path()).env("PATH", "/usr/bin:/bin").current_dir(home.path());
+    let done = shell.args(["-c", script, env!("CARGO_BIN_EXE_loopfuse"), command]).output().unwrap();
+    assert_eq!(String::from_utf8(done.stdout).unwrap(), "128\n");
+}

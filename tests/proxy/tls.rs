@@ -1,6 +1,7 @@
 //! TLS on both sides, with a CA made for the test, and egress proxies.
 
 use std::net::SocketAddr;
+use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
@@ -177,7 +178,8 @@ async fn upstream_from_an_unknown_ca_gets_no_request_and_the_502_says_why() {
 
     let answer = get(&proxy.url("/v1/models")).await;
     assert_eq!((answer.status, upstream.calls()), (502, 0));
-    assert!(error_message(&answer).contains("invalid peer certificate"), "{}", answer.text());
+    let message = error_message(&answer);
+    assert!(message.contains("invalid peer certificate") && message.contains("set egress.ca_file"), "{message}");
 }
 
 #[tokio::test]
@@ -298,5 +300,46 @@ async fn upstream_that_asks_for_a_client_certificate_gets_it() {
     {
         let proxy = authority.launch(&url, &format!("{TRUST}\n{config}")).start();
         assert_eq!(get(&proxy.url("/v1/models")).await.status, status);
+    }
+}
+
+#[tokio::test]
+async fn empty_proxy_variable_hides_no_other_and_a_malformed_one_stops_start_up() {
+    let (authority, upstream) = (Authority::new(), hello().await);
+    let (egress, heads) = egress_proxy(200).await;
+    let launch = authority.launch(&authority.front(&upstream).await, TRUST);
+    let proxy = launch.clone().env("HTTPS_PROXY", "").env("https_proxy", &format!("http://{egress}")).start();
+    assert_eq!((get(&proxy.url("/v1/models")).await.text().as_str(), heads.lock().unwrap().len()), ("hello", 1));
+
+    for url in [
+        "http://me:hunter 2@127.0.0.1:1",
+        "htp://127.0.0.1:1",
+        "http://me:hunter#2@127.0.0.1:1",
+        "http://127.0.0.1:port",
+    ] {
+        let done = launch.clone().env("https_proxy", url).command().output().unwrap();
+        let errors = String::from_utf8(done.stderr).unwrap();
+        assert!(
+            !done.status.success() && errors.contains("https_proxy: expected a URL") && !errors.contains("hunter"),
+            "{errors}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn run_trusts_the_ca_that_its_agent_is_given() {
+    use tokio::io::{AsyncBufReadExt as _, BufReader};
+
+    let (authority, upstream) = (Authority::new(), hello().await);
+    let url = authority.front(&upstream).await;
+    let launch = authority.launch(&url, "");
+    for (variable, status) in [("NODE_EXTRA_CA_CERTS", 200), ("REQUESTS_CA_BUNDLE", 200), ("UNRELATED", 502)] {
+        let mut run = tokio::process::Command::new(env!("CARGO_BIN_EXE_loopfuse"));
+        run.env_clear().env("HOME", launch.home()).env(variable, "ca.pem").current_dir(launch.home());
+        run.args(["run", "--upstream", &url, "--", "/bin/sh", "-c", "echo $OPENAI_BASE_URL; read line"]);
+        let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let base_url = BufReader::new(run.stdout.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+        assert_eq!(get(&format!("{base_url}/models")).await.status, status, "{variable}");
+        run.wait().await.unwrap();
     }
 }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::family::Family;
-use crate::cli::Failure;
+use crate::cli::{Failure, service};
 
 const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 
@@ -27,6 +27,8 @@ pub async fn supervise(command: Command, family: Family, over: impl Future<Outpu
     let program = command.get_program().to_string_lossy().into_owned();
     let mut child =
         tokio::process::Command::from(command).spawn().map_err(|cause| Failure::Spawn { program, cause })?;
+    // Only now, so that the command keeps the limit that it would have had alone.
+    service::raise_open_file_limit();
     let mut over = std::pin::pin!(over);
     loop {
         tokio::select! {

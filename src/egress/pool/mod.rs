@@ -22,6 +22,8 @@ use super::{BoxError, dial};
 
 /// The most unused connections that one client keeps to one host.
 const IDLE_PER_HOST: usize = 1024;
+/// An older connection takes no further request, so that steady traffic follows a change in DNS.
+const OLDEST_REUSED: Duration = Duration::from_secs(30);
 
 /// Why a request got no reply.
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +56,7 @@ struct Connection<B> {
     origin: Uri,
     host_header: HeaderValue,
     proxy: Option<ForwardProxy>,
+    opened: Instant,
     unused_since: Instant,
 }
 
@@ -111,7 +114,10 @@ impl<B: Send + 'static> Pool<B> {
         let mut idle = self.idle();
         let (_, connections) = idle.hosts.iter_mut().find(|(origin, _)| is_same_host(origin, url))?;
         while let Some(connection) = connections.pop_back() {
-            if connection.sender.is_ready() && !self.has_expired(&connection) {
+            if connection.sender.is_ready()
+                && !self.has_expired(&connection)
+                && connection.opened.elapsed() < OLDEST_REUSED
+            {
                 return Some(connection);
             }
         }
@@ -167,7 +173,14 @@ impl<B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static> Connection<B> 
         let host_header = host_header(&origin).try_into()?;
         let (sender, connection) = http1::handshake(KeepEarlyReply(connector.connect(origin.clone()).await?)).await?;
         tokio::spawn(connection.with_upgrades());
-        Ok(Self { sender, host_header, proxy: connector.forward_proxy(&origin), origin, unused_since: Instant::now() })
+        Ok(Self {
+            sender,
+            host_header,
+            proxy: connector.forward_proxy(&origin),
+            origin,
+            opened: Instant::now(),
+            unused_since: Instant::now(),
+        })
     }
 
     /// Gives `request` the target and the headers that take it over this connection to `url`.

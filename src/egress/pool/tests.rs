@@ -131,3 +131,14 @@ fn host_header_has_no_user_and_no_usual_port() {
         assert_eq!(host_header(&url.parse().unwrap()), header);
     }
 }
+
+#[tokio::test]
+async fn old_connection_is_replaced_though_it_is_still_good() {
+    let host = Host::new().await;
+    let (_, mut peer) = host.first_exchange(OK).await;
+    tokio::time::pause();
+    tokio::time::sleep(OLDEST_REUSED).await;
+    tokio::time::resume();
+    assert_eq!(host.first_exchange(OK).await.0.status(), 200);
+    assert!(is_closed(&mut peer).await);
+}
