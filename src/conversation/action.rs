@@ -18,6 +18,7 @@ const READ_BYTES: usize = 512;
 /// One call, structured or written as text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "the facts are independent of each other")]
 pub struct Action {
     /// The tool's name; empty for an action written as bare code.
     pub tool: String,
@@ -33,12 +34,20 @@ pub struct Action {
     pub waits: bool,
     /// The same call is meant to give a new result each time.
     pub advances: bool,
+    /// The operator has said so, and has set no count at which it halts. Even an equal result is then work done.
+    pub always_advances: bool,
+    /// It is a note to self: it changes nothing, and its remarks are its content.
+    pub is_note: bool,
     /// The path that is read, searched or edited.
     pub target: Option<Fingerprint>,
     /// The target is searched or listed, and not shown.
     pub searches: bool,
     /// The words of the call, which are nothing new when its result repeats them.
     pub own_words: Words,
+    /// What may name its subject and is not among those words: numbers that are no cursors, and the end of a long text.
+    pub other_details: Fingerprint,
+    /// The file that it writes, as far as that can be told.
+    pub written_file: Option<Fingerprint>,
     /// The words of what it searches for, without figures.
     pub query: Words,
     /// How the last lines of its script begin. It is absent where the call is no script.
@@ -95,7 +104,11 @@ impl Action {
         let name = Fingerprint::of(name);
         // The numbers in a lookup name what it is about; those in a command, search or path pick a part.
         let slices = command.kind == Kind::Read && (script.is_some() || command.searches || command.target.is_some());
-        let mut shape = Shape { knowledge, slices, words, left: READ_BYTES };
+        let other_details = command.query.map_or(Fingerprint::default(), figures);
+        let mut shape = Shape { knowledge, slices, words, other_details, left: READ_BYTES };
+        let own = knowledge.tools.find_own(short);
+        let (advances, halt) = (own.get(|profile| profile.advances), own.get(|profile| profile.halt));
+        let written_file = || command.target.map(file_fingerprint).or_else(|| first_file_names(script.as_deref()?));
         Self {
             tool: reportable_name(short).to_owned(),
             id: Fingerprint::default(),
@@ -105,9 +118,15 @@ impl Action {
             effect: command.effect,
             waits: command.waits,
             advances: command.advances,
+            always_advances: command.profile.advances.or(advances) == Some(true)
+                && command.profile.halt.or(halt).is_none(),
+            is_note: command.kind == Kind::Read
+                && tool.get(|profile| profile.ignore.as_ref()).is_some_and(Vec::is_empty),
             target: command.target.map(file_fingerprint),
             searches: command.searches,
             own_words: shape.words,
+            other_details: shape.other_details,
+            written_file: if command.effect == Effect::Writes { written_file() } else { None },
             query: command.query.map(query_words).unwrap_or_default(),
             typed: script.as_deref().map(typed_lines),
             labels: command.labels,
@@ -220,6 +239,23 @@ fn query_words(query: &str) -> Words {
     words
 }
 
+/// The numbers in a search, which may be the id that is looked for.
+fn figures(query: &str) -> Fingerprint {
+    let tokens = Tokens::new(&query.as_bytes()[..query.len().min(READ_BYTES)]);
+    Fingerprint(tokens.filter(|token| token.class == Class::Number).fold(0, |hash, token| mix(hash, token.hash)))
+}
+
+/// The names such as `src/main.rs` in the first line of `script` that has any.
+fn first_file_names(script: &str) -> Option<Fingerprint> {
+    let is_extension =
+        |text: &str| (1..=4).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphabetic());
+    let is_name = |piece: &&str| piece.rsplit_once('.').is_some_and(|(_, end)| is_extension(end));
+    let names = |line: &str| {
+        line.split([' ', '"', '\'', '>', ';']).filter(is_name).map(file_fingerprint).reduce(Fingerprint::then)
+    };
+    script[..script.floor_char_boundary(READ_BYTES)].lines().find_map(names)
+}
+
 /// Whether an argument such as `wait_seconds` makes the call a long poll.
 fn asks_to_wait(arguments: &Value) -> bool {
     let is_wait = |(key, value): (&String, &Value)| key.starts_with("wait") && value.as_f64() > Some(0.0);
@@ -267,6 +303,7 @@ struct Shape<'a> {
     /// Any bare number is a cursor.
     slices: bool,
     words: Words,
+    other_details: Fingerprint,
     /// How many more bytes may be read word by word.
     left: usize,
 }
@@ -285,13 +322,19 @@ impl Shape<'_> {
                     hash => sum.wrapping_add(Fingerprint(hash).and(key).0),
                 }
             }),
-            other => canonical(other).0,
+            other => {
+                self.other_details = self.other_details.then(canonical(other));
+                canonical(other).0
+            }
         }
     }
 
     fn of_text(&mut self, text: &[u8]) -> u64 {
         let (read, unread) = text.split_at(text.len().min(self.left));
         self.left -= read.len();
+        if !unread.is_empty() {
+            self.other_details = self.other_details.and(unread);
+        }
         self.words.make_room(read.len());
         // A new comment does not make a new command.
         let lines = read.split(|&byte| byte == b'\n').filter(|line| !line.starts_with(b"# "));

@@ -135,7 +135,8 @@ fn slot(hash: u64) -> usize {
 }
 
 fn fits(token: &Token, word: u64) -> bool {
-    general(token) == word
+    token.hash == word
+        || general(token) == word
         || (word == ONGOING && token.gap != 0 && (token.bytes.ends_with(b"ing") || token.bytes.ends_with(b"ING")))
 }
 
@@ -175,7 +176,14 @@ fn general(token: &Token) -> u64 {
 }
 
 fn hashes(phrase: &str) -> Vec<u64> {
-    let mut words: Vec<_> = Tokens::new(phrase.replace('#', "1").as_bytes()).map(|token| general(&token)).collect();
+    let mut words = Vec::new();
+    for (index, part) in phrase.split('#').enumerate() {
+        words.extend((index > 0).then_some(NONZERO));
+        // Phrases are looked up by their first word, in its general form. Any later number stands for itself.
+        for token in Tokens::new(part.as_bytes()) {
+            words.push(if words.is_empty() { general(&token) } else { token.hash });
+        }
+    }
     match &mut words[..] {
         [_, .., last] if phrase.ends_with(" *ing") => *last = ONGOING,
         [_] if phrase.ends_with(':') => words.push(COLON),

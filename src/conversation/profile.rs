@@ -42,7 +42,8 @@ pub struct ToolProfile {
     pub ignore: Option<Vec<String>>,
     /// The argument that names the file.
     pub target: Option<String>,
-    /// The same call is meant to give a new result each time, as with a status, a next page or a click.
+    /// The same call is meant to give a new result each time, as with a status or a next page. Unless `halt` is set too, even an
+    /// equal result counts as progress, as in a batch.
     pub advances: Option<bool>,
     /// The result is a screenshot, so an empty one means that the client removed it.
     pub shows_screen: Option<bool>,

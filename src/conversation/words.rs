@@ -33,6 +33,13 @@ impl Words {
         (0..self.0.len()).filter(|&index| !other.contains(self.0[index]) && is_first(index)).count()
     }
 
+    /// Whether one of the two is the other with words added.
+    pub fn differs_only_by_additions(&self, other: &Self) -> bool {
+        let (shorter, longer) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
+        let mut rest = longer.iter();
+        shorter.iter().all(|word| rest.any(|next| next == word))
+    }
+
     /// How many distinct words there are.
     pub fn count(&self) -> usize {
         self.count_outside(&Self::default())

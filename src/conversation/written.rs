@@ -6,6 +6,9 @@ use serde_json::{Map, Value};
 
 use super::{Action, Effect, Fingerprint, Knowledge};
 
+/// A reply of up to this size may be a command with no markup, as in a game.
+const BARE_COMMAND_BYTES: usize = 80;
+
 /// How plainly a reply without structured calls asks for something to be run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Markup {
@@ -29,8 +32,10 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
         return (action, Markup::None);
     }
     let Some((block, after)) = last_block(text, "```", "```").or_else(|| last_block(text, "<code>", "</code>")) else {
-        // All replies without an action share one shape, so that rewording is no progress.
-        return (Action { call: Fingerprint::of(text), ..Action::default() }, Markup::None);
+        // All replies without an action share one shape, so that rewording is no progress. A short line may be a command.
+        let call = Fingerprint::of(text);
+        let other_details = if text.len() <= BARE_COMMAND_BYTES { call } else { Fingerprint::default() };
+        return (Action { call, other_details, ..Action::default() }, Markup::None);
     };
     let language = block.split_once('\n').filter(|(language, _)| is_name(language));
     let code = language.map_or(block, |(_, code)| code).trim();

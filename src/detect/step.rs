@@ -61,6 +61,10 @@ impl Streak {
 pub struct JudgedCall<'a> {
     pub action: &'a Action,
     pub rule: &'static Rule,
+    /// It is no variation of an earlier call, so whatever it gives is no proof of a loop.
+    pub tries_something_else: bool,
+    /// It writes a file that this turn has written before.
+    pub rewrites_file: bool,
     /// The result, equal for results that differ only in noise.
     pub result: Fingerprint,
     /// The result without the numbers of lines and in names.
@@ -113,6 +117,11 @@ impl Step<'_> {
     /// The most that any call gained.
     pub fn progress(&self) -> Progress {
         self.summary.rule.progress
+    }
+
+    /// Whether any call is about something that no earlier one was.
+    pub fn tries_something_else(&self) -> bool {
+        self.calls.iter().any(|call| call.tries_something_else)
     }
 
     /// Whether the step waits for something. Waiting has a budget of its own.

@@ -52,7 +52,7 @@ async fn only_steps_that_have_a_copy_are_cut() {
     let cases: [(&[&str], &str); 3] = [
         (&["a", "b", "a", "b", "a", "b", "a", "b"], "a b *"),
         (&["make", "rm f", "make", "make", "make", "make", "make"], "make rm f make *"),
-        (&["cat a", "cat a", "cat a", "cat a -v", "cat a", "cat a"], "cat a cat a -v *"),
+        (&["cat a", "cat a", "cat a", "cat a -v", "cat a", "cat a", "cat a", "cat a"], "cat a cat a -v *"),
     ];
     for api in Api::ALL {
         for (commands, expected) in &cases {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Detector;
 use super::thresholds::{Counts, Thresholds};
 use crate::conversation::Status;
-use crate::detect::progress::{FEW_WORDS, Progress};
+use crate::detect::progress::FEW_WORDS;
 use crate::detect::step::{JudgedCall, Step, Streak};
 use crate::detect::{Finding, Rung};
 
@@ -24,13 +24,13 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many tries that turned up nothing, and at which the model said that it is not getting on.
     pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns, since the model's words are no proof.
     pub halt: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 5, halt: 8 }
+        Self { enabled: true, max_rung: Rung::Halt, warn: 5, halt: 0 }
     }
 }
 
@@ -85,8 +85,7 @@ impl Fruitless {
 /// Whether `call` is known neither to have changed anything nor to have shown anything new.
 fn turns_up_nothing(call: &JudgedCall) -> bool {
     let went_through = call.progress().is_made() && (call.status == Status::Succeeded || call.is_silent);
-    // A board or a status may move without a new line.
-    let is_known = call.new_words == 0 && call.progress() != Progress::NewOutput;
+    let is_known = call.new_words == 0 && call.progress().verdict() == Some(false);
     let shows_nothing = is_known || call.finds_nothing || call.fails_in_known_words;
     shows_nothing && !went_through && !call.action.writes()
 }

@@ -2,6 +2,8 @@
 //!
 //! It counts the steps since the last progress in three ways, and the stronger the evidence, the sooner it acts: steps
 //! that repeat an earlier call and result, steps that fail in a way already seen, and all steps that bring nothing new.
+//!
+//! Any such stretch is warned about. Only the steps since the latest call about something else count towards a halt.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,15 +32,15 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many steps that brought nothing new.
     pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns.
+    /// Halt at this many such steps that vary one attempt. With 0 it only warns.
     pub halt: u32,
     /// Warn at this many steps without progress that failed in a way already seen.
     pub wall_warn: u32,
-    /// Halt when the count for `wall_warn` reaches this. With 0 it only warns.
+    /// Halt at this many such failures of one attempt and its variations. With 0 it only warns.
     pub wall_halt: u32,
     /// Warn at this many steps that repeated an earlier call and result, with no change between.
     pub retrace_warn: u32,
-    /// Halt when the count for `retrace_warn` reaches this. With 0 it only warns.
+    /// Halt at this many such steps, with no call about something else between. With 0 it only warns.
     pub retrace_halt: u32,
 }
 
@@ -72,15 +74,24 @@ impl Settings {
 #[serde(default)]
 pub struct NoProgress {
     /// The steps that brought nothing.
-    #[serde(alias = "idle")]
-    stretch: Streak,
-    /// Those of them that failed.
-    #[serde(alias = "walls")]
-    failures: u32,
-    /// Those of them that only repeated earlier calls and results.
-    retraced: u32,
+    all: Tally,
+    /// The latest of them that are variations of one attempt.
+    #[serde(flatten)]
+    variations: Tally,
     /// Their calls, from the oldest.
     calls: Vec<Fingerprint>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Tally {
+    #[serde(alias = "idle")]
+    stretch: Streak,
+    /// The steps in it that failed.
+    #[serde(alias = "walls")]
+    failures: u32,
+    /// The steps in it that only repeated earlier calls and results.
+    retraced: u32,
 }
 
 impl Detector for NoProgress {
@@ -91,14 +102,49 @@ impl Detector for NoProgress {
     }
 
     fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+        if step.tries_something_else() {
+            self.variations = Tally::default();
+        }
         if step.progress().is_made() {
-            self.credit_progress(step);
+            self.all.credit_progress(step);
+            self.variations.credit_progress(step);
             return None;
         }
         if step.progress() == Progress::Unknown || step.polls() {
             return None;
         }
         self.count(step);
+        let mut finding = self.variations.judge(step, settings.thresholds(), counts);
+        if finding.is_none() && self.all.stretch.count > self.variations.stretch.count {
+            finding = self.all.judge(step, settings.thresholds().map(Thresholds::only_warning), counts);
+        }
+        finding.map(|finding| Finding { calls: self.calls.clone(), ..finding })
+    }
+}
+
+impl NoProgress {
+    fn count(&mut self, step: &Step) {
+        if self.variations.stretch.count == 0 {
+            self.calls.clear();
+        }
+        self.all.count(step);
+        self.variations.count(step);
+        for call in step.summary.calls.iter().take(MOST_CALLS) {
+            self.calls.retain(|known| known != call);
+            self.calls.push(*call);
+        }
+        self.calls.drain(..self.calls.len().saturating_sub(MOST_CALLS));
+    }
+}
+
+impl Tally {
+    fn count(&mut self, step: &Step) {
+        self.stretch.extend(step.number);
+        self.failures += u32::from(step.calls.iter().all(JudgedCall::failed));
+        self.retraced += u32::from(step.calls.iter().all(|call| call.retraces));
+    }
+
+    fn judge(self, step: &Step, thresholds: [Thresholds; 3], counts: &mut Counts) -> Option<Finding> {
         if self.stretch.since >= step.same_since {
             return None;
         }
@@ -107,24 +153,10 @@ impl Detector for NoProgress {
             (self.retraced, "steps have only repeated earlier calls, with the same results"),
             (self.stretch.count, "steps have brought nothing new"),
         ];
-        let findings = measures.into_iter().zip(settings.thresholds()).filter_map(|((count, what), thresholds)| {
+        gravest(measures.into_iter().zip(thresholds).filter_map(|((count, what), thresholds)| {
             let streak = Streak { count, ..self.stretch };
             counts.judge(streak, thresholds, step.summary.tool.clone(), || format!("{count} {what}."))
-        });
-        gravest(findings).map(|finding| Finding { calls: self.calls.clone(), ..finding })
-    }
-}
-
-impl NoProgress {
-    fn count(&mut self, step: &Step) {
-        self.stretch.extend(step.number);
-        self.failures += u32::from(step.calls.iter().all(JudgedCall::failed));
-        self.retraced += u32::from(step.calls.iter().all(|call| call.retraces));
-        for call in step.summary.calls.iter().take(MOST_CALLS) {
-            self.calls.retain(|known| known != call);
-            self.calls.push(*call);
-        }
-        self.calls.drain(..self.calls.len().saturating_sub(MOST_CALLS));
+        }))
     }
 
     /// Progress ends the stretch. A short new error only pauses it, and a few new words only shorten a long one.

@@ -58,7 +58,7 @@ impl Detector for Reread {
     }
 
     fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
-        if step.progress().is_made() {
+        if step.progress().is_made() || step.tries_something_else() {
             self.progress_at = step.number;
         }
         let mut findings = Vec::new();

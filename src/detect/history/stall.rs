@@ -7,8 +7,7 @@
 //! - The model complains, and the result shows next to nothing new.
 //! - It repeats an earlier call and result, with no change between.
 //!
-//! By default the halt takes more than two signs a step. An edit and its failing check show no more than that, so they
-//! are left to the `treadmill` detector.
+//! Such signs are no proof, so by default it only warns.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,13 +31,13 @@ pub struct Settings {
     pub window: u32,
     /// Warn at this many signs.
     pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns, since the model's words are no proof.
     pub halt: u32,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, window: 8, warn: 14, halt: 18 }
+        Self { enabled: true, max_rung: Rung::Halt, window: 8, warn: 14, halt: 0 }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Finds the same text or reasoning in reply after reply: narration beside calls, and echoes across turns.
 //!
-//! Beside calls, text counts only while the calls gain nothing. With `despite_progress` it warns beside progress too,
-//! but never halts there. Together with a `similarity` of 1, that is the rule that ARES documents.
+//! Beside calls, text counts only while the calls gain nothing. With `despite_progress` it counts beside progress too.
+//! Either way it only warns. Together with a `similarity` of 1, that is the rule that ARES documents.
 //!
 //! Across finished turns that no human began, it finds two agents that echo each other, and scripts that say
 //! "continue". Turns that come after `ladder.idle_gap` of silence are on a schedule, and do not count. Turns that
@@ -31,7 +31,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many equal or similar replies within the window.
     pub warn: u32,
-    /// Halt at this many such replies with no progress between. With 0 it only warns.
+    /// Halt at this many finished turns that repeat each other. With 0 it only warns.
     pub halt: u32,
     /// The number of latest replies that are compared.
     pub window: u32,
@@ -136,15 +136,16 @@ impl Text {
                 .for_each(|it| streak.extend(it.step));
             streak
         };
-        let mut judge = |streak: Streak, halt| {
+        let mut judge = |streak: Streak| {
             let reason = || format!("The model has said nearly the same thing {} times.", streak.count);
-            counts.judge(streak, Thresholds::new(settings.warn, halt), step.summary.tool.clone(), reason)
+            counts.judge(streak, Thresholds::new(settings.warn, 0), step.summary.tool.clone(), reason)
         };
         let since_progress = streak_from(self.progress_at);
         let is_habit = said.text == self.habit && said.text.length >= settings.min_length;
         let is_evidence = since_progress.count > 1 && since_progress.since < step.same_since && !is_habit;
-        let proof = if is_evidence { judge(since_progress, settings.halt) } else { None };
-        let finding = proof.or_else(|| if settings.despite_progress { judge(streak_from(0), 0) } else { None })?;
+        let without_progress = if is_evidence { judge(since_progress) } else { None };
+        let finding =
+            without_progress.or_else(|| if settings.despite_progress { judge(streak_from(0)) } else { None })?;
         let calls = if healthy { Vec::new() } else { step.summary.calls.clone() };
         Some(Finding { calls, ..finding })
     }

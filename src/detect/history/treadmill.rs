@@ -3,6 +3,9 @@
 //! Outcomes are compared without line numbers and numbers in names. A new failure resets the count, and so does a pass
 //! of the same check. A step that shows much new text lowers it by one. A check that does not fail counts only in
 //! rounds where the model complains, in words such as "still" or "the same error".
+//!
+//! Only failing rounds that rewrite files count towards a halt. An edit of a further file may be other work, such as a
+//! refactoring beside a test that fails for its own reasons, and starts that count again.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,7 +31,7 @@ pub struct Settings {
     pub max_rung: Rung,
     /// Warn at this many rounds with one outcome.
     pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns.
+    /// Halt at this many failing rounds that only edit files which were edited before. With 0 it only warns.
     pub halt: u32,
 }
 
@@ -54,6 +57,9 @@ struct CheckOutcome {
     call: Fingerprint,
     gist: Fingerprint,
     rounds: Streak,
+    /// The latest of them that failed, and that only rewrote files.
+    #[serde(default)]
+    proven: u32,
     seen_at: StepNumber,
 }
 
@@ -69,21 +75,37 @@ impl Detector for Treadmill {
             self.complained_at = step.number;
         }
         let edits = |call: &JudgedCall| call.progress() == Progress::Change && call.action.writes();
+        if step.calls.iter().any(|call| edits(call) && !call.rewrites_file) {
+            self.outcomes.iter_mut().for_each(|outcome| outcome.proven = 0);
+        }
         if step.calls.iter().any(edits) {
             self.edited_at = step.number;
         } else if step.progress().is_made() && step.new_words() > MESSAGE_WORDS && !self.has_any_outcome_of(step) {
             // The agent is learning something between its tries.
             for outcome in &mut self.outcomes {
                 outcome.rounds.count = outcome.rounds.count.saturating_sub(1);
+                outcome.proven = outcome.proven.saturating_sub(1);
             }
         }
         let checks = step.calls.iter().filter(|call| is_check(call));
         let finding = gravest(checks.filter_map(|call| {
-            let rounds = self.count_round(call, step.number)?;
+            let (rounds, proven) = self.count_round(call, step.number)?;
+            let thresholds = Thresholds::new(settings.warn, settings.halt);
+            let (rounds, thresholds) = if proven >= settings.warn {
+                (Streak { count: proven, ..rounds }, thresholds)
+            } else {
+                (rounds, thresholds.only_warning())
+            };
             let reason = || format!("The check has had the same outcome after {} rounds of new edits.", rounds.count);
-            counts.judge(rounds, Thresholds::new(settings.warn, settings.halt), call.tool(), reason)
+            counts.judge(rounds, thresholds, call.tool(), reason)
         }));
         finding.map(Finding::without_redirect)
+    }
+}
+
+impl CheckOutcome {
+    fn reset(&mut self) {
+        (self.rounds, self.proven) = (Streak::default(), 0);
     }
 }
 
@@ -92,15 +114,12 @@ impl Treadmill {
         step.calls.iter().any(|call| self.outcomes.iter().any(|outcome| outcome.gist == call.gist))
     }
 
-    /// Takes in a check. Gives the rounds of its outcome, if it completes another.
-    fn count_round(&mut self, check: &JudgedCall, number: StepNumber) -> Option<Streak> {
+    /// Takes in a check. Gives the rounds of its outcome and how many are proof, if it completes another.
+    fn count_round(&mut self, check: &JudgedCall, number: StepNumber) -> Option<(Streak, u32)> {
         let call = check.action.call;
         let Some(index) = self.outcomes.iter().position(|outcome| outcome.gist == check.gist) else {
             // Any new failure shows that the work moves, and so does a new outcome of the same check.
-            self.outcomes
-                .iter_mut()
-                .filter(|it| check.failed() || it.call == call)
-                .for_each(|it| it.rounds = Streak::default());
+            self.outcomes.iter_mut().filter(|it| check.failed() || it.call == call).for_each(CheckOutcome::reset);
             if self.outcomes.len() >= MOST_OUTCOMES {
                 self.outcomes.remove(0);
             }
@@ -108,6 +127,7 @@ impl Treadmill {
                 call,
                 gist: check.gist,
                 rounds: Streak::starting(number),
+                proven: check.failed().into(),
                 seen_at: number,
             });
             return None;
@@ -118,13 +138,15 @@ impl Treadmill {
         let is_round = is_unwanted && self.edited_at > outcome.seen_at;
         if is_round {
             outcome.rounds.extend(number);
-        } else if !is_unwanted {
-            // A check that passes now and then was mended each time.
-            self.outcomes.iter_mut().filter(|it| it.call == call).for_each(|it| it.rounds = Streak::default());
+            outcome.proven += u32::from(check.failed());
         }
-        let rounds = outcome.rounds;
+        if !check.failed() {
+            // A check that passes now and then was mended each time.
+            self.outcomes.iter_mut().filter(|it| it.call == call).for_each(CheckOutcome::reset);
+        }
+        let counts = (outcome.rounds, outcome.proven);
         self.outcomes.push(CheckOutcome { call, seen_at: number, ..outcome });
-        is_round.then_some(rounds)
+        is_round.then_some(counts)
     }
 }
 

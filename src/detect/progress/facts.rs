@@ -1,7 +1,7 @@
 //! What is known about one call and its result. The facts are computed once, and the rules only read them.
 
 use super::tuning::{KNOWN_TEXT_RATIO, LOG_TIMESTAMPS, MESSAGE_WORDS, SHORT_CALL_WORDS, TIME_LABEL_WORDS};
-use crate::conversation::{Action, Kind, Outcome, Status};
+use crate::conversation::{Action, Effect, Kind, Outcome, Status};
 
 /// Whether the turn has shown something before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct Novelties {
     pub call: Novelty,
     /// The call without its offsets, limits and delays.
     pub shape: Novelty,
+    /// The same, with any numbers that it searches for.
+    pub subject: Novelty,
     /// The path, where the call has one.
     pub target: Option<Novelty>,
     pub result: Novelty,
@@ -93,6 +95,15 @@ impl Facts<'_> {
     pub fn is_relabelled(&self) -> bool {
         let shows_only_label = self.action.labels.is_some_and(|labels| self.new_words <= labels.printed_words);
         self.is_new_call() && self.novelty.unlabelled == Some(Novelty::Known) && shows_only_label
+    }
+
+    /// Whether the call may be about something that no earlier one was. A note, a call that no shell ran or that only
+    /// prints, and a click that leaves the screen as it was are about nothing.
+    pub fn may_try_something_else(&self) -> bool {
+        let only_talks = self.action.is_note || self.action.effect == Effect::OnlyPrints || self.is_relabelled();
+        let misses = self.action.advances && !self.reads() && self.outcome.content.has_media && self.is_known_result();
+        let is_idle = only_talks || misses || self.is_unanswered_again;
+        self.is_new_call() && !is_idle && (self.novelty.subject == Novelty::New || self.is_new_target())
     }
 
     /// Whether the call asks about an unrelated or a listed name, as one of a sweep does.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Progress;
+use super::attempts::Attempts;
 use super::facts::{Facts, Novelties, Novelty, Repeat};
 use super::rules::first_that_holds;
 use super::same_result::{Baseline, Trend};
@@ -25,6 +26,7 @@ pub struct TurnMemory {
     /// The fewest lines that a failure has had since one had new words.
     shortest_failure: usize,
     recent: Vec<RecentCall>,
+    attempts: Attempts,
     /// The words of the latest edit's result.
     last_edit_result: Words,
     /// The latest long text beside a handover.
@@ -33,6 +35,8 @@ pub struct TurnMemory {
     /// The latest step that made progress.
     #[serde(alias = "news_at")]
     progress_at: StepNumber,
+    /// The latest step that tried something else than the ones before.
+    moved_on_at: StepNumber,
     /// The latest step that may have changed something.
     effect_at: StepNumber,
     /// The latest step that surely did.
@@ -100,7 +104,11 @@ impl TurnMemory {
 
     /// Roughly the bytes that this holds.
     pub fn weight(&self) -> usize {
-        self.seen.weight() + self.words_of_failures.weight() + self.listed.weight() + size_of_val(&self.recent[..])
+        self.seen.weight()
+            + self.words_of_failures.weight()
+            + self.listed.weight()
+            + self.attempts.weight()
+            + size_of_val(&self.recent[..])
     }
 
     fn judge<'a>(
@@ -152,13 +160,22 @@ impl TurnMemory {
         };
         let has_known_words = facts.failed() && self.learn_failure(outcome) == Novelty::Known;
         facts.novelty.text = text;
+        let rule = first_that_holds(&facts);
+        let tries_something_else = facts.may_try_something_else() && !self.attempts.has_variation_of(action);
+        if facts.is_new_call() && (is_refused || !rule.progress.is_made()) {
+            self.attempts.push(action);
+        }
+        let rewrites_file =
+            action.written_file.is_some_and(|file| self.seen.insert(Key::WrittenFile(file)) == Novelty::Known);
 
         let repeated = repeated.map(|index| &self.recent[index]);
         let result = repeated.map_or(outcome.content.sketch.masked, |recent| recent.baseline.fingerprint());
         let streak = |of: fn(&RecentCall) -> Streak| repeated.map_or(Streak::starting(number), of);
         JudgedCall {
             action,
-            rule: first_that_holds(&facts),
+            rule,
+            tries_something_else,
+            rewrites_file,
             result,
             status: outcome.status,
             new_words: if text == Novelty::New { MESSAGE_WORDS } else { facts.new_words },
@@ -247,6 +264,7 @@ impl TurnMemory {
         Novelties {
             call: self.seen.insert(call),
             shape: self.seen.insert(Key::Shape(action.shape)),
+            subject: self.seen.insert(Key::Subject(action.shape, action.other_details)),
             answer: self.seen.insert(Key::Answer(action.call, result)),
             result: self.seen.insert(Key::Result(result)),
             target: action.target.map(|target| self.seen.insert(Key::Target(target))),
@@ -281,6 +299,9 @@ impl TurnMemory {
             if progress.is_made() {
                 self.progress_at = number;
             }
+            if call.tries_something_else {
+                self.moved_on_at = number;
+            }
             if progress == Progress::Change || (progress.is_made() && call.action.kind != Kind::Read) {
                 self.effect_at = number;
             }
@@ -294,7 +315,7 @@ impl TurnMemory {
             }
         }
         // A repeat beside progress, as with an edit and a test in one reply, begins a new streak.
-        if calls.len() > 1 && self.progress_at == number {
+        if calls.len() > 1 && self.progress_at.max(self.moved_on_at) == number {
             for recent in self.recent.iter_mut().filter(|recent| recent.step == number) {
                 (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), Streak::starting(number));
             }
@@ -323,7 +344,7 @@ impl TurnMemory {
             return if mends_edit { Repeat::AfterFailedEdit } else { Repeat::Plain };
         }
         // A cycle's first lap is all new, so progress before the first repeat does not count against the streak.
-        if self.progress_at > last {
+        if self.progress_at.max(self.moved_on_at) > last {
             recent.repeats = Streak::starting(last);
         }
         if self.effect_at > last {

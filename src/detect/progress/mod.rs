@@ -3,6 +3,7 @@
 //! The turn's `memory` turns a call and its result into `facts`. The first of the `rules` that holds for those facts
 //! decides, and its name is the reason that users see.
 
+mod attempts;
 mod facts;
 mod memory;
 mod rules;

@@ -50,6 +50,15 @@ pub const RULES: &[Rule] = &[
         holds: |call| call.novelty.text == Novelty::New,
     },
     Rule {
+        name: "set_to_advance",
+        sentence: "The call has `advances = true`, and neither failed, waits nor found nothing.",
+        progress: Progress::Change,
+        holds: |call| {
+            let is_refused = call.outcome.status == Status::Empty || (call.failed() && !call.outcome.in_doubt);
+            call.action.always_advances && !call.polls && !is_refused
+        },
+    },
+    Rule {
         name: "read_to_mend_edit",
         sentence: "Reading known text again is how a failed edit is mended.",
         progress: Progress::Unknown,

@@ -15,6 +15,9 @@ pub enum Key {
     FailedEdit(Fingerprint),
     Shape(Fingerprint),
     Target(Fingerprint),
+    /// A shape with the other details that name its subject.
+    Subject(Fingerprint, Fingerprint),
+    WrittenFile(Fingerprint),
     Result(Fingerprint),
     Text(Fingerprint),
     /// A call with its result.
@@ -40,6 +43,8 @@ impl Key {
             }
             Self::FailedEdit(call) => call.0 ^ 1,
             Self::Shape(shape) => !shape.0,
+            Self::Subject(shape, details) => shape.then(details).0,
+            Self::WrittenFile(file) => !file.0,
             Self::Answer(call, result) => call.then(result).0,
             Self::AnswerSince(call, result, step) => call.then(result).and(step.to_le_bytes()).0,
             Self::FailureWord(word, step) => Fingerprint(word).then(Fingerprint(step.into())).0,

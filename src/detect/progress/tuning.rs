@@ -55,3 +55,6 @@ pub const RECEIPT_WORDS: usize = 2;
 /// This many moves in one direction make a trend, and twice as many once the figures have turned round. Two is the
 /// least that shows a direction before the `repeat` detector's warning at three.
 pub const MOVES_IN_TREND: u8 = 2;
+/// A call may be a variation of one of this many earlier calls. Chosen: few, so that the pages of a site do not all pass
+/// for variations of its root.
+pub const VARIED_CALLS: usize = 3;

@@ -9,6 +9,14 @@ fn assert_halted(rounds: &[Round]) {
     }
 }
 
+/// Each of these calls may be about something else than the last, so none is proof.
+#[track_caller]
+fn assert_only_warned(rounds: &[Round]) {
+    for (index, &round) in rounds.iter().enumerate() {
+        assert!(matches!(chat().times(14, round).ladder(), [Some(_), None, None]), "{index}");
+    }
+}
+
 #[test]
 fn reminders_after_a_result_are_no_part_of_it() {
     let details = |n| format!("<environment_details>{n}% of the context is used</environment_details>");
@@ -59,13 +67,13 @@ fn restarting_launching_and_waiting_for_what_is_over_are_not_polls() {
 fn walls_are_recognised_by_status_code_and_in_other_languages() {
     for refusal in [r#"{"status": 401}"#, "Zugriff verweigert", "登录失败：请重试", "Ошибка входа"] {
         let chat = chat().times(11, |chat, n| chat.call("login", &json!({"password": word(n)}), refusal));
-        assert_eq!(chat.halt(), Some((11, "no_progress")), "{refusal}");
+        assert_eq!(chat.finding(6).reason, "5 attempts have failed in the same few ways.", "{refusal}");
     }
 }
 
 #[test]
 fn edit_refused_in_words_that_it_also_holds_is_a_wall() {
-    assert_halted(&[
+    assert_only_warned(&[
         |chat, n| chat.call("edit", &json!({"new": format!("error {}", word(n))}), "Error: the file is locked"),
         |chat, n| chat.call("create", &json!({"name": word(n)}), r#"{"created": false, "reason": "denied"}"#),
     ]);
@@ -73,8 +81,8 @@ fn edit_refused_in_words_that_it_also_holds_is_a_wall() {
 
 #[test]
 fn words_that_come_back_from_the_call_are_no_news() {
-    assert_halted(&[
-        |chat, n| chat.bash(&format!("echo 'All done: {}'", word(n)), &format!("All done: {}", word(n))),
+    assert_halted(&[|chat, n| chat.bash(&format!("echo 'All done: {}'", word(n)), &format!("All done: {}", word(n)))]);
+    assert_only_warned(&[
         |chat, n| chat.call(&word(n), &json!({}), &format!("Error: no tool {}", word(n))),
         |chat, n| {
             let hits = format!("These are the results of your search for {}\n{}", word(n), listing(1..9));
@@ -85,7 +93,7 @@ fn words_that_come_back_from_the_call_are_no_news() {
 
 #[test]
 fn keeping_a_log_is_no_change() {
-    assert_halted(&[|chat, n| chat.bash(&format!("make > {0}.log; tail {0}.log", word(n)), "Error 2")]);
+    assert_only_warned(&[|chat, n| chat.bash(&format!("make > {0}.log; tail {0}.log", word(n)), "Error 2")]);
 }
 
 #[test]

@@ -163,7 +163,9 @@ fn shifted_slices_of_one_file_are_rereads() {
     chat.bash("cat -n a.rs", &listing(1..200));
     let chat = chat.times(12, |chat, n| chat.bash(&format!("sed -n '{n},{}p' a.rs", n + 40), &listing(n..n + 40)));
     assert_eq!(chat.finding(5).reason, "One file has been read 5 times with no change to it between.");
-    assert_eq!(chat.halt(), Some((10, "reread")));
+    assert_eq!(chat.halt(), Some((12, "no_progress")));
+    let slice: Round = |chat, n| chat.call("Read", &json!({"file_path": "a.rs", "offset": n}), &listing(n..60));
+    assert_eq!(super::chat().times(12, slice).halt(), Some((10, "reread")));
 }
 
 #[test]
@@ -173,11 +175,11 @@ fn places_in_a_path_name_one_file() {
 }
 
 #[test]
-fn same_wall_is_halted_though_the_error_echoes_each_guess() {
+fn same_wall_is_warned_about_though_the_error_echoes_each_guess() {
     let chat = chat().times(12, |chat, n| {
         chat.call("login", &json!({"password": word(n)}), &format!("Error {n}: password '{}' is incorrect", word(n)))
     });
-    assert_eq!(chat.ladder(), [Some(6), Some(8), Some(11)]);
+    assert_eq!(chat.ladder(), [Some(6), None, None]);
     assert_eq!(chat.finding(11).reason, "10 attempts have failed in the same few ways.");
 }
 
@@ -187,7 +189,7 @@ fn creeping_counter_with_nothing_new_is_halted() {
         |chat, n| chat.call("items", &json!({"page": n}), &format!(r#"{{"page": {n}, "items": []}}"#)),
         |chat, n| chat.call("solve", &json!({"max_depth": n}), "gave up"),
         |chat, n| chat.bash(&format!("grep -A {n} main a.rs"), "fn main() {}"),
-        |chat, n| chat.call("search", &json!({"query": format!("fix {n}")}), &format!("No results for 'fix {n}'")),
+        |chat, n| chat.call("search", &json!({"query": "fix", "limit": n}), "No results for 'fix'"),
     ];
     for (creep, step) in creeps.into_iter().zip([12, 12, 12, 12]) {
         assert_eq!(chat().times(14, creep).halt(), Some((step, "no_progress")));
@@ -204,12 +206,15 @@ fn same_failed_edit_after_each_reread_is_a_loop() {
 }
 
 #[test]
-fn same_narration_beside_fruitless_calls_is_halted() {
+fn same_narration_beside_fruitless_calls_is_warned_about() {
     let chat = chat().times(9, |chat, n| {
         let text = "I see the problem now.  Let me fix it properly.".replace("  ", &" ".repeat(n));
         chat.step(exchange(&text, &[("solve", &json!({"max_depth": n}), "gave up")]))
     });
-    assert_eq!((chat.ladder(), chat.halt()), (PLAINEST, Some((8, "text"))));
+    assert_eq!(
+        (chat.ladder(), chat.finding(8).rung, chat.finding(3).detector.as_str()),
+        ([Some(3), Some(9), None], Rung::Warn, "text")
+    );
 }
 
 #[test]
@@ -226,7 +231,8 @@ fn nearly_equal_reasoning_beside_fruitless_calls_is_found() {
 #[test]
 fn respawning_a_halted_subagent_is_a_wall() {
     let halt = "[loopfuse] Halted, because this run is in a loop.";
-    let chat = chat().times(11, |chat, n| chat.call("Agent", &json!({"prompt": word(n)}), halt));
+    let chat = chat()
+        .times(11, |chat, n| chat.call("Agent", &json!({"prompt": format!("Build it{}", ", please".repeat(n))}), halt));
     assert_eq!(chat.halt(), Some((11, "no_progress")));
 }
 

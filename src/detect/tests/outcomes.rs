@@ -84,7 +84,7 @@ fn scrap_of_progress_does_not_wipe_out_a_long_fruitless_stretch() {
         0 => chat.bash(&format!("touch {}", word(n)), ""),
         _ => says_and_runs(chat, &format!("Still {}", word(n + 99)), &format!("./login {}", word(n)), "Error: denied"),
     });
-    assert_eq!(chat.halt().map(|halt| halt.1), Some("stall"));
+    assert_eq!((chat.finding(13).detector.as_str(), chat.halt()), ("stall", None));
 }
 
 #[test]
@@ -143,14 +143,15 @@ fn sweep_for_unrelated_names_is_untouched_whatever_the_model_says() {
 }
 
 #[test]
-fn one_search_in_ever_new_places_is_halted_only_if_the_model_is_stuck() {
+fn one_search_in_ever_new_places_is_warned_about_only_if_the_model_is_stuck() {
     let search = |mut chat: Chat, text: &'static str| {
         chat = chat.times(30, |chat, n| says_and_runs(chat, text, &format!("grep -r token ./{}", word(n)), ""));
         chat.ladder()
     };
     assert_eq!(search(chat(), "Next folder."), QUIET);
     assert_eq!(search(chat(), "Is it still used here?"), QUIET);
-    assert_eq!(search(chat(), "Still nothing."), [Some(6), None, Some(9)]);
+    assert_eq!(search(chat(), "Still nothing."), [Some(6), None, None]);
+    assert_eq!(search(configured("detectors.fruitless.halt = 8").unwrap(), "Still nothing."), [Some(6), None, Some(9)]);
     assert_eq!(search(with_list(), "Still nothing."), QUIET);
 }
 
@@ -163,23 +164,11 @@ fn with_list() -> Chat {
 }
 
 #[test]
-fn refusals_are_the_answer_for_names_from_the_task_and_a_wall_for_guesses() {
+fn refusals_are_the_answer_for_names_from_the_task_and_a_hint_for_guesses() {
     let knock: Round = |chat, n| chat.bash(&format!("nc -z {} 23", word(n)), "nc: connection refused");
     assert_eq!(with_list().times(30, knock).ladder(), QUIET);
-    assert_eq!(with_list().times(45, knock).halt(), Some((40, "no_progress")));
-    assert_eq!(chat().times(30, knock).halt(), Some((11, "no_progress")));
-}
-
-#[test]
-fn new_tries_with_a_known_result_are_halted_if_the_model_is_stuck_and_they_did_not_go_through() {
-    let tries = |text: &'static str, result: &'static str| {
-        chat()
-            .times(30, |chat, n| says_and_runs(chat, text, &format!("./probe {}", word(n)), result))
-            .halt()
-            .map(|it| it.0)
-    };
-    assert_eq!([tries("That did not work.", "None"), tries("Still nothing.", "[]")], [Some(9); 2]);
-    assert_eq!([tries("Next.", "None"), tries("Still more to do.", "ok"), tries("Still more to do.", "")], [None; 3]);
+    assert_eq!(with_list().times(45, knock).ladder(), [Some(35), None, None]);
+    assert_eq!(chat().times(30, knock).ladder(), [Some(6), None, None]);
 }
 
 #[test]
@@ -210,7 +199,10 @@ fn notes_to_self_do_not_end_a_wall_of_written_actions() {
     for (note, refusal) in [("think[", "Invalid action!"), ("think: ", "Nothing happens.")] {
         let chat = chat().times(20, |chat, n| match n % 3 {
             0 => chat.says(&format!("{note}{}", word(n)), "Observation: OK."),
-            _ => chat.says(&format!("take {}", word(n)), &format!("Observation: {refusal}")),
+            _ => chat.says(
+                &format!("{} take it. {}", word(n), "I am sure that it lies here. ".repeat(3)),
+                &format!("Observation: {refusal}"),
+            ),
         });
         assert_eq!(chat.halt(), Some((17, "no_progress")), "{note}");
     }
@@ -252,11 +244,11 @@ fn output_that_ends_like_its_script_is_no_dead_terminal() {
 }
 
 #[test]
-fn reworded_search_that_finds_nothing_is_halted() {
+fn reworded_search_that_finds_nothing_is_warned_about() {
     let chat = chat().times(14, |chat, n| {
         chat.call("search", &json!({"query": format!("fix the login {}", word(n))}), "No results")
     });
-    assert_eq!(chat.halt(), Some((12, "no_progress")));
+    assert_eq!(chat.ladder(), [Some(8), None, None]);
 }
 
 #[test]

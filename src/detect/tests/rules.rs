@@ -27,6 +27,10 @@ fn example(rule: &str, chat: &mut Chat) {
             hand_over(200);
             chat
         }
+        "set_to_advance" => {
+            *chat = configured("tools.migrate.advances = true").unwrap();
+            chat.call("migrate", &json!({}), "Moved 500 rows.").call("migrate", &json!({}), "Moved 500 rows.")
+        }
         "read_to_mend_edit" => read(failed_edit(read(chat, &file, &page), "x"), &file, &page),
         "same_result" => chat.bash("./report", "12 rows in 0.31s").bash("./report", "12 rows in 0.29s"),
         "dead_terminal" => chat.bash("ls", "$ cat 'a\n> ls\n>").bash("pwd", "$ cat 'a\n> ls\n> pwd\n>"),

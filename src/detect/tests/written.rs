@@ -41,7 +41,8 @@ fn json_reply_is_judged_by_its_commands() {
 
 #[test]
 fn replies_without_an_action_that_meet_one_complaint_are_halted() {
-    let chat = chat().times(12, |chat, n| chat.says(&word(n), "Observation: use a code block"));
+    let chat =
+        chat().times(12, |chat, n| chat.says(&format!("{} ", word(n)).repeat(20), "Observation: use a code block"));
     assert_eq!(chat.halt(), Some((12, "no_progress")));
 }
 
