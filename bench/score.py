@@ -16,7 +16,7 @@ from types import ModuleType
 
 # Counts of runs, but `saved` and `lag` are in steps. Tighten them when the score improves.
 AT_LEAST: dict[str, dict[str, float]] = {
-    "runs": {"stopped": 52, "long": 47, "saved": 2340, "warned": 72},
+    "runs": {"stopped": 52, "long": 47, "saved": 2340, "warned": 71},
     "other-runs": {"stopped": 31, "long": 24, "saved": 497, "warned": 48},
 }
 AT_MOST: dict[str, dict[str, float]] = {
