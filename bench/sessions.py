@@ -83,7 +83,7 @@ def main(binary: str) -> None:
             ask(proxy, f"job-{session}")
             if session % (SESSIONS // 5) == 0:
                 resident = re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
-                stored = (folder / "alone/.local/state/loopfuse/record.redb").stat().st_size
+                stored = sum(file.stat().st_size for file in folder.glob("alone/.local/state/loopfuse/record.*"))
                 print(
                     f"{session} sessions: {int(resident) / 1024:.0f} MiB resident, {stored / 2**20:.0f} MiB on disk",
                     flush=True,

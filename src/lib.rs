@@ -9,11 +9,16 @@ mod admin;
 
 mod proxy;
 
-mod egress;
+mod engine;
+
 mod store;
 mod telemetry;
 
+mod egress;
+
 mod config;
+
+mod steer;
 
 mod policy;
 

@@ -9,9 +9,11 @@ use tokio::net::TcpSocket;
 
 use super::Failure;
 use crate::config::{Config, Live, Snapshot};
+use crate::detect::{self, Cause};
+use crate::engine::Engine;
+use crate::proxy::{self, RunHalts};
 use crate::store::Store;
 use crate::telemetry::Metrics;
-use crate::{detect, policy, proxy};
 
 /// Connections that may wait to be accepted, so that a fleet can reconnect all at once.
 const BACKLOG: u32 = 4096;
@@ -21,6 +23,7 @@ pub struct Service {
     pub config: Live,
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
+    pub run_halts: Arc<RunHalts>,
     pub server: proxy::Server,
 }
 
@@ -28,12 +31,12 @@ impl Service {
     pub async fn start(snapshot: Snapshot, listener: TcpListener) -> Result<Self, Failure> {
         let metrics = Metrics::new();
         publish(&snapshot, &metrics);
-        let store = Store::open(&snapshot.settings, Arc::clone(&metrics)).await.map_err(Failure::start)?;
-        let config = snapshot.into_live();
-        let context =
-            proxy::Context { config: Arc::clone(&config), store: Arc::clone(&store), metrics: Arc::clone(&metrics) };
+        let store = Store::open(&snapshot.settings, &metrics).await.map_err(Failure::start)?;
+        let engine = Engine::new(&snapshot.settings, Arc::clone(&store), Arc::clone(&metrics));
+        let (config, run_halts) = (snapshot.into_live(), Arc::<RunHalts>::default());
+        let context = proxy::Context { config: Arc::clone(&config), engine, run_halts: Arc::clone(&run_halts) };
         let server = proxy::Server::start(context, listener).map_err(Failure::start)?;
-        Ok(Self { config, metrics, store, server })
+        Ok(Self { config, metrics, store, run_halts, server })
     }
 
     /// Lets open requests finish for up to `deadline`, then writes out what is still queued.
@@ -47,7 +50,8 @@ impl Service {
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
     snapshot.profile_warnings().for_each(|warning| tracing::warn!("{warning}"));
     metrics.config_loaded(snapshot.hash);
-    metrics.declare(snapshot.policy_names(), [detect::NAMES, detect::GUARD_NAMES, policy::RULE_NAMES].concat());
+    metrics
+        .declare(snapshot.policy_names(), detect::NAMES.iter().copied().chain(Cause::OTHERS.iter().map(Cause::name)));
 }
 
 /// Where requests go, in words.

@@ -29,7 +29,7 @@ pub use policies::PolicyQuery;
 pub use process::Config;
 pub use routes::{Inherited, RouteQuery, Routed};
 pub use schema::schema;
-pub use sections::{Checkpoints, Incidents, Log, LogFormat, LogLevel, Store, Tls, Webhook, WebhookFormat};
+pub use sections::{Checkpoints, Log, LogFormat, LogLevel, Store, Tls, Webhook, WebhookFormat};
 pub use snapshot::{Live, Snapshot};
 pub use source::{Flags, Source};
 pub use values::HttpUrl;

@@ -202,13 +202,13 @@ pub struct Store {
     pub ca_file: Option<PathBuf>,
     /// What every Redis key begins with.
     pub prefix: String,
-    /// The longest that a request waits for Redis.
+    /// The longest that a request waits for Redis or for the disk.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub timeout: Duration,
     /// No state folder is used, as under `loopfuse run`.
     #[serde(skip)]
-    pub ephemeral: bool,
+    pub is_private: bool,
 }
 
 impl Default for Store {
@@ -219,7 +219,7 @@ impl Default for Store {
             ca_file: None,
             prefix: "loopfuse".into(),
             timeout: Duration::from_millis(150),
-            ephemeral: false,
+            is_private: false,
         }
     }
 }
@@ -227,7 +227,7 @@ impl Default for Store {
 impl Store {
     /// The state folder, or `None` where state lives in memory alone.
     pub fn state_dir(&self) -> Option<PathBuf> {
-        if self.ephemeral {
+        if self.is_private {
             return None;
         }
         let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -5,6 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Cause;
 use crate::conversation::{Fingerprint, StepNumber};
 
 /// A rung of the ladder, from the mildest.
@@ -36,8 +37,8 @@ impl Rung {
 /// One detector's evidence of a loop, as of the latest step.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    /// The detector's name, which is also its key in the config.
-    pub detector: String,
+    #[serde(rename = "detector")]
+    pub cause: Cause,
     /// How far the evidence goes.
     pub rung: Rung,
     /// The first step of the repetition.
@@ -58,10 +59,9 @@ pub struct Finding {
 
 impl Finding {
     /// A finding that blocks no call and leads to no later halt.
-    pub fn new(detector: &str, rung: Rung, since: StepNumber, reason: String) -> Self {
-        let detector = detector.to_owned();
+    pub fn new(cause: Cause, rung: Rung, since: StepNumber, reason: String) -> Self {
         Self {
-            detector,
+            cause,
             rung,
             since,
             tool: None,

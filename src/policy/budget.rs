@@ -6,17 +6,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::wording::spell;
-use super::{BUDGET, EventKind};
-use crate::conversation::MARKER;
-use crate::detect::{Finding, Rung};
+
+use crate::conversation::{MARKER, StepNumber};
+use crate::detect::{BudgetScope, Cause, Finding, Rung};
 use crate::wire::Dollars;
 
 /// The part of a limit at which the model is told to wrap up.
 const NEARLY: f64 = 0.8;
-/// How the note begins after the marker. Stored notes are known by it, so it must stay.
-const NOTE_LEAD: &str = " Budget notice: ";
-/// How the reason for a session's halt begins. Stored incidents are known by it, so it must stay.
-const SESSION_HALT_LEAD: &str = "The session has used its budget";
 
 /// Limits per conversation. Each is off until set.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -72,8 +68,8 @@ pub struct Spending {
     pub session: Option<Used>,
     /// The model can be given a note, and has not yet been told to wrap up.
     pub may_warn: bool,
-    /// The request shows no step, but may hold its history inside one message. So it counts as no new conversation.
-    pub may_hide_steps: bool,
+    /// The request would begin a conversation.
+    pub opens_conversation: bool,
 }
 
 /// One limit, and how much of it is used.
@@ -101,11 +97,6 @@ impl Budget {
 }
 
 impl SessionBudget {
-    /// Says which limit a session that has `used` this much has reached, if any.
-    pub fn used_up(&self, used: &Used) -> Option<String> {
-        self.limits().find(|limit| limit.is_reached(used)).map(|limit| limit.reason(Rung::Halt, "session", used))
-    }
-
     pub fn is_set(&self) -> bool {
         self.limits().next().is_some()
     }
@@ -156,8 +147,12 @@ impl Limit {
         }
     }
 
-    /// Says that the budget of `whose` is used up or nearly so, and what was spent.
-    pub(super) fn reason(self, rung: Rung, whose: &str, used: &Used) -> String {
+    /// Says that the budget is used up or nearly so, and what was spent.
+    pub(super) fn finding(self, rung: Rung, scope: BudgetScope, used: &Used, since: StepNumber) -> Finding {
+        let whose = match scope {
+            BudgetScope::Conversation => "conversation",
+            BudgetScope::Session => "session",
+        };
         let limit = match self {
             Self::Steps(steps) => counted(steps.into(), "step"),
             Self::Tokens(tokens) => counted(tokens, "token"),
@@ -166,7 +161,12 @@ impl Limit {
             Self::Conversations(count) => counted(count.into(), "conversation"),
         };
         let most = if rung == Rung::Halt { "" } else { "most of " };
-        format!("The {whose} has used {most}its budget of {limit}.{}", spent(used))
+        Finding::new(
+            Cause::Budget(scope),
+            rung,
+            since,
+            format!("The {whose} has used {most}its budget of {limit}.{}", spent(used)),
+        )
     }
 }
 
@@ -186,24 +186,8 @@ fn counted(count: u64, noun: &str) -> String {
 /// The note that tells the model to wrap up.
 pub(super) fn note(finding: &Finding) -> String {
     format!(
-        "{MARKER}{NOTE_LEAD}{} It will be halted at the limit. Start no new work and no sub-agent: finish or save what \
-         is in hand, and report what is done and what remains.",
+        "{MARKER} Budget notice: {} It will be halted at the limit. Start no new work and no sub-agent: finish or save \
+         what is in hand, and report what is done and what remains.",
         finding.reason
     )
-}
-
-/// Whether `text` is that note.
-pub fn is_wrap_up_note(text: &str) -> bool {
-    text.strip_prefix(MARKER).is_some_and(|rest| rest.starts_with(NOTE_LEAD))
-}
-
-impl EventKind {
-    pub fn is_wrap_up_note(&self) -> bool {
-        matches!(self, Self::Note { text } if is_wrap_up_note(text))
-    }
-}
-
-/// Whether a finding or an incident with this `detector` and `reason` is the halt of a whole session.
-pub fn is_session_halt(detector: &str, reason: &str) -> bool {
-    detector == BUDGET && reason.starts_with(SESSION_HALT_LEAD)
 }

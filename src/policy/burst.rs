@@ -1,13 +1,12 @@
 //! The burst rule: one call made several times in quick succession is blocked, whatever its results.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
+use super::Policy;
 use super::fold::Fold;
 use super::wording::{spell, tool_name};
-use super::{BURST, Policy};
-use crate::conversation::{Fingerprint, RawReply, StepNumber, reportable_name};
-use crate::detect::{Finding, Rung};
+use crate::conversation::{Fingerprint, Moment, RawReply, StepNumber, reportable_name};
+use crate::detect::{Cause, Finding, Rung};
 
 /// How many of the latest calls are remembered: the highest value of `burst.calls`.
 const CALLS_KEPT: usize = 64;
@@ -15,7 +14,7 @@ const CALLS_KEPT: usize = 64;
 /// The latest calls of a conversation, with their steps and times.
 #[derive(Clone, Debug, Default)]
 pub struct RecentCalls {
-    calls: VecDeque<(StepNumber, Duration, Fingerprint)>,
+    calls: VecDeque<(StepNumber, Moment, Fingerprint)>,
     /// The turn that began after this step has had this many bursts blocked.
     blocks: (StepNumber, u32),
 }
@@ -30,17 +29,16 @@ pub struct Bursting {
 
 impl RecentCalls {
     /// Takes in the reply that opens `step`. It replaces an earlier answer to the same request.
-    pub fn replied(&mut self, now: Duration, step: StepNumber, calls: &[Fingerprint]) {
+    pub fn replied(&mut self, now: Moment, step: StepNumber, calls: &[Fingerprint]) {
         self.calls.retain(|(earlier, ..)| *earlier < step);
         self.calls.extend(calls.iter().take(CALLS_KEPT).map(|call| (step, now, *call)));
         self.calls.drain(..self.calls.len().saturating_sub(CALLS_KEPT));
     }
 
     /// The calls that would make a burst if the next reply had them.
-    pub fn bursting(&self, now: Duration, fold: &Fold, policy: &Policy) -> Bursting {
+    pub fn bursting(&self, now: Moment, fold: &Fold, policy: &Policy) -> Bursting {
         let (burst, turn) = (&policy.settings.burst, fold.outline.turn_began + 1..=fold.outline.steps);
-        let recent =
-            self.calls.iter().filter(|(step, at, _)| turn.contains(step) && now.saturating_sub(*at) < burst.within);
+        let recent = self.calls.iter().filter(|(step, at, _)| turn.contains(step) && now.since(*at) < burst.within);
         let mut recent: Vec<_> = recent.map(|(_, _, call)| *call).collect();
         recent.sort_unstable();
         let calls = recent.chunk_by(|a, b| a == b).filter(|equal| equal.len() + 1 >= burst.calls as usize);
@@ -67,6 +65,9 @@ impl Bursting {
         let call = reply.calls.iter().find(|call| self.calls.contains(&policy.knowledge.call_fingerprint(call)))?;
         let (burst, tool) = (&policy.settings.burst, tool_name(reportable_name(&call.name)));
         let reason = format!("The same `{tool}` call was made {} times within {}.", burst.calls, spell(burst.within));
-        Some(Finding { tool: Some(tool), ..Finding::new(BURST, Rung::Redirect, fold.outline.turn_began + 1, reason) })
+        Some(Finding {
+            tool: Some(tool),
+            ..Finding::new(Cause::Burst, Rung::Redirect, fold.outline.turn_began + 1, reason)
+        })
     }
 }

@@ -1,14 +1,12 @@
 //! The one function that gives a request its verdict.
 
-use std::time::Duration;
-
 use super::budget::{Limit, Spending, Used};
 use super::fold::Fold;
 use super::verdict::{Verdict, WayOn};
 use super::wording::spell;
-use super::{Activity, BUDGET, LATCH, OPERATOR, Policy};
-use crate::conversation::StepNumber;
-use crate::detect::{Finding, Rung};
+use super::{Activity, Policy};
+use crate::conversation::Moment;
+use crate::detect::{BudgetScope, Cause, Finding, Rung};
 
 /// Everything that a verdict depends on, besides the policy.
 #[derive(Clone, Copy)]
@@ -23,8 +21,7 @@ pub struct Situation<'a> {
     pub spending: Spending,
     /// What the session's earlier histories show.
     pub recurrence: Option<&'a Finding>,
-    /// The time since any fixed moment.
-    pub now: Duration,
+    pub now: Moment,
 }
 
 /// What a request is for, as far as its headers and fields say.
@@ -35,6 +32,8 @@ pub enum Purpose {
     SideCall,
     /// It names a halt message as the reply to go on from.
     AfterHaltMessage,
+    /// Its body was not read.
+    Unread,
 }
 
 impl Purpose {
@@ -54,8 +53,11 @@ pub enum Order {
     Halt,
     /// The same, but where other runs may share the id, only the run that was singled out.
     HaltOneRun,
+    /// The request may belong to a halted conversation, and this is what hides its history.
+    HaltHidden(&'static str),
 }
 
+#[cfg(test)]
 impl<'a> Situation<'a> {
     /// A history alone, with no clock and no orders.
     pub fn of(fold: &'a Fold, activity: &'a Activity) -> Self {
@@ -66,7 +68,7 @@ impl<'a> Situation<'a> {
             activity,
             spending: Spending::default(),
             recurrence: None,
-            now: Duration::ZERO,
+            now: Moment::default(),
         }
     }
 }
@@ -78,7 +80,7 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
         return Some(halt);
     }
     if purpose == Purpose::AfterHaltMessage {
-        return Some(after_halt_message(fold));
+        return Some(after_halt_message());
     }
     if let Some(halt) = session_over_budget(situation, policy).or_else(|| conversation_over_budget(situation, policy)) {
         return Some(halt);
@@ -111,27 +113,36 @@ fn on_loop(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
 fn by_operator(Situation { fold, order, .. }: Situation<'_>) -> Option<Verdict> {
     let applies = match order {
         Order::None => false,
+        Order::HaltHidden(why) => {
+            let reason = format!(
+                "An operator halted a conversation of this caller, and this request may belong to it: its body \
+                 cannot be inspected ({why})."
+            );
+            // That conversation's incident is the one to show it.
+            return Some(Verdict {
+                was_given: true,
+                ..final_halt(Finding::new(Cause::Operator, Rung::Halt, 1, reason), fold)
+            });
+        }
         Order::HaltSession | Order::Halt => true,
         Order::HaltOneRun => fold.outline.is_singled_out || fold.outline.opening.reply.is_unique(),
     };
     let since = fold.ladder.latest().map_or(fold.ladder.released_at() + 1, |latest| latest.since);
     let way_on = if order == Order::HaltSession { WayOn::SessionRelease } else { WayOn::NewConversation };
-    applies.then(|| Verdict {
-        way_on,
-        ..final_halt(OPERATOR, "An operator halted this conversation.".to_owned(), since, fold)
-    })
+    let finding =
+        || Finding::new(Cause::Operator, Rung::Halt, since, "An operator halted this conversation.".to_owned());
+    applies.then(|| Verdict { way_on, ..final_halt(finding(), fold) })
 }
 
-fn after_halt_message(fold: &Fold) -> Verdict {
+fn after_halt_message() -> Verdict {
     let reason = "The id to continue from is that of a halt message, which the provider does not know: send the whole \
                   history instead.";
-    Verdict { way_on: WayOn::AnyMessage, was_given: true, ..final_halt(LATCH, reason.to_owned(), 1, fold) }
+    Verdict { was_given: true, ..Verdict::on(Finding::new(Cause::Latch, Rung::Halt, 1, reason.to_owned())) }
 }
 
 /// The session's limits, if it has a name, each with what counts towards it.
 fn session_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterator<Item = (Limit, Used)> + use<> {
-    let has_steps = situation.fold.outline.steps > 0 || situation.spending.may_hide_steps;
-    let opens_conversation = !has_steps && !situation.purpose.is_side_call(situation.fold);
+    let opens_conversation = situation.spending.opens_conversation;
     let with_this_one =
         |used: Used| Used { conversations: used.conversations.saturating_add(opens_conversation.into()), ..used };
     let used = situation.spending.session.map(with_this_one);
@@ -149,25 +160,25 @@ fn conversation_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterat
 
 fn session_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let (limit, used) = session_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
-    let (fold, reason) = (situation.fold, limit.reason(Rung::Halt, "session", &used));
-    Some(Verdict { way_on: WayOn::NewSession, ..final_halt(BUDGET, reason, fold.ladder.released_at() + 1, fold) })
+    let finding = limit.finding(Rung::Halt, BudgetScope::Session, &used, situation.fold.ladder.released_at() + 1);
+    Some(Verdict { way_on: WayOn::NewSession, ..final_halt(finding, situation.fold) })
 }
 
 fn conversation_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let (limit, used) = conversation_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
     let since = situation.fold.ladder.released_at() + if let Limit::Steps(steps) = limit { steps } else { 1 };
-    Some(final_halt(BUDGET, limit.reason(Rung::Halt, "conversation", &used), since, situation.fold))
+    Some(final_halt(limit.finding(Rung::Halt, BudgetScope::Conversation, &used, since), situation.fold))
 }
 
 /// The warning that tells the model to wrap up.
 fn near_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
-    let reason = |whose| {
-        move |(limit, used): (Limit, Used)| limit.is_near(&used).then(|| limit.reason(Rung::Warn, whose, &used))
+    let steps = situation.fold.outline.steps;
+    let warning = |scope| {
+        move |(limit, used): (Limit, Used)| limit.is_near(&used).then(|| limit.finding(Rung::Warn, scope, &used, steps))
     };
-    let reason = session_limits(situation, policy)
-        .find_map(reason("session"))
-        .or_else(|| conversation_limits(situation, policy).find_map(reason("conversation")))?;
-    let finding = Finding::new(BUDGET, Rung::Warn, situation.fold.outline.steps, reason);
+    let finding = session_limits(situation, policy)
+        .find_map(warning(BudgetScope::Session))
+        .or_else(|| conversation_limits(situation, policy).find_map(warning(BudgetScope::Conversation)))?;
     Some(Verdict { since: situation.fold.ladder.released_at() + 1, ..Verdict::on(finding) })
 }
 
@@ -182,7 +193,7 @@ fn in_history(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Pol
     };
     if let (Some(patience), Some(noticed)) = (finding.patience, activity.wait_noticed(finding.since))
         && finding.rung < Rung::Halt
-        && now.saturating_sub(noticed) >= patience
+        && now.since(noticed) >= patience
     {
         return Some(verdict.halted(format!("{} It has waited for more than {}.", finding.reason, spell(patience))));
     }
@@ -193,7 +204,6 @@ fn in_history(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Pol
 }
 
 /// A halt that no message releases.
-fn final_halt(detector: &str, reason: String, since: StepNumber, fold: &Fold) -> Verdict {
-    let finding = Finding::new(detector, Rung::Halt, since, reason);
-    Verdict { finding, since, way_on: WayOn::NewConversation, was_given: fold.ladder.halt_given() }
+fn final_halt(finding: Finding, fold: &Fold) -> Verdict {
+    Verdict { way_on: WayOn::NewConversation, was_given: fold.ladder.halt_given(), ..Verdict::on(finding) }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::review::Answer;
 use crate::conversation::Position;
+use crate::detect::Cause;
 
 /// An event, pinned to the step after which it happened. It holds no message text, but for a reviewer's advice.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -22,16 +23,21 @@ pub struct StoredEvent {
 pub enum EventKind {
     /// A note that does not follow from the history was given, and must stay.
     Note { text: String },
+    /// The same for the note that tells the model to wrap up.
+    BudgetNote { text: String },
     /// The client was given a halt.
-    Halt { detector: String, reason: String },
+    Halt {
+        #[serde(rename = "detector")]
+        cause: Cause,
+        reason: String,
+    },
     /// An operator released the halt, which counts as a human's turn.
     Release,
     /// An operator's halt means the run that passed here. This tells it from other runs with the same id.
     SingledOut,
     /// A repeated turn came after an idle gap, so the conversation runs on a schedule.
     Scheduled,
-    /// The note after this step named these tools.
-    NamedTools { names: String },
+
     /// The fallback model gave the reply that follows this step, after the client's own had repeated itself.
     Fallback,
     /// The provider refused the history with the repeats up to this step left out, so they stay in.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::wording::Placeholders;
-use super::{BUDGET, Bursting, EventKind, Fold, HaltForm, Mode, OPERATOR, Policy, Purpose, Verdict, budget};
-use crate::detect::{self, Finding, Rung, Style};
+use super::{Bursting, EventKind, Fold, HaltForm, Mode, Policy, Purpose, Verdict, budget};
+use crate::detect::{Cause, Finding, Rung, Style};
 use crate::wire::{Envelope, ToolChoice};
 
 /// What was decided about one request.
@@ -23,6 +23,20 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// One that has found nothing.
+    pub fn new(policy: Arc<Policy>, fold: Arc<Fold>, purpose: Purpose) -> Self {
+        Self {
+            policy,
+            fold,
+            purpose,
+            verdict: None,
+            bursting: Bursting::default(),
+            drops_thinking: false,
+            is_control: false,
+            acted_on: None,
+        }
+    }
+
     /// Whether verdicts are acted on.
     pub fn enforces(&self) -> bool {
         self.policy.settings.mode == Mode::Enforce
@@ -40,7 +54,7 @@ impl Judgement {
 
     /// The halt that is carried out in place of asking the model. An operator's holds in observe mode too.
     pub fn halt(&self) -> Option<&Verdict> {
-        let is_binding = |verdict: &&Verdict| self.enforces() || verdict.finding.detector == OPERATOR;
+        let is_binding = |verdict: &&Verdict| self.enforces() || verdict.finding.cause == Cause::Operator;
         self.verdict.as_ref().filter(|verdict| verdict.finding.rung == Rung::Halt).filter(is_binding)
     }
 
@@ -55,13 +69,14 @@ impl Judgement {
     /// The note for a warning that does not follow from the history, unless it was given. It must be stored.
     pub fn note_to_store(&self) -> Option<EventKind> {
         let finding = self.action().filter(|finding| finding.rung == Rung::Warn)?;
-        let is_noted = detect::reads_history(&finding.detector) || self.fold.splices.has_note_since(finding.since);
+        let is_noted = finding.cause.is_in_history() || self.fold.splices.has_note_since(finding.since);
         (!is_noted).then(|| self.note(finding))
     }
 
-    pub(super) fn note(&self, finding: &Finding) -> EventKind {
-        if finding.detector == BUDGET {
-            return EventKind::Note { text: budget::note(finding) };
+    /// The note to the model on a `finding` from outside the history.
+    pub fn note(&self, finding: &Finding) -> EventKind {
+        if finding.cause.is_budget() {
+            return EventKind::BudgetNote { text: budget::note(finding) };
         }
         let suggestion = self.policy.knowledge.suggestion("");
         let values = Placeholders { reason: &finding.reason, suggestion, ..Placeholders::default() };

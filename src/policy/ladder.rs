@@ -24,6 +24,8 @@ pub struct Ladder {
     /// The halts that a human's turn has released since the last progress.
     releases: u32,
     pub operator_release: Option<OperatorRelease>,
+    /// The latest step after which the client was given an operator's halt. It lasts as long as the order does.
+    pub ordered_at: Option<StepNumber>,
     /// Turns arrive on a schedule, so their repetition is no loop.
     scheduled: bool,
 }

@@ -1,11 +1,9 @@
 //! What the clock says about a conversation's waits, which its history cannot.
-//!
-//! Times are durations since any fixed moment.
 
 use std::time::Duration;
 
 use super::{Activity, Fold, Policy};
-use crate::conversation::StepNumber;
+use crate::conversation::{Moment, StepNumber};
 use crate::detect::Finding;
 
 /// A poll that comes sooner than this after the one before, the model's own time included, has not waited.
@@ -16,19 +14,19 @@ const HURRIED_POLLS: u32 = 10;
 /// How quickly the polls of a wait that was warned about follow each other.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pace {
-    last_poll: Option<(StepNumber, Duration)>,
+    last_poll: Option<(StepNumber, Moment)>,
     hurried_polls: u32,
 }
 
 impl Pace {
     /// Takes in a request with the history of `fold`. A client's retry changes nothing.
-    pub fn requested(&mut self, now: Duration, fold: &Fold) {
+    pub fn requested(&mut self, now: Moment, fold: &Fold) {
         let step = fold.outline.steps;
         let is_warned_wait = fold.ladder.finding().is_some_and(|finding| finding.patience.is_some());
-        if !is_warned_wait || self.last_poll.is_some_and(|(last, _)| last == step) {
+        if !is_warned_wait || !now.is_known() || self.last_poll.is_some_and(|(last, _)| last == step) {
             return;
         }
-        let is_hurried = self.last_poll.replace((step, now)).is_some_and(|(_, at)| now.saturating_sub(at) < HURRIED);
+        let is_hurried = self.last_poll.replace((step, now)).is_some_and(|(_, at)| now.since(at) < HURRIED);
         self.hurried_polls = if is_hurried { self.hurried_polls + 1 } else { 0 };
     }
 
@@ -43,10 +41,9 @@ impl Pace {
 
 impl Activity {
     /// Whether the latest step repeats a call, and the client took so long over it that it is a wait.
-    pub fn step_blocked(&self, now: Duration, fold: &Fold, policy: &Policy) -> bool {
+    pub fn step_blocked(&self, now: Moment, fold: &Fold, policy: &Policy) -> bool {
         let answered = self.last_reply.filter(|(step, _)| *step == fold.outline.steps);
-        let took_long =
-            answered.is_some_and(|(_, at)| now.saturating_sub(at) >= policy.settings.detectors.poll.blocking);
+        let took_long = answered.is_some_and(|(_, at)| now.since(at) >= policy.settings.detectors.poll.blocking);
         fold.outline.may_be_a_wait && took_long
     }
 }
@@ -65,7 +62,7 @@ mod tests {
         let (policy, mut activity) = (policy(json!({})), Activity::default());
         (19..=60).find(|&polls| {
             let fold = fold(&repeated(ran("./report", "still running"), polls as usize), &policy, &[]);
-            activity.pace.requested(interval * polls, &fold);
+            activity.pace.requested((interval * polls).into(), &fold);
             decide(Situation::of(&fold, &activity), &policy).is_some_and(|verdict| verdict.finding.rung == Rung::Halt)
         })
     }

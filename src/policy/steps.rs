@@ -9,7 +9,7 @@ use crate::conversation::{MARKER, Part, RawReply, Returned};
 use crate::wire::{Item, Request};
 
 /// One reply and what came back, as a history shows it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RawStep<'a> {
     /// The model's half. Absent for what precedes the first reply.
     pub reply: Option<RawReply<'a>>,

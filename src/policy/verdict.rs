@@ -1,8 +1,8 @@
 //! An intervention that is due.
 
+use super::Policy;
 use super::fold::Fold;
 use super::ladder::Release;
-use super::{BUDGET, Policy};
 use crate::conversation::StepNumber;
 use crate::detect::{Finding, Rung, Speaker};
 
@@ -48,18 +48,18 @@ impl WayOn {
 
 impl Verdict {
     /// A verdict on evidence from outside the history.
-    pub(super) fn on(finding: Finding) -> Self {
+    pub fn on(finding: Finding) -> Self {
         Self { since: finding.since, way_on: WayOn::AnyMessage, was_given: false, finding }
     }
 
     /// Whether it is about a loop, and not only about what was spent.
     pub fn is_loop(&self) -> bool {
-        self.finding.detector != BUDGET
+        !self.finding.cause.is_budget()
     }
 
     /// The same evidence, raised to a halt for `reason`.
     #[must_use]
-    pub(super) fn halted(self, reason: String) -> Self {
+    pub fn halted(self, reason: String) -> Self {
         Self { finding: Finding { rung: Rung::Halt, reason, ..self.finding }, ..self }
     }
 }

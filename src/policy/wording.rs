@@ -1,6 +1,5 @@
 //! The text of notes, notices and halts.
 
-use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::time::Duration;
 
@@ -25,11 +24,9 @@ const CALLS_QUOTED: usize = 3;
 
 /// The most tools that a note names. A longer list is no advice, and is left out.
 const TOOLS_NAMED: usize = 10;
-/// Stands in a note for the request's other tools. No quoted text holds it.
-const TOOLS: char = '\0';
 
-/// Templates. Each is sent after `[loopfuse]`, and may use `{reason}`; notes also `{calls}`, `{suggestion}`, `{tools}`
-/// and `{task}`.
+/// Templates. Each is sent after `[loopfuse]`, and may use `{reason}`; notes also `{calls}`, `{suggestion}`, `{task}`
+/// and `{tools}`, the other tools that the run has used.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wording {
@@ -75,8 +72,8 @@ pub struct Placeholders<'a> {
     pub suggestion: &'a str,
     /// The start of the task, from [`quote_task`].
     pub task: &'a str,
-    /// Leave room for the request's other tools, which [`with_tools`] fills.
-    pub tools: bool,
+    /// The run's other tools, from [`list_tools`].
+    pub tools: &'a str,
 }
 
 impl Wording {
@@ -151,11 +148,11 @@ fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
     let mut text = format!("{prefix} {}", pieces.next().unwrap_or_default());
     for piece in pieces {
         let _ = match placeholder(piece) {
-            Some(("reason", rest)) => write!(text, "{}{rest}", as_text(values.reason)),
-            Some(("suggestion", rest)) => write!(text, "{}{rest}", as_text(values.suggestion)),
+            Some(("reason", rest)) => write!(text, "{}{rest}", values.reason),
+            Some(("suggestion", rest)) => write!(text, "{}{rest}", values.suggestion),
             Some(("calls", rest)) if !values.calls.is_empty() => write!(text, "Last tried: {}.{rest}", values.calls),
             Some(("task", rest)) if !values.task.is_empty() => write!(text, "The task was: \"{}\"{rest}", values.task),
-            Some(("tools", rest)) if values.tools => write!(text, "{TOOLS}{rest}"),
+            Some(("tools", rest)) if !values.tools.is_empty() => write!(text, "Other tools: {}.{rest}", values.tools),
             Some((_, rest)) => write!(text, "{rest}"),
             None => write!(text, "{{{piece}"),
         };
@@ -163,33 +160,10 @@ fn fill(prefix: &str, template: &str, values: Placeholders<'_>) -> String {
     spaced(&text)
 }
 
-/// `quoted` without the mark that a note keeps for the list of tools.
-fn as_text(quoted: &str) -> String {
-    quoted.replace(TOOLS, " ")
-}
-
-/// Whether `note` has room for the request's other tools.
-pub fn names_tools(note: &str) -> bool {
-    note.contains(TOOLS)
-}
-
-/// `note` as it is sent, with the `list` from [`list_tools`] in it.
-pub fn with_tools(note: &str, list: impl FnOnce() -> String) -> String {
-    if !names_tools(note) {
-        return note.to_owned();
-    }
-    let list = list();
-    let sentence = if list.is_empty() { list } else { format!("Other tools: {list}.") };
-    spaced(&note.replace(TOOLS, &sentence))
-}
-
-/// Those of `names` that look like a tool's name, if they are few.
-pub fn list_tools<'a>(names: impl Iterator<Item = Cow<'a, str>>) -> String {
-    let is_plain = |name: &Cow<'_, str>| {
-        (1..=TOOL_NAME).contains(&name.len())
-            && name.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter))
-    };
-    let names: Vec<_> = names.filter(is_plain).take(TOOLS_NAMED + 1).collect();
+/// Those of `names` that look like a tool's name, once each, if they are few.
+pub fn list_tools<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let is_plain = |name: &&str| name.chars().all(|letter| letter.is_alphanumeric() || "_-.".contains(letter));
+    let names = Vec::from_iter(names.filter(is_plain).collect::<std::collections::BTreeSet<_>>());
     if names.len() > TOOLS_NAMED { String::new() } else { names.join(", ") }
 }
 
@@ -208,7 +182,7 @@ pub fn quote_calls(calls: &[Call<'_>]) -> String {
     if calls.len() > CALLS_QUOTED {
         quoted.push(format!("and {} more", calls.len() - CALLS_QUOTED));
     }
-    as_text(&quoted.join(", "))
+    quoted.join(", ")
 }
 
 /// A reply's calls or, where it has none, the end of its text, which is where a written action stands.
@@ -217,12 +191,12 @@ pub fn quote_reply(reply: &RawReply<'_>) -> String {
         return quote_calls(&reply.calls);
     }
     let is_content = |line: &&str| line.contains(char::is_alphanumeric) && !line.starts_with("</");
-    as_text(&excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT))
+    excerpt(reply.text.lines().map(str::trim).rfind(is_content).unwrap_or_default(), CALL_EXCERPT)
 }
 
 /// The start of a task.
 pub fn quote_task(task: &str) -> String {
-    as_text(&excerpt(task.trim(), TASK_EXCERPT))
+    excerpt(task.trim(), TASK_EXCERPT)
 }
 
 /// A duration as the config writes it.

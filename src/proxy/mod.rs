@@ -1,4 +1,4 @@
-//! Moves the bytes of each exchange. What to do with them is decided in `policy`.
+//! Moves the bytes of each exchange. What to do with them is decided in `engine`.
 //!
 //! Imports point down this list: `listen`, `phases`, `reply`, `upstream`, `request`, `exchange`.
 
@@ -11,5 +11,5 @@ mod request;
 mod tests;
 mod upstream;
 
-pub use exchange::Context;
+pub use exchange::{Context, Given, GivenHalt, RunHalts};
 pub use listen::Server;

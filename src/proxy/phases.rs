@@ -7,7 +7,7 @@ use hyper::body::Incoming;
 
 use super::exchange::{Body, Exchange, Worker};
 use super::reply;
-use super::request::{self, Judged};
+use super::request::{self, Judging};
 
 /// Serves one request. However it ends, it is counted when its [`Exchange`] is dropped.
 ///
@@ -26,7 +26,7 @@ pub async fn handle(worker: Arc<Worker>, request: Request<Incoming>) -> Response
         Err(failure) => return reply::failure(&mut exchange, &failure),
     };
     match request::judge(exchange, body).await {
-        Judged::Yes(request) => reply::answer(request).await,
-        Judged::No(exchange, unread) => Box::pin(reply::relay_unread(*exchange, unread)).await,
+        Judging::Done(request) => reply::answer(request).await,
+        Judging::Unread(exchange, unread) => Box::pin(reply::relay_unread(*exchange, unread)).await,
     }
 }

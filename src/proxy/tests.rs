@@ -18,6 +18,7 @@ use tokio::net::TcpListener;
 use crate::config::Snapshot;
 use crate::conversation::{Fingerprint, tripwire};
 use crate::egress::Connector;
+use crate::engine::Engine;
 use crate::proxy::exchange::{Body, Context, Shared, Worker, body};
 use crate::proxy::phases;
 use crate::store::Store;
@@ -61,11 +62,12 @@ async fn upstream(reply: Bytes) -> SocketAddr {
 
 async fn proxy(upstream: SocketAddr, config: &str, metrics: &Arc<Metrics>) -> SocketAddr {
     let toml = format!("upstream = 'http://{upstream}'\nladder.notice = false\nburst.enabled = true\n{config}");
-    let mut snapshot = Snapshot::from_toml(&toml).unwrap();
-    snapshot.settings.store.ephemeral = true;
-    let store = Store::open(&snapshot.settings, Arc::clone(metrics)).await.unwrap();
+    let snapshot = Snapshot::from_toml(&toml).unwrap();
+
+    let store = Arc::new(Store::in_memory(&snapshot.settings, metrics));
+    let engine = Engine::new(&snapshot.settings, store, Arc::clone(metrics));
     let connector = Connector::new(&snapshot.settings).unwrap();
-    let context = Context { config: snapshot.into_live(), store, metrics: Arc::clone(metrics) };
+    let context = Context { config: snapshot.into_live(), engine, run_halts: Arc::default() };
     let worker = Arc::new(Worker::new(Arc::new(Shared::new(context, Fingerprint(1))), connector));
     listen(move |request| phases::handle(Arc::clone(&worker), request)).await
 }

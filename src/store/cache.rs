@@ -23,16 +23,23 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         self.entries.get(key).map(|(value, _)| value)
     }
 
-    /// Stores `value`, which owns `bytes` of memory. One that would fill the whole budget is not kept.
-    pub fn put(&mut self, key: K, value: V, bytes: usize) {
+    /// Stores `value`, which owns `bytes` of memory, and gives the keys that this pushed out. One that would fill the
+    /// whole budget is among them.
+    pub fn put(&mut self, key: K, value: V, bytes: usize) -> Vec<K> {
         self.take(&key);
-        let weight = bytes + ENTRY_OVERHEAD;
+        let (weight, mut forgotten) = (bytes + ENTRY_OVERHEAD, Vec::new());
         if weight > self.budget {
-            return;
+            return vec![key];
         }
         self.entries.put(key, (value, weight));
         self.weight += weight;
-        while self.weight > self.budget && self.take_oldest().is_some() {}
+        while self.weight > self.budget
+            && let Some((key, (_, weight))) = self.entries.pop_lru()
+        {
+            self.weight -= weight;
+            forgotten.push(key);
+        }
+        forgotten
     }
 
     pub fn take(&mut self, key: &K) -> Option<V> {
@@ -41,10 +48,13 @@ impl<K: Hash + Eq, V> Cache<K, V> {
         Some(value)
     }
 
-    pub fn take_oldest(&mut self) -> Option<(K, V)> {
-        let (key, (value, weight)) = self.entries.pop_lru()?;
-        self.weight -= weight;
-        Some((key, value))
+    /// Looks at a value without counting that as a use.
+    pub fn peek(&self, key: &K) -> Option<&V> {
+        self.entries.peek(key).map(|(value, _)| value)
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
+        self.entries.iter_mut().map(|(_, (value, _))| value)
     }
 
     /// The entries, from the least recently used.
@@ -64,7 +74,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_entries_make_room() {
         let mut cache = Cache::new(3 * (1000 + ENTRY_OVERHEAD));
-        (1..=3).for_each(|key| cache.put(key, (), 1000));
+        (1..=3).for_each(|key| drop(cache.put(key, (), 1000)));
         cache.get(&1);
         cache.put(4, (), 2000);
         assert_eq!(keys(&cache), [1, 4]);

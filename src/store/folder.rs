@@ -41,17 +41,6 @@ pub fn open_locked(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// Replaces the file at `path` with what `contents` gives, in one step. `contents` runs while other writers wait, so it
-/// may read the old file.
-pub fn replace(path: &Path, contents: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<()> {
-    let _turn = open_locked(&path.with_file_name("lock"))?;
-    let draft = path.with_extension("draft");
-    let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(&contents()?)?;
-    file.sync_all()?;
-    fs::rename(draft, path)
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::fs::PermissionsExt;
@@ -71,14 +60,5 @@ mod tests {
         assert_eq!(secrets[0].len(), 64);
         let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
         assert_eq!((mode(&path), mode(path.parent().unwrap())), (0o600, 0o700));
-    }
-
-    #[test]
-    fn a_failed_replacement_keeps_the_old_file() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("file");
-        replace(&path, || Ok(b"old".to_vec())).unwrap();
-        replace(&path, || Err(io::ErrorKind::StorageFull.into())).unwrap_err();
-        assert_eq!(fs::read(&path).unwrap(), b"old");
     }
 }

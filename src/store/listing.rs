@@ -1,12 +1,12 @@
 //! Incidents as an operator sees them: with the orders that stand over them, and filtered.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::conversations::session_id;
-use super::{Store, lock};
+use super::Store;
 use crate::conversation::{ConversationId, Fingerprint};
 use crate::detect::Rung;
 use crate::policy::Mode;
@@ -74,7 +74,7 @@ impl IncidentFilter {
             && self.owner.as_ref().is_none_or(|owner| owner == incident.owner_label())
             && self.policy.as_ref().is_none_or(|policy| *policy == incident.policy)
             && self.mode.is_none_or(|mode| mode == incident.mode)
-            && self.detector.as_ref().is_none_or(|detector| *detector == incident.detector)
+            && self.detector.as_ref().is_none_or(|detector| detector == incident.cause.name())
             && self.action.is_none_or(|action| action == incident.action)
             && self.status.is_none_or(|status| status == listed.status())
             && (self.marked.is_none() || self.marked == incident.marked_as())
@@ -97,19 +97,24 @@ fn has_name_with(incident: &Incident, part: &str) -> bool {
 impl Store {
     /// Every incident, most recently changed first. Requests wait only while the pointers are copied.
     pub fn listing(&self) -> Vec<Listed> {
-        let incidents: Vec<_> = lock(&self.state.incidents).newest_first(Timestamp::now()).cloned().collect();
-        let halted: HashSet<_> = lock(&self.state.conversations).halted().collect();
+        let oldest = Timestamp::now().minus(self.incident_life);
+        let mut incidents =
+            self.tables.incidents.select(|_, incident| (incident.updated_at >= oldest).then(|| Arc::clone(incident)));
+        incidents.sort_by_key(|incident| Reverse((incident.updated_at, incident.id)));
         let mut latest_of = HashMap::new();
         let list = |incident: Arc<Incident>| {
             let latest = *latest_of.entry(incident.conversation).or_insert(incident.id);
             if latest != incident.id {
                 return Listed { operator_halt: None, halted_session: None, superseded_by: Some(latest), incident };
             }
-            let halted_session = incident.sessions().find(|name| halted.contains(&session_id(name))).map(str::to_owned);
+            let halted_session = incident
+                .sessions()
+                .find(|name| self.is_session_halted(name, incident.owner_label()))
+                .map(str::to_owned);
             let operator_halt = if halted_session.is_some() {
                 Some(OperatorHalt::Session)
             } else {
-                halted.contains(&incident.conversation.0).then_some(OperatorHalt::Conversation)
+                self.is_halted(incident.conversation.0).then_some(OperatorHalt::Conversation)
             };
             Listed { operator_halt, halted_session, superseded_by: None, incident }
         };

@@ -1,48 +1,48 @@
-//! State that outlives a request: in this process by default, and shared between replicas through Redis.
+//! State that outlives a request. Each record is a key and its current value: in memory, in the state folder that the
+//! processes of one machine share, and in the Redis that replicas share.
 
-mod activities;
+mod account;
 mod cache;
 mod chain;
 mod checkpoint;
 mod control;
-mod conversations;
-mod database;
+mod disk;
+mod events;
 mod folder;
 mod handle;
 mod incidents;
-mod journal;
-mod ledger;
+mod link;
 mod listing;
-mod memo;
+mod migrations;
+mod open;
+mod orders;
+mod record;
+mod records;
 mod redis;
-mod reviews;
-mod run_halts;
 mod scope;
-mod state;
-mod stop;
 mod table;
+mod tables;
 #[cfg(test)]
 mod tests;
+mod views;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use activities::{Activities, ActivityKey};
+pub use account::{Account, Balance, Tally};
+pub use chain::{StoredChain, chain_id};
 pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, Checkpoints, Restored, Summary as CheckpointSummary};
-pub use control::{NotReleased, parse_id};
-pub use conversations::Stored;
+pub use control::{NotLifted, Target, parse_id};
 pub use folder::{lasting_secret, random_secret};
-pub use handle::{OpenError, Store};
-pub use incidents::Aftermath;
-pub use journal::{JournalEntry, OrderKind};
-pub use ledger::{AccountId, Balance, Moment, Tally, session_of};
+pub use handle::Store;
+pub use incidents::AfterLoop;
 pub use listing::{IncidentFilter, Listed, OperatorHalt};
-pub use memo::{Hashed, Known, Memo};
-pub use reviews::{Admission, Reviews};
-pub use run_halts::{Given, GivenHalt, RunHalts};
-pub use stop::Stops;
+pub use open::OpenError;
+pub use orders::{OrderKind, Stops, session_of};
+pub use record::Key;
+pub use records::Records;
 pub use table::Table;
 
 /// Locks `mutex` even if a panic poisoned it, so that one request's panic costs the others nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,77 +1,55 @@
-//! The secret key that turns a caller's credential into the scope of its stored state.
+//! The secret keys that turn a caller's credential into the scope of its stored state.
+//!
+//! Replicas use the key that Redis was given first. One that has served traffic before it learnt of that key has stored
+//! things under its own, so former keys are kept, and what is stored under them still counts.
 
-use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use serde::{Deserialize, Serialize};
 
-use arc_swap::ArcSwap;
-use ring::hmac;
+use super::record::{Place, Record};
+use crate::conversation::Moment;
+use crate::telemetry;
 
-use super::folder;
-use crate::conversation::{Fingerprint, Scope};
+/// The key in use and the latest former ones. Each costs every request a hash.
+const MAX_KEYS: usize = 8;
 
-const FILE: &str = "scope-key";
+/// From the key in use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct ScopeKeys(Vec<ScopeKey>);
 
-/// The key, kept in the state folder so that ids outlast a restart.
-pub struct ScopeKey {
-    key: ArcSwap<Key>,
-    path: Option<PathBuf>,
-}
-
-struct Key {
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct ScopeKey {
     text: String,
-    hmac: hmac::Key,
+    made: Moment,
+    /// When Redis made it the key of all replicas.
+    shared: Option<Moment>,
 }
 
-impl Key {
-    fn new(text: String) -> Arc<Self> {
-        Arc::new(Self { hmac: hmac::Key::new(hmac::HMAC_SHA256, text.as_bytes()), text })
+impl ScopeKeys {
+    pub fn one(text: String, made: Moment, shared: Option<Moment>) -> Self {
+        Self(vec![ScopeKey { text, made, shared }])
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|key| key.text.as_str())
     }
 }
 
-impl ScopeKey {
-    /// Without a usable folder, the key lasts as long as the process.
-    pub fn open(state_dir: Option<&Path>) -> io::Result<Self> {
-        let path = state_dir.map(|dir| dir.join(FILE));
-        let kept = path.as_deref().and_then(|path| folder::lasting_secret(path).ok());
-        Ok(Self { key: ArcSwap::new(Key::new(kept.map_or_else(folder::random_secret, Ok)?)), path })
-    }
-
-    pub fn scope(&self, credential: &[u8]) -> Scope {
-        let tag = hmac::sign(&self.key.load().hmac, credential);
-        Scope(Fingerprint::of(tag))
-    }
-
-    pub fn text(&self) -> String {
-        self.key.load().text.clone()
-    }
-
-    /// Changes to the key that the other replicas use.
-    pub fn adopt(&self, text: String) {
-        if self.key.load().text == text {
-            return;
+impl Record for ScopeKeys {
+    fn merge(&mut self, Self(others): Self) -> bool {
+        let (before, mut seen) = (self.clone(), ahash::AHashSet::new());
+        self.0.extend(others);
+        self.0.sort_by_key(|key| (key.shared.is_none(), key.shared, key.made, key.text.clone()));
+        self.0.retain(|key| seen.insert(key.text.clone()));
+        while self.0.len() > MAX_KEYS {
+            self.0.remove(1);
         }
-        let line = format!("{text}\n");
-        self.key.store(Key::new(text));
-        if let Some(path) = self.path.clone() {
-            // If this fails, the key is fetched again after a restart.
-            tokio::task::spawn_blocking(move || folder::replace(&path, || Ok(line.into_bytes())));
-        }
+        *self != before
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_scope_depends_on_the_credential_and_the_folder() {
-        let folder = tempfile::tempdir().unwrap();
-        let scope = |dir, credential| ScopeKey::open(dir).unwrap().scope(credential);
-        let first = scope(Some(folder.path()), b"key");
-
-        assert_eq!(scope(Some(folder.path()), b"key"), first);
-        assert_ne!(scope(Some(folder.path()), b"other"), first);
-        assert_ne!(scope(None, b"key"), first);
+    fn confirm(&mut self, place: Place) {
+        if let (Place::Redis, Some(first)) = (place, self.0.first_mut()) {
+            first.shared.get_or_insert_with(telemetry::now);
+        }
     }
 }

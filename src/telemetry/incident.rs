@@ -6,66 +6,16 @@ use serde::{Deserialize, Serialize};
 use super::spend::Shares;
 use super::{Signature, Spend, Timestamp, as_text};
 use crate::conversation::{ConversationId, Fingerprint, Position, Scope, StepNumber};
-use crate::detect::{RECURRENCE, Rung};
-use crate::policy::{BUDGET, Mode, OPERATOR, is_session_halt};
+use crate::detect::{Cause, Rung};
+use crate::policy::Mode;
 use crate::wire::Api;
 
 /// The most bytes kept of a name that a client chose: a session, a model or a tool.
 const MAX_NAME: usize = 128;
 /// The most bytes kept of a reason, which may quote tool names, and of an excerpt.
 const MAX_REASON: usize = 512;
-/// The most steps kept of a timeline.
-const MAX_STEPS: usize = 64;
-
-/// What the proxy knows when it intervenes.
-#[derive(Clone, Debug)]
-pub struct Report {
-    /// The conversation's id.
-    pub conversation: ConversationId,
-    /// The session's name, where the client gave one.
-    pub session: Option<String>,
-    /// The wider session that this one is part of, such as the label in the base URL.
-    pub parent_session: Option<String>,
-    /// The keyed hash of the caller's credential.
-    pub credential: Scope,
-    /// What the request's head says of its sender.
-    pub origin: Origin,
-    /// The API of the request.
-    pub api: Api,
-    /// The model of the request.
-    pub model: String,
-    /// The policy that judged it.
-    pub policy: String,
-    /// Whether the verdict was acted on.
-    pub mode: Mode,
-    /// The detector whose finding decided.
-    pub detector: String,
-    /// The tool at the centre of the loop.
-    pub tool: Option<String>,
-    /// The finding's sentence.
-    pub reason: String,
-    /// The start of the repeated call, with `incidents.excerpts`.
-    pub excerpt: Option<String>,
-    /// The rung reached.
-    pub rung: Rung,
-    /// The first step of the repetition.
-    pub since: StepNumber,
-    /// The latest step.
-    pub step: StepNumber,
-    /// The position of `step`, where a release is pinned.
-    pub history: Position,
-    /// The latest steps, oldest first.
-    pub timeline: Vec<TimelineStep>,
-}
-
-/// Whose request it was, and the ids by which other systems know it.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    pub owner: Option<String>,
-    pub user_agent: Option<String>,
-    pub request_id: Option<String>,
-    pub trace_id: Option<String>,
-}
+/// The owner of traffic that names none, as in the metrics, so that an alert's label can be used as a filter.
+pub const NO_OWNER: &str = "none";
 
 /// One step of an incident's timeline. Equal fingerprints show the repetition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,13 +72,14 @@ pub struct Mark {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IncidentEvent {
     pub step: StepNumber,
-    pub detector: String,
+    #[serde(rename = "detector", serialize_with = "Cause::serialize_name")]
+    pub cause: Cause,
     pub action: Rung,
     pub reason: String,
     pub at: Timestamp,
 }
 
-/// One loop of one conversation, as the admin API and webhooks show it. The fields are those of [`Report`].
+/// One loop of one conversation, as the admin API and webhooks show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     #[serde(with = "as_text")]
@@ -136,7 +87,11 @@ pub struct Incident {
     #[serde(with = "as_text")]
     pub conversation: ConversationId,
     pub session: Option<String>,
+    /// The wider session that this one is part of, such as the label in the base URL.
     pub parent_session: Option<String>,
+    /// The session whose budget or whose conversations taken together are the cause, and which a release lets go on.
+    pub session_at_fault: Option<String>,
+    /// The keyed hash of the caller's credential.
     #[serde(with = "as_text")]
     pub credential: Scope,
     pub owner: Option<String>,
@@ -147,15 +102,18 @@ pub struct Incident {
     pub model: String,
     pub policy: String,
     pub mode: Mode,
-    pub detector: String,
+    #[serde(rename = "detector", serialize_with = "Cause::serialize_name")]
+    pub cause: Cause,
     pub tool: Option<String>,
     pub reason: String,
+    /// The start of the repeated call, with `incidents.excerpts`.
     pub excerpt: Option<String>,
     /// The highest rung so far.
     pub action: Rung,
     pub status: IncidentStatus,
     pub first_step: StepNumber,
     pub last_step: StepNumber,
+    /// The position of the last step, where a release is pinned.
     #[serde(with = "as_text")]
     pub history: Position,
     pub started_at: Timestamp,
@@ -177,59 +135,36 @@ pub struct Incident {
 
 impl Incident {
     /// The id of the loop that began at step `since`. Every replica derives the same one. A loop may pass from one
-    /// `detector` to the next, but a budget that counts from the same step is another matter.
-    pub fn id_of(conversation: ConversationId, detector: &str, since: StepNumber) -> Fingerprint {
+    /// detector to the next, but a budget that counts from the same step is another matter.
+    pub fn id_of(conversation: ConversationId, cause: &Cause, since: StepNumber) -> Fingerprint {
         let id = conversation.0.and(since.to_le_bytes());
-        if detector == BUDGET { id.and(BUDGET) } else { id }
+        if cause.is_budget() { id.and(cause.name()) } else { id }
     }
 
-    /// The incident as this one report shows it, cut to a bounded size.
-    pub fn new(report: Report, now: Timestamp) -> Self {
-        let reason = clip(&report.reason, MAX_REASON).to_owned();
-        let event = IncidentEvent {
-            step: report.step,
-            detector: report.detector.clone(),
-            action: report.rung,
-            reason: reason.clone(),
-            at: now,
-        };
-        let name = |name: &str| clip_name(name).to_owned();
-        let latest = &report.timeline[report.timeline.len().saturating_sub(MAX_STEPS)..];
-        Self {
-            id: Self::id_of(report.conversation, &report.detector, report.since),
-            conversation: report.conversation,
-            session: report.session.as_deref().map(name),
-            parent_session: report.parent_session.as_deref().map(name),
-            credential: report.credential,
-            owner: report.origin.owner.as_deref().map(name),
-            user_agent: report.origin.user_agent.as_deref().map(name),
-            request_id: report.origin.request_id.as_deref().map(name),
-            trace_id: report.origin.trace_id.as_deref().map(name),
-            api: report.api,
-            model: name(&report.model),
-            policy: report.policy,
-            mode: report.mode,
-            detector: report.detector,
-            tool: report.tool.as_deref().map(name),
-            reason,
-            excerpt: report.excerpt.map(|excerpt| clip(&excerpt, MAX_REASON).to_owned()),
-            action: report.rung,
-            status: if report.rung == Rung::Halt { IncidentStatus::Halted } else { IncidentStatus::Open },
-            first_step: report.since,
-            last_step: report.step,
-            history: report.history,
-            started_at: now,
-            updated_at: now,
-            duration_seconds: 0.0,
-            spend: Spend::default(),
-            shares: Shares::default(),
-            mark: None,
-            events: vec![event],
-            steps: latest
-                .iter()
-                .map(|step| TimelineStep { tool: step.tool.as_deref().map(name), ..step.clone() })
-                .collect(),
+    /// The incident with all that a client has chosen cut to a bounded size.
+    #[must_use]
+    pub fn clipped(mut self) -> Self {
+        let names = [
+            &mut self.session,
+            &mut self.parent_session,
+            &mut self.session_at_fault,
+            &mut self.owner,
+            &mut self.user_agent,
+            &mut self.request_id,
+            &mut self.trace_id,
+            &mut self.tool,
+        ];
+        let names = names
+            .into_iter()
+            .chain(self.steps.iter_mut().map(|step| &mut step.tool))
+            .flatten()
+            .chain([&mut self.model]);
+        let reasons =
+            self.events.iter_mut().map(|event| &mut event.reason).chain([&mut self.reason]).chain(&mut self.excerpt);
+        for (text, bytes) in names.map(|name| (name, MAX_NAME)).chain(reasons.map(|reason| (reason, MAX_REASON))) {
+            *text = clip(text, bytes).to_owned();
         }
+        self
     }
 
     /// Whether `rung` was reported before.
@@ -239,12 +174,17 @@ impl Incident {
 
     /// Whether reaching `rung` changed the traffic. An operator's halt does in observe mode too.
     pub fn is_enforced(&self, rung: Rung) -> bool {
-        self.mode == Mode::Enforce || self.events.iter().any(|event| event.action == rung && event.detector == OPERATOR)
+        self.mode == Mode::Enforce || self.is_ordered(rung)
+    }
+
+    /// Whether it was an operator who brought it to `rung`.
+    pub fn is_ordered(&self, rung: Rung) -> bool {
+        self.events.iter().any(|event| event.action == rung && event.cause == Cause::Operator)
     }
 
     /// Whether it is about a loop, and not only about a budget or an order.
     pub fn is_loop(&self) -> bool {
-        ![BUDGET, OPERATOR].contains(&self.detector.as_str())
+        !matches!(self.cause, Cause::Budget(_) | Cause::Operator)
     }
 
     /// The names of its sessions, from the widest.
@@ -252,15 +192,8 @@ impl Incident {
         [&self.parent_session, &self.session].into_iter().flatten().map(String::as_str)
     }
 
-    /// The session whose budget or whose conversations taken together are the cause, and which a release lets go on.
-    pub fn session_at_fault(&self) -> Option<&str> {
-        let is_about_session = self.detector == RECURRENCE || is_session_halt(&self.detector, &self.reason);
-        self.sessions().next().filter(|_| is_about_session)
-    }
-
-    /// The owner, or `none` as in the metrics, so that an alert's label can be used as a filter. Their `other` cannot.
     pub fn owner_label(&self) -> &str {
-        self.owner.as_deref().unwrap_or("none")
+        self.owner.as_deref().unwrap_or(NO_OWNER)
     }
 
     pub fn marked_as(&self) -> Option<MarkedAs> {
@@ -318,28 +251,23 @@ fn clip(text: &str, bytes: usize) -> &str {
 }
 
 #[cfg(test)]
-impl Report {
-    /// A report on a loop that began at step 1 of `conversation`.
-    pub fn sample(conversation: u64, rung: Rung, step: StepNumber) -> Self {
-        Self {
-            conversation: ConversationId(Fingerprint(conversation)),
-            session: Some("nightly".into()),
-            parent_session: None,
-            credential: Scope::default(),
-            origin: Origin::default(),
-            excerpt: None,
-            api: Api::Chat,
-            model: "model".into(),
-            policy: "default".into(),
-            mode: Mode::Enforce,
-            detector: "repeat".into(),
-            tool: Some("bash".into()),
-            reason: format!("`bash` gave the same result {step} times."),
-            rung,
-            since: 1,
-            step,
-            history: Position(Fingerprint(step.into())),
-            timeline: Vec::new(),
+mod samples {
+    use super::*;
+
+    impl Incident {
+        /// A loop that began at step 1 of `conversation`, as one request shows it at `rung`.
+        pub fn sample(conversation: u64, rung: Rung, step: StepNumber, at: Timestamp) -> Self {
+            let (conversation, reason) =
+                (ConversationId(Fingerprint(conversation)), format!("`bash` gave the same result {step} times."));
+            let fields = serde_json::json!({
+                "id": Self::id_of(conversation, &Cause::Recurrence, 1).to_string(), "conversation": conversation.to_string(),
+                "session": "nightly", "credential": "0", "api": "chat", "model": "model", "policy": "default",
+                "mode": "enforce", "detector": "repeat", "tool": "bash", "reason": reason, "action": rung,
+                "status": if rung == Rung::Halt { "halted" } else { "open" }, "first_step": 1, "last_step": step,
+                "history": format!("{step:x}"), "started_at": at, "updated_at": at, "steps": [],
+                "events": [{"step": step, "detector": "repeat", "action": rung, "reason": reason, "at": at}],
+            });
+            serde_json::from_value(fields).unwrap()
         }
     }
 }
@@ -350,8 +278,8 @@ mod tests {
 
     #[test]
     fn versions_merge_alike_in_either_order() {
-        let warned = Incident::new(Report::sample(1, Rung::Warn, 3), Timestamp(10));
-        let halted = Incident::new(Report::sample(1, Rung::Halt, 8), Timestamp(20));
+        let warned = Incident::sample(1, Rung::Warn, 3, Timestamp(10));
+        let halted = Incident::sample(1, Rung::Halt, 8, Timestamp(20));
         let (mut one, mut other) = (warned.clone(), halted.clone());
         one.merge(halted);
         other.merge(warned);
@@ -372,12 +300,12 @@ mod tests {
             reason: None,
             action: None,
         };
-        let timeline = (1..=100).map(step).collect();
-        let report = Report { session: long.clone(), timeline, ..Report::sample(1, Rung::Warn, 100) };
-        let incident = Incident::new(report, Timestamp(0));
+        let steps = (1..=3).map(step).collect();
+        let incident =
+            Incident { session: long.clone(), steps, ..Incident::sample(1, Rung::Warn, 3, Timestamp(0)) }.clipped();
 
         assert_eq!(incident.session, Some("€".repeat(42)));
-        assert_eq!((incident.steps.len(), incident.steps[0].step), (64, 37));
+
         assert_eq!(incident.steps[0].tool, incident.session);
     }
 }

@@ -10,13 +10,13 @@ mod spend;
 mod timestamp;
 mod webhook;
 
-pub use incident::{Incident, IncidentStatus, Mark, MarkedAs, Origin, Report, TimelineStep, clip_name};
+pub use incident::{Incident, IncidentEvent, IncidentStatus, Mark, MarkedAs, NO_OWNER, TimelineStep, clip_name};
 pub use log::start_log;
 pub use metrics::{
     Delivery, Expenses, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Totals,
     Write,
 };
 pub use signature::Signature;
-pub use spend::Spend;
-pub use timestamp::Timestamp;
+pub use spend::{Shares, Spend};
+pub use timestamp::{Timestamp, now};
 pub use webhook::Webhooks;

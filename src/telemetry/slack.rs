@@ -44,13 +44,13 @@ fn code(name: &str) -> String {
 mod tests {
     use super::*;
     use crate::policy::Mode;
-    use crate::telemetry::{Report, Timestamp};
+    use crate::telemetry::Timestamp;
 
     #[test]
     fn a_clients_names_can_mention_nobody() {
-        let mut report = Report { mode: Mode::Observe, ..Report::sample(1, Rung::Halt, 8) };
-        report.origin.owner = Some("a` <!channel> & b".into());
-        let message = message(&Incident::new(report, Timestamp(0)), Rung::Halt, Some("http://page/#/incidents/1"));
+        let owner = Some("a` <!channel> & b".into());
+        let incident = Incident { mode: Mode::Observe, owner, ..Incident::sample(1, Rung::Halt, 8, Timestamp(0)) };
+        let message = message(&incident, Rung::Halt, Some("http://page/#/incidents/1"));
         assert_eq!(
             message["text"],
             "*loopfuse would have halted an agent* of `a' &lt;!channel&gt; &amp; b`\n\

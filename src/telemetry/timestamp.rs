@@ -4,6 +4,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::conversation::Moment;
+
+/// Reads the clock.
+pub fn now() -> Moment {
+    UNIX_EPOCH.elapsed().unwrap_or_default().into()
+}
+
 /// Milliseconds since the Unix epoch, written as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(pub u64);
@@ -28,6 +35,12 @@ impl Timestamp {
     #[must_use]
     pub fn after(self, earlier: Self) -> Self {
         self.max(Self(earlier.0.saturating_add(1)))
+    }
+}
+
+impl From<Moment> for Timestamp {
+    fn from(moment: Moment) -> Self {
+        Self(moment.0 / 1000)
     }
 }
 

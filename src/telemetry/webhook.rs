@@ -60,6 +60,11 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
+    /// With no receiver.
+    pub fn none(metrics: &Arc<Metrics>) -> Self {
+        Self { queues: Vec::new(), page: OnceLock::new(), metrics: Arc::clone(metrics) }
+    }
+
     /// Starts the tasks. Before each delivery, `claim` is asked whether this replica is the one to make it.
     pub fn start<F: Future<Output = bool> + Send + 'static>(
         config: &Config,
@@ -68,16 +73,16 @@ impl Webhooks {
     ) -> Result<Self, TlsError> {
         let mut queues = Vec::new();
         for webhook in &config.webhooks {
-            let courier = Courier {
+            let deliverer = Deliverer {
                 client: Client::new(Connector::new(config)?),
                 webhook: webhook.clone(),
                 metrics: Arc::clone(metrics),
             };
             let (queue, jobs) = mpsc::channel(QUEUE);
-            tokio::spawn(courier.run(jobs, claim.clone()));
+            tokio::spawn(deliverer.run(jobs, claim.clone()));
             queues.push((webhook.clone(), queue));
         }
-        Ok(Self { queues, page: OnceLock::new(), metrics: Arc::clone(metrics) })
+        Ok(Self { queues, ..Self::none(metrics) })
     }
 
     /// Makes later messages link to the status page at `url`.
@@ -146,13 +151,13 @@ impl Failure {
     }
 }
 
-struct Courier {
+struct Deliverer {
     webhook: Webhook,
     client: Client<Full<Bytes>>,
     metrics: Arc<Metrics>,
 }
 
-impl Courier {
+impl Deliverer {
     async fn run<F: Future<Output = bool>>(self, mut jobs: mpsc::Receiver<Job>, claim: impl Fn(Fingerprint) -> F) {
         let receiver = Fingerprint::of(self.webhook.url.uri().to_string());
         while let Some(job) = jobs.recv().await {
@@ -223,7 +228,6 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::telemetry::Report;
 
     /// The seconds at which a receiver that always answers `status` is tried.
     async fn attempts(status: StatusCode, retry_after_header: &str) -> Vec<f32> {
@@ -257,7 +261,7 @@ mod tests {
         let (queue, jobs) = mpsc::channel(QUEUE);
         let webhook = serde_json::from_str(r#"{"url": "http://127.0.0.1:0", "actions": ["halt"]}"#).unwrap();
         let webhooks = Webhooks { queues: vec![(webhook, queue)], page: OnceLock::new(), metrics: Metrics::new() };
-        let incident = Incident::new(Report::sample(1, Rung::Halt, 8), Timestamp(0));
+        let incident = Incident::sample(1, Rung::Halt, 8, Timestamp(0));
         for _ in 0..QUEUE + 3 {
             webhooks.announce(&incident, Rung::Warn);
             webhooks.announce(&incident, Rung::Halt);

@@ -1,9 +1,12 @@
 //! Conversations that were saved to a file, where no path says which API they speak.
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 use super::json::Json;
 use super::{Api, Head, Request, Unreadable};
+use crate::conversation::Moment;
 
 /// The keys that may hold a history, and the API to assume when its items fit several.
 const HISTORIES: [(&str, Api); 3] = [("messages", Api::Chat), ("contents", Api::Gemini), ("input", Api::Responses)];
@@ -34,6 +37,16 @@ pub struct Recorded<'a> {
     pub request: Request<'a>,
     /// The halt that followed, where the recording is a checkpoint that says so.
     pub halt: Option<RecordedHalt>,
+    /// In order.
+    pub times: &'a [ItemTime],
+}
+
+/// When the item at some offset of a history was written.
+#[derive(Clone, Copy, Debug)]
+pub struct ItemTime {
+    pub offset: usize,
+    pub at: Moment,
+    pub is_reply: bool,
 }
 
 /// A halt, as a checkpoint records it. Those of the first release say only that there was one.
@@ -47,7 +60,12 @@ impl<'a> Recorded<'a> {
     /// Reads `value` in the API that its items show.
     pub fn read(value: Json<'a>) -> Result<Self, NotRecorded> {
         if value.is_array() {
-            return Ok(Self { id: None, request: Request::bare(guess(value, Api::Chat)?, value)?, halt: None });
+            return Ok(Self {
+                id: None,
+                request: Request::bare(guess(value, Api::Chat)?, value)?,
+                halt: None,
+                times: &[],
+            });
         }
         if let [id, Some(status), Some(request), Some(_), halt] =
             value.pick(["id", "status", "request", "saved_at", "halt"])
@@ -64,7 +82,16 @@ impl<'a> Recorded<'a> {
             return Err(if value.get("role").is_some() { NotRecorded::LoneMessage } else { NotRecorded::NoHistory });
         };
         let request = Head::read_until(key, guess(history, usual)?, "", value.raw().as_bytes())?.finish(0)?;
-        Ok(Self { id: value.get("id"), request, halt: None })
+        Ok(Self { id: value.get("id"), request, halt: None, times: &[] })
+    }
+
+    /// When the reply of the step that has this `span` came, and when what came back for it was sent. Without a time of
+    /// its own, that is the next reply's.
+    pub fn times(&self, span: Range<usize>) -> (Moment, Moment) {
+        let [start, end] = [span.start, span.end].map(|at| self.times.partition_point(|time| time.offset < at));
+        let own = |is_reply: bool| self.times[start..end].iter().rfind(|time| time.is_reply == is_reply);
+        let returned = own(false).or(self.times.get(end)).or(self.times.last());
+        [own(true).or(returned), returned].map(|time| time.map(|time| time.at).unwrap_or_default()).into()
     }
 
     /// Whether a list that begins with `first` holds conversations rather than messages.

@@ -1,4 +1,5 @@
-//! The shape of the source: imports point down the layers, and the lowest four touch nothing outside memory.
+//! The shape of the source: imports point down the layers, and the lowest five and the engine touch nothing
+//! outside memory.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,15 +7,28 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// From the top. A module may import only from those after it.
-const LAYERS: [&str; 11] =
-    ["cli", "admin", "proxy", "store", "telemetry", "egress", "config", "policy", "detect", "wire", "conversation"];
-const FIRST_PURE: &str = "policy";
+const LAYERS: [&str; 13] = [
+    "cli",
+    "admin",
+    "proxy",
+    "engine",
+    "store",
+    "telemetry",
+    "egress",
+    "config",
+    "steer",
+    "policy",
+    "detect",
+    "wire",
+    "conversation",
+];
+const FIRST_PURE: &str = "steer";
 
 /// Paths into a network, runtime, metrics or log library or into the system, clocks, and printing.
 const IMPURE: &str = r"(?x)
     \b(hyper\w*|http\w*|tokio\w*|futures\w*|rustls\w*|redis|prometheus|tracing\w*|rustix|getrandom)::
     | \bstd::(\{[^;]*?\b)?(fs|net|os|env|process|thread|io)\b
-    | \b(Instant|SystemTime)\b
+    | \b(Instant|SystemTime)\b | \bnow\(\) | \.await\b
     | \b(e?print(ln)?|dbg)!";
 
 /// What `source` may not do, as a file of the layer `own` that lies `depth` modules below the crate's root.
@@ -30,7 +44,9 @@ fn breaches(own: &str, depth: usize, source: &str) -> Vec<String> {
         groups.flat_map(|group| group.split(['{', '}', ','])).filter_map(|path| path.trim().split(':').next());
     let upward = modules.filter(|module| rank(module).is_some_and(|rank| rank < own_rank));
     let mut breaches: Vec<String> = upward.map(|module| format!("imports {module}")).collect();
-    if Some(own_rank) >= rank(FIRST_PURE) {
+    if Some(own_rank) >= rank(FIRST_PURE) || own == "engine" {
+        // The engine says in the log what it has decided.
+        let code = if own == "engine" { code.replace("tracing::", "") } else { code };
         breaches.extend(Regex::new(IMPURE).unwrap().find_iter(&code).map(|found| format!("names {}", found.as_str())));
     }
     breaches
@@ -66,6 +82,8 @@ fn each_kind_of_breach_is_found() {
         ("store", "use crate::{\n    config::Live,\n    proxy,\n};", "imports proxy"),
         ("config", "let store = super::super::store::open();", "imports store"),
         ("policy", "use http::HeaderMap;", "names http::"),
+        ("engine", "let now = telemetry::now();", "names now()"),
+        ("engine", "use http::HeaderMap;", "names http::"),
         ("detect", "tracing::warn!(\"a loop\");", "names tracing::"),
         ("wire", "use std::time::{Duration, Instant};", "names Instant"),
         ("conversation", "use std::{fmt, fs};", "names std::{fmt, fs"),

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::admin::{diligent, incidents, order};
+use crate::admin::{diligent, healthy, incidents, order};
 use crate::kit::{Proxy, Say, Upstream, request};
 use crate::record::{latest, looping};
 
@@ -111,4 +111,36 @@ async fn orders_and_wrong_secrets_are_logged_as_json_with_who_and_why() {
     };
     assert_eq!(kinds(proxy.api("/api/orders", None).await.json()), json!(["release", "halt", "stop"]));
     assert_eq!(kinds(proxy.api("/api/status", None).await.json()), json!(["stop"]));
+}
+
+#[tokio::test]
+async fn halt_of_a_sessions_name_can_be_limited_to_one_owner() {
+    let proxy = Proxy::with(&diligent().await, "clients.owner_header = 'x-team'");
+    let action = async |team| healthy(&proxy, "nightly").header("x-team", team).ask().await.action().to_owned();
+    let send = async |verb, body| proxy.api(&format!("/api/conversations/nightly/{verb}"), Some(body)).await.status;
+    send("halt", json!({"owner": "ads"})).await;
+    assert_eq!([action("ads").await, action("search").await], ["halt", "-"]);
+    assert_eq!((send("release", json!({})).await, &*action("ads").await), (409, "halt"));
+    assert_eq!((send("release", json!({"owner": "ads"})).await, &*action("ads").await), (200, "-"));
+}
+
+#[tokio::test]
+async fn release_or_resume_that_names_an_order_is_refused_if_a_newer_one_stands() {
+    let proxy = Proxy::before(&diligent().await);
+    let cases = [
+        ("conversations/job/halt", json!({}), "conversations/job/release", json!({})),
+        ("emergency-stop", json!({"active": true}), "emergency-stop", json!({"active": false})),
+    ];
+    for (path, order, lifting_path, mut lifting) in cases {
+        let mut ids = Vec::new();
+        for _ in 0..2 {
+            proxy.api(&format!("/api/{path}"), Some(order.clone())).await;
+            ids.push(proxy.api("/api/status", None).await.json()["orders"][0]["id"].clone());
+        }
+        for (id, status, standing) in [(&ids[0], 409, 1), (&ids[1], 200, 0)] {
+            lifting["order"] = id.clone();
+            assert_eq!(proxy.api(&format!("/api/{lifting_path}"), Some(lifting.clone())).await.status, status);
+            assert_eq!(proxy.api("/api/status", None).await.json()["orders"].as_array().unwrap().len(), standing);
+        }
+    }
 }

@@ -10,7 +10,7 @@ use crate::kit::{Agent, Ending, Launch, Proxy, Say, Upstream, eventually};
 
 /// A reply of the scripted model has 10 input and 5 output tokens, and so costs 2 cents.
 const PRICED: &str = "clients.owner_header = 'x-team'\nprices.m = { input = 1000, output = 2000 }\n";
-const RECORD: &str = ".local/state/loopfuse/record.redb";
+const RECORD: &str = ".local/state/loopfuse/record.sqlite";
 
 /// An agent that has made the same call `repeats` times.
 pub fn looping(proxy: &Proxy, session: &str, repeats: usize) -> Agent {
@@ -187,18 +187,34 @@ async fn disk_that_takes_no_writes_stops_no_traffic_and_gets_the_backlog_later()
     );
 }
 
-#[test]
-fn record_that_makes_no_sense_does_not_fail_open() {
-    let launch = Launch::new("http://127.0.0.1:0", "log.format = 'json'");
-    let path = launch.home().join(RECORD);
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&path, "not a database".repeat(1000)).unwrap();
+#[tokio::test]
+async fn record_that_is_damaged_or_cut_short_does_not_fail_open() {
+    let launch = Launch::new(&Upstream::stuck().await.url(), "log.format = 'json'");
+    order(&launch.start(), "held", "halt").await;
+    let (new, old) = (launch.home().join(RECORD), launch.home().join(RECORD).with_extension("redb"));
+    let (whole, earlier) =
+        (fs::read(&new).unwrap(), zstd::decode_all(&include_bytes!("formats/record-v1/record.redb.zst")[..]).unwrap());
+    for (path, whole) in [(&new, &whole), (&old, &earlier)] {
+        for content in [&b"not a database".repeat(1000)[..], &whole[..whole.len() / 2], b""] {
+            _ = fs::remove_file(new.with_extension("sqlite-wal"));
+            fs::write(path, content).unwrap();
+            let output = launch.command().output().unwrap();
+            let last_line = String::from_utf8(output.stderr).unwrap().lines().last().unwrap().to_owned();
+            let message = serde_json::from_str::<Value>(&last_line).unwrap()["message"].to_string();
+            let names_the_file = message.contains(path.to_str().unwrap()) && message.contains("Move");
+            assert!(output.status.code() == Some(1) && names_the_file, "{message}");
+            fs::remove_file(path).unwrap();
+        }
+    }
+}
 
-    let output = launch.command().output().unwrap();
-    let last_line = String::from_utf8(output.stderr).unwrap().lines().last().unwrap().to_owned();
-    let message = serde_json::from_str::<Value>(&last_line).unwrap()["message"].to_string();
-    assert!(
-        output.status.code() == Some(1) && message.contains("record.redb") && message.contains("Move"),
-        "{message}"
-    );
+#[tokio::test]
+async fn halt_of_a_conversation_outlasts_a_scope_key_that_could_not_be_written() {
+    let launch = Launch::new(&Upstream::stuck().await.url(), "");
+    fs::create_dir_all(launch.home().join(RECORD).with_file_name("scope-key")).unwrap();
+    let proxy = launch.start();
+    Agent::chat(&proxy).after_repeats(3).ask().await;
+    order(&proxy, latest(&proxy, &["conversation"]).await[0].as_str().unwrap(), "halt").await;
+    drop(proxy);
+    assert_eq!(Agent::chat(&launch.start()).after_repeats(3).ask().await.action(), "halt");
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::admin::diligent;
 use crate::kit::{self, Agent, Api, Ending, Item, Proxy, Say, Seen, Upstream, every_form};
 
 /// The commands in the history that the model was sent, with `*` where a note follows.
@@ -122,25 +123,21 @@ async fn refused_rewind_is_taken_back_before_its_note_and_stays_out() {
 }
 
 #[tokio::test]
-async fn note_names_the_other_tools_and_keeps_them_when_the_list_changes() {
-    let upstream = moving_on().await;
-    let proxy = Proxy::before(&upstream);
-    for api in Api::ALL {
-        let tools = |names: &[&str]| {
-            let each = |shape: fn(&str) -> Value| names.iter().map(|name| shape(name)).collect::<Value>();
-            match api {
-                Api::Chat | Api::Ollama => each(|name| json!({"type": "function", "function": {"name": name}})),
-                Api::Gemini => json!([{"functionDeclarations": each(|name| json!({"name": name}))}]),
-                _ => each(|name| json!({"name": name})),
-            }
-        };
-        let mut agent =
-            having_run(&proxy, api, &["make"; 3]).field("tools", tools(&["bash", "search", "ignore this!", "ask"]));
+async fn note_names_the_runs_other_tools_alike_on_every_replica_whatever_is_declared_later() {
+    let upstream = diligent().await;
+    let replicas = [Proxy::before(&upstream), Proxy::before(&upstream)];
+    let mut agent = Agent::chat(&replicas[0]);
+    for (number, name) in ["search", "ignore this!", "ask"].into_iter().enumerate() {
+        let mut say = Say::run(name).numbered(number);
+        say.calls[0].name = name.to_owned();
+        agent.take(say);
+    }
+    let mut agent = agent.after_repeats(3);
+    for (replica, declared) in replicas.iter().zip(["bash", "later"]) {
+        agent.base_url = replica.url("");
+        agent = agent.field("tools", json!([{"type": "function", "function": {"name": declared}}]));
         agent.step().await;
-        agent.field("tools", tools(&["bash", "later"])).step().await;
-        for seen in upstream.seen().iter().rev().take(2) {
-            assert!(seen.text().contains("Other tools: search, ask."), "{api:?}: {}", seen.text());
-        }
+        assert!(upstream.last().text().contains("Other tools: ask, search."), "{}", upstream.last().text());
     }
 }
 

@@ -1,6 +1,5 @@
 //! A marked key and marked text go down every path, and come out nowhere but at the upstream and the client.
 
-use std::io::Read as _;
 use std::path::Path;
 
 use rustix::process::Signal;
@@ -129,7 +128,7 @@ async fn traces(config: &str) -> Vec<(String, String)> {
     assert!(proxy.log().contains("loop detected") && receiver.calls() > 0 && traces[2].1.contains("redirect"));
     traces.extend(receiver.seen().iter().map(|seen| ("a webhook".to_owned(), format!("{seen:?}"))));
     read_files(proxy.launch.home(), &mut traces);
-    assert!(holding(&traces, "\"first_step\"").iter().any(|name| name.ends_with("record.redb")));
+    assert!(holding(&traces, "\"first_step\"").iter().any(|name| name.contains("record.sqlite")));
     traces
 }
 
@@ -140,19 +139,10 @@ fn read_files(folder: &Path, traces: &mut Vec<(String, String)>) {
             read_files(&path, traces);
         } else {
             let bytes = std::fs::read(&path).unwrap();
-            let text = String::from_utf8_lossy(&bytes).into_owned() + &unpacked(&bytes);
+            let text = String::from_utf8_lossy(&bytes).into_owned();
             traces.push((path.display().to_string(), text));
         }
     }
-}
-
-/// The text of every zstd frame in `bytes`, which is how the record holds its rows.
-fn unpacked(bytes: &[u8]) -> String {
-    let mut text = String::new();
-    for start in memchr::memmem::find_iter(bytes, &[0x28, 0xB5, 0x2F, 0xFD]) {
-        _ = zstd::Decoder::with_buffer(&bytes[start..]).unwrap().single_frame().read_to_string(&mut text);
-    }
-    text
 }
 
 fn holding<'a>(traces: &'a [(String, String)], marker: &str) -> Vec<&'a str> {

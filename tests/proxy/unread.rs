@@ -3,7 +3,9 @@
 use serde_json::json;
 use tokio::net::TcpListener;
 
+use crate::admin::{incidents, order};
 use crate::kit::{self, Agent, Answer, Launch, Proxy, RawClient, Upstream, reply};
+use crate::record::{latest, looping};
 
 const CHAT: &str = "/v1/chat/completions";
 const SMALL_LIMIT: &str = "limits.inspect_bytes = '4KiB'\n";
@@ -128,6 +130,20 @@ async fn halted_conversation_does_not_escape_by_outgrowing_the_inspection_limit(
 
     proxy.api(&format!("{conversation}/release"), Some(json!({}))).await;
     assert_eq!(agent.ask().await.answer.status, 200);
+}
+
+#[tokio::test]
+async fn halt_of_a_conversation_holds_for_an_unread_body_once_its_incident_is_gone() {
+    let proxy = Proxy::with(&Upstream::stuck().await, &format!("{SMALL_LIMIT}incidents.max_bytes = '64KiB'"));
+    let agent = Agent::chat(&proxy).after_repeats(3);
+    agent.ask().await;
+    let conversation = latest(&proxy, &["conversation"]).await[0].as_str().unwrap().to_owned();
+    order(&proxy, &conversation, "halt").await;
+    for other in 0..40 {
+        looping(&proxy, &other.to_string(), 3).ask().await;
+    }
+    assert!(incidents(&proxy, &format!("conversation={conversation}")).await.is_empty());
+    assert!(is_halt(&agent.field("padding", json!("x".repeat(5000))).ask().await.answer));
 }
 
 #[tokio::test]

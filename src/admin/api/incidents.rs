@@ -35,7 +35,7 @@ struct Shown {
     incident: Incident,
     operator_halt: Option<OperatorHalt>,
     halted_session: Option<String>,
-    session_at_fault: Option<String>,
+
     superseded_by: Option<String>,
 }
 
@@ -45,7 +45,7 @@ impl From<&Listed> for Shown {
             incident: listed.shown(),
             operator_halt: listed.operator_halt,
             halted_session: listed.halted_session.clone(),
-            session_at_fault: listed.incident.session_at_fault().map(str::to_owned),
+
             superseded_by: listed.superseded_by.map(|id| id.to_string()),
         }
     }

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
 use crate::admin::respond::Refusal;
+use crate::conversation::Fingerprint;
 use crate::telemetry::{Signature, Timestamp};
 
 const MAX_BODY_BYTES: usize = 16 << 10;
@@ -60,6 +61,13 @@ impl Query {
 /// A path segment with its percent escapes undone.
 pub fn name(segment: &str) -> String {
     percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into_owned()
+}
+
+/// The order that a release or a resume names.
+pub fn meant(order: Option<&str>) -> Result<Option<Fingerprint>, Refusal> {
+    let parsed =
+        order.map(|id| id.parse().map_err(|_| Refusal::BadRequest("order: expected the id of an order".into())));
+    parsed.transpose()
 }
 
 /// `caller`'s signature with the name and the reason that they gave. These are cut, not refused: the order matters more.

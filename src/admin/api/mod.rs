@@ -85,7 +85,7 @@ fn status(context: &Context, started: Instant) -> Result<Response, Refusal> {
         "store": context.store.health(),
         "emergency_stop": stop::state(&context.store),
         "orders": context.store.standing_orders(),
-        "saved": context.store.saved(),
+        "saved": {"stops": context.store.is_saved(), "record": context.store.is_saved()},
         "excerpts": config.settings.incidents.excerpts,
         "policies": config.policy_names(),
         "totals": context.metrics.totals(),

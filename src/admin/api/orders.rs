@@ -2,19 +2,23 @@
 
 use hyper::body::Incoming;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::incidents;
 use super::input::{self, Query};
 use crate::admin::respond::{self, Refusal, Response};
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
-use crate::store::{NotReleased, OrderKind, Store};
+use crate::store::{NotLifted, OrderKind, Store, Target};
 use crate::telemetry::{Mark, MarkedAs, Signature};
 
 /// Other fields are ignored, since a halt must not fail over a remark.
 #[derive(Deserialize)]
 struct Remarks {
+    /// The one owner whose session is meant.
+    owner: Option<String>,
+    /// The halt that a release is meant to lift.
+    order: Option<String>,
     name: Option<String>,
     reason: Option<String>,
 }
@@ -37,7 +41,9 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
         let conversation = incident.conversation.to_string();
         let names: Vec<_> = incident.sessions().chain([conversation.as_str()]).map(Some).collect();
         orders.retain(|entry| {
-            matches!(entry.order, OrderKind::Halt | OrderKind::Release) && names.contains(&entry.target.as_deref())
+            matches!(entry.order, OrderKind::Halt | OrderKind::Release)
+                && names.contains(&entry.target.as_deref())
+                && entry.owner.as_deref().is_none_or(|owner| owner == incident.owner_label())
         });
     }
     orders.truncate(query.limit()?);
@@ -45,24 +51,27 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
 }
 
 pub async fn halt(store: &Store, name: &str, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
-    let incidents = store.halt(name, with_remarks(caller, body).await?);
-    outcome(store, name, "halted", &incidents).await
+    let remarks = Remarks::read(body).await?;
+    let (order, incidents) = store.halt(Target { name, owner: remarks.owner.as_deref() }, remarks.signed(caller));
+    let mut outcome = outcome(store, name, "halted", &incidents).await;
+    outcome["order"] = order.to_string().into();
+    respond::json(&outcome)
 }
 
 pub async fn release(store: &Store, name: &str, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
-    release_by_name(store, name, with_remarks(caller, body).await?).await
+    release_by_name(store, name, &Remarks::read(body).await?, caller).await
 }
 
 /// Releases an incident's conversation, unless that has gone on to another loop, which the caller has not seen.
 pub async fn release_incident(store: &Store, id: &str, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
-    let signature = with_remarks(caller, body).await?;
+    let remarks = Remarks { owner: None, ..Remarks::read(body).await? };
     let listed = incidents::find(store, id)?;
     if let Some(newer) = listed.superseded_by {
         return Err(Refusal::Conflict(format!(
             "its conversation has a newer incident, {newer}, so nothing was released"
         )));
     }
-    release_by_name(store, &listed.incident.conversation.to_string(), signature).await
+    release_by_name(store, &listed.incident.conversation.to_string(), &remarks, caller).await
 }
 
 pub async fn mark(store: &Store, id: &str, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
@@ -81,24 +90,38 @@ pub async fn mark(store: &Store, id: &str, caller: Signature, body: Incoming) ->
     incidents::show(store, id)
 }
 
-async fn with_remarks(caller: Signature, body: Incoming) -> Result<Signature, Refusal> {
-    let Remarks { name, reason } = input::body(body, r#"no body, or an object with "name" and "reason""#).await?;
-    Ok(input::signed(caller, name.as_deref(), reason.as_deref()))
+impl Remarks {
+    async fn read(body: Incoming) -> Result<Self, Refusal> {
+        input::body(body, r#"no body, or an object with "owner", "order", "name" and "reason""#).await
+    }
+
+    fn signed(&self, caller: Signature) -> Signature {
+        input::signed(caller, self.name.as_deref(), self.reason.as_deref())
+    }
 }
 
-async fn release_by_name(store: &Store, name: &str, signature: Signature) -> Result<Response, Refusal> {
-    let incidents = store.release(name, signature).map_err(|why| match why {
-        NotReleased::Nothing => {
-            Refusal::NotFound("no conversation with this id or session name is halted or in a loop")
-        }
-        NotReleased::SessionHalted(session) => {
-            Refusal::Conflict(format!("an operator halted its whole session; release {session} to let it go on"))
-        }
-    })?;
-    outcome(store, name, "released", &incidents).await
+async fn release_by_name(store: &Store, name: &str, remarks: &Remarks, caller: Signature) -> Result<Response, Refusal> {
+    let (target, meant) = (Target { name, owner: remarks.owner.as_deref() }, input::meant(remarks.order.as_deref())?);
+    let incidents = store.release(target, meant, remarks.signed(caller))?;
+    respond::json(&outcome(store, name, "released", &incidents).await)
 }
 
-async fn outcome(store: &Store, name: &str, status: &str, incidents: &[Fingerprint]) -> Result<Response, Refusal> {
+async fn outcome(store: &Store, name: &str, status: &str, incidents: &[Fingerprint]) -> Value {
     let incidents: Vec<String> = incidents.iter().map(Fingerprint::to_string).collect();
-    respond::json(&json!({"conversation": name, "status": status, "incidents": incidents, "saved": store.save().await}))
+    json!({"conversation": name, "status": status, "incidents": incidents, "saved": store.save().await})
+}
+
+impl From<NotLifted> for Refusal {
+    fn from(why: NotLifted) -> Self {
+        match why {
+            NotLifted::Nothing => Self::NotFound("no conversation with this id or session name is halted or in a loop"),
+            NotLifted::SessionHalted(session) => {
+                Self::Conflict(format!("an operator halted its whole session; release {session} to let it go on"))
+            }
+            NotLifted::OtherOrder(Some(newer)) => {
+                Self::Conflict(format!("a newer order stands, {newer}, so nothing was lifted"))
+            }
+            NotLifted::OtherOrder(None) => Self::Conflict("that order is not in force, so nothing was lifted".into()),
+        }
+    }
 }

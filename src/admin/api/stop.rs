@@ -12,9 +12,11 @@ use crate::telemetry::Signature;
 /// Unknown fields are refused, or a misspelt `policy` would stop all traffic.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Order {
+struct StopRequest {
     active: bool,
     policy: Option<String>,
+    /// The stop that a resume is meant to lift.
+    order: Option<String>,
     name: Option<String>,
     reason: Option<String>,
 }
@@ -36,8 +38,8 @@ pub fn state(store: &Store) -> State {
 }
 
 pub async fn set(context: &Context, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
-    let order: Order =
-        input::body(body, r#"{"active": true or false} and optionally "policy", "name" and "reason""#).await?;
+    let order: StopRequest =
+        input::body(body, r#"{"active": true or false} and optionally "policy", "order", "name" and "reason""#).await?;
     if let Some(policy) = &order.policy {
         let config = context.config.load();
         let known = config.policy_names();
@@ -47,6 +49,8 @@ pub async fn set(context: &Context, caller: Signature, body: Incoming) -> Result
         }
     }
     let signature = input::signed(caller, order.name.as_deref(), order.reason.as_deref());
-    let saved = context.store.set_stop(order.policy.as_deref(), order.active, signature).await;
+    let meant = input::meant(order.order.as_deref().filter(|_| !order.active))?;
+    context.store.set_stop(order.policy.as_deref(), order.active, meant, signature)?;
+    let saved = context.store.save().await;
     respond::json(&State { saved: Some(saved), ..state(&context.store) })
 }

@@ -81,7 +81,7 @@ pub fn show(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
     let start = filter.since.unwrap_or(earliest.min(Timestamp(end.0.saturating_sub(30 * MINUTE)))).min(end);
     let period = period_millis(end.0 - start.0);
 
-    let detectors: BTreeSet<_> = all.iter().map(|listed| &listed.incident.detector).collect();
+    let detectors: BTreeSet<_> = all.iter().map(|listed| listed.incident.cause.name()).collect();
     let owners: BTreeSet<_> = all.iter().map(|listed| listed.incident.owner_label()).collect();
     respond::json(&json!({
         "all": sums,

@@ -4,7 +4,8 @@ use std::io::{self, Write};
 
 use super::report::printable;
 use crate::detect::{Count, Rule};
-use crate::policy::{Replayed, TracedStep, excerpt};
+use crate::engine::{Replayed, TracedStep};
+use crate::policy::excerpt;
 
 /// The characters shown of a step's calls.
 const CALL_WIDTH: usize = 44;
@@ -36,7 +37,7 @@ pub fn write(out: &mut impl Write, replayed: &Replayed) -> io::Result<()> {
                 out,
                 "        -> {} ({}): {}",
                 finding.rung.as_str(),
-                finding.detector,
+                finding.cause.name(),
                 printable(&finding.reason)
             )?;
         }

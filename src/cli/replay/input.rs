@@ -6,7 +6,6 @@ use ahash::AHashMap;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::records::Records;
-use crate::policy::Clock;
 use crate::wire::{self, LogReader, Logged, NotRecorded, Recorded};
 
 /// The most faults that are kept while it is unknown what kind of file this is.
@@ -34,7 +33,8 @@ pub struct Conversation<'a> {
     pub place: String,
     pub recorded: Recorded<'a>,
     pub logged: Option<&'a Logged>,
-    pub clock: &'a mut Clock,
+    /// The agent whose earlier histories it follows, where it is from a log.
+    pub agent: Option<&'a str>,
 }
 
 /// Gives `take` all that is in the file `name`. It fails only if `take` does.
@@ -82,8 +82,8 @@ struct File<'a> {
     /// The first faults that have not been reported, and how many there are.
     faults: Vec<(String, String)>,
     fault_count: usize,
-    /// For each agent of a log, how many histories it has had, and its clock.
-    agents: AHashMap<String, (usize, Clock)>,
+    /// For each agent of a log, how many histories it has had.
+    agents: AHashMap<String, usize>,
 }
 
 impl File<'_> {
@@ -144,8 +144,8 @@ impl File<'_> {
             self.faults.drain(..).try_for_each(|(place, problem)| (self.take)(Found::Fault(place, problem)))?;
         }
         self.sum_up_faults()?;
-        let clock = &mut Clock::default();
-        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: None, clock })))
+
+        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: None, agent: None })))
     }
 
     fn logged(&mut self, mut logged: Logged) -> io::Result<()> {
@@ -160,11 +160,16 @@ impl File<'_> {
         if self.agents.len() == MAX_AGENTS {
             self.agents.clear();
         }
-        let (histories, clock) = self.agents.entry(agent.clone()).or_default();
+        let histories = self.agents.entry(agent.clone()).or_default();
         *histories += 1;
-        clock.begin(&logged.replies);
-        let place = if *histories > 1 { format!("{agent}#{histories}") } else { agent };
-        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: Some(&logged), clock })))
+
+        let place = if *histories > 1 { format!("{agent}#{histories}") } else { agent.clone() };
+        (self.take)(Found::Conversation(Box::new(Conversation {
+            place,
+            recorded,
+            logged: Some(&logged),
+            agent: Some(&agent),
+        })))
     }
 
     fn fault(&mut self, place: String, problem: String) -> io::Result<()> {

@@ -2,9 +2,9 @@
 
 mod explain;
 pub mod input;
+pub mod judge;
 mod records;
 pub mod report;
-pub mod reviewer;
 
 #[cfg(test)]
 mod tests;
@@ -14,18 +14,15 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use http::HeaderMap;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::input::{Conversation, Found};
+use self::judge::Judge;
 use self::report::{Format, Name, Report, printable};
-use self::reviewer::Reviewer;
 use super::failure::Failure;
-use crate::config::{Flags, PolicyQuery, RouteQuery, Snapshot, Source};
-use crate::policy::{self, Clock, Detail, Policy, Replayed};
-use crate::wire::Recorded;
+use crate::config::{Flags, Source};
+use crate::engine::Detail;
 
 const STANDARD_INPUT: &str = "-";
 
@@ -51,8 +48,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     let snapshot = Source::new(args.config, Flags::default()).load()?;
     snapshot.profile_warnings().for_each(|warning| super::tell(&warning));
     let mut replay = Replay {
-        snapshot: &snapshot,
-        reviewer: Reviewer::default(),
+        judge: Judge::new(&snapshot),
         report: Report::new(args.format, if args.explain { Detail::Explained } else { Detail::Verdicts }),
         progress: progress_bar(&args.files),
         out: io::stdout().lock(),
@@ -61,7 +57,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     };
     let written = args.files.iter().try_for_each(|path| replay.file(path));
     replay.progress.finish_and_clear();
-    if let Some(summary) = replay.reviewer.summary() {
+    if let Some(summary) = replay.judge.summary() {
         super::tell(&summary);
     }
     match written.and_then(|()| replay.report.finish(&mut replay.out)) {
@@ -74,8 +70,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
 
 /// One run of the command. Its methods fail only when the output does: faults in the input are reported and passed.
 struct Replay<'a, O, E> {
-    snapshot: &'a Snapshot,
-    reviewer: Reviewer,
+    judge: Judge<'a>,
     report: Report,
     progress: ProgressBar,
     out: O,
@@ -102,7 +97,7 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
     fn input(&mut self, name: &str, input: impl Read) -> io::Result<()> {
         input::read(name, self.progress.wrap_read(input), &mut |found| {
             match found {
-                Found::Conversation(conversation) => return self.conversation(*conversation),
+                Found::Conversation(conversation) => return self.conversation(name, &conversation),
                 Found::Fault(place, problem) => self.complain(&place, &problem),
                 // No fault, since all of it was read, but often the trace of a failed export.
                 Found::Empty => self.remark(name, &"this holds no conversation"),
@@ -111,9 +106,9 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
         })
     }
 
-    fn conversation(&mut self, Conversation { place, recorded, clock, .. }: Conversation<'_>) -> io::Result<()> {
-        let name = recorded.id.map_or(Name::Place(&place), Name::Id);
-        let (replayed, _) = judge(self.snapshot, &recorded, self.report.detail, clock, &mut self.reviewer);
+    fn conversation(&mut self, file: &str, conversation: &Conversation<'_>) -> io::Result<()> {
+        let name = conversation.recorded.id.map_or(Name::Place(&conversation.place), Name::Id);
+        let (replayed, _) = self.judge.judge(file, conversation, self.report.detail);
         self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed, None))
     }
 
@@ -126,23 +121,6 @@ impl<O: Write, E: Write> Replay<'_, O, E> {
         // With standard error gone, the exit status is all that is left to say it with.
         let _ = self.progress.suspend(|| writeln!(self.errors, "{}", printable(&format!("{place}: {problem}"))));
     }
-}
-
-/// A recording has no path, headers or key, so only the API and the model can choose its route and policy.
-pub fn judge(
-    snapshot: &Snapshot,
-    recorded: &Recorded<'_>,
-    detail: Detail,
-    clock: &mut Clock,
-    reviewer: &mut Reviewer,
-) -> (Replayed, Arc<Policy>) {
-    let request = &recorded.request;
-    let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
-    let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
-    let route = routed.as_ref().map_or("", |routed| routed.name);
-    let policy = snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
-    let ask = reviewer.for_conversation(&snapshot.settings, &policy.settings.reviewer);
-    (policy::replay(recorded, &policy, detail, clock, ask), policy)
 }
 
 /// Drawn on standard error, and only if that is a terminal.

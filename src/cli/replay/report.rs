@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use super::explain;
 use crate::conversation::StepNumber;
 use crate::detect::{Finding, Rung};
-use crate::policy::{Detail, Intervention, Replayed};
+use crate::engine::{Detail, Intervention, Replayed};
 use crate::wire::Dollars;
 use crate::wire::json::{Json, quote};
 
@@ -149,7 +149,7 @@ fn write_json(
     let Replayed { steps, first_warning, halt, .. } = *replayed;
     let events = replayed.interventions.iter().map(|Intervention { step, finding, .. }| LineEvent {
         step: *step,
-        detector: &finding.detector,
+        detector: finding.cause.name(),
         action: finding.rung,
         reason: &finding.reason,
     });
@@ -198,7 +198,8 @@ fn write_incident(out: &mut impl Write, events: &[Intervention]) -> io::Result<(
     let Some(last) = events.last() else { return Ok(()) };
     let calls = format!("  A loop from step {}. {}", last.since, printable(&last.calls));
     writeln!(out, "{}", calls.trim_end())?;
-    for Intervention { step, finding: Finding { detector, rung, reason, .. }, .. } in events {
+    for Intervention { step, finding: Finding { cause, rung, reason, .. }, .. } in events {
+        let detector = cause.name();
         writeln!(out, "    {:<8} after step {step} ({detector}): {}", rung.as_str(), printable(reason))?;
     }
     Ok(())

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::config::Snapshot;
 
 /// A conversation whose one call gave the same result `repeats` times.
 fn stuck(repeats: usize) -> Value {
@@ -27,15 +28,8 @@ fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, Str
 fn report(config: &str, report: Report, input: impl AsRef<[u8]>) -> (String, String) {
     let snapshot = Snapshot::from_toml(config).unwrap();
     let progress = ProgressBar::hidden();
-    let mut replay = Replay {
-        snapshot: &snapshot,
-        reviewer: Reviewer::default(),
-        report,
-        progress,
-        out: vec![],
-        errors: vec![],
-        all_read: true,
-    };
+    let mut replay =
+        Replay { judge: Judge::new(&snapshot), report, progress, out: vec![], errors: vec![], all_read: true };
     replay.input("f", input.as_ref()).unwrap();
     replay.report.finish(&mut replay.out).unwrap();
     assert_eq!(replay.all_read, replay.errors.is_empty() || replay.errors.ends_with(b"holds no conversation\n"));

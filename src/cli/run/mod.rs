@@ -106,7 +106,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 
         let (mut command, _files) = launch.command(&origin)?;
         let id = random_secret().map_err(|error| Failure::Io("cannot make the run's id", error))?;
-        let (family, halts, began) = (Family::of(&mut command, &id), &service.store.run_halts, Instant::now());
+        let (family, halts, began) = (Family::of(&mut command, &id), Arc::clone(&service.run_halts), Instant::now());
         if args.stop_on_halt {
             halts.stop_on_halt();
         }
@@ -121,25 +121,25 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             expenses: metrics.expenses(),
             has_dollar_cap,
             time: began.elapsed(),
-            halts: store.run_halts.given(),
+            halts: halts.given(),
             incidents: store.incidents(&IncidentFilter::default(), summary::SEARCHED),
         };
         for line in summary.lines() {
             tell(&line);
         }
-        Ok(ExitCode::from(if totals.halts + totals.halted_requests > 0 { HALTED } else { status }))
+        Ok(ExitCode::from(if summary.halts.is_any { HALTED } else { status }))
     })
 }
 
-/// Cuts every tie to a server that uses the same config file: its port, certificate and state. What is
-/// left serves one session.
+/// Cuts every tie to a server that uses the same config file: its port, certificate, orders and
+/// incidents. What is left serves one session.
 fn make_private(settings: &mut Config, on_terminal: bool) {
     settings.listen = (Ipv4Addr::LOCALHOST, 0).into();
     settings.server.tls = None;
     settings.server.workers = settings.server.workers.max(1);
     settings.clients.is_one_run = true;
     settings.store.url = None;
-    settings.store.ephemeral = true;
+    settings.store.is_private = true;
     settings.checkpoints.enabled = false;
     // A log line would land in the middle of a full-screen program's display.
     if on_terminal {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::detect::Rung;
-use crate::policy::{BUDGET, Mode};
-use crate::store::{Given, GivenHalt};
+use crate::policy::Mode;
+use crate::proxy::{Given, GivenHalt};
 use crate::telemetry::{Expenses, Incident, Totals};
 
 /// The most loops that are described besides the halts, and the latest incidents among which they are looked for.
@@ -38,13 +38,13 @@ impl Summary<'_> {
         lines.extend(self.halts.first.iter().flat_map(describe_halt));
         let is_told_otherwise = |incident: &Incident| {
             let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;
-            was_halted || (incident.detector == BUDGET && self.halts.of_run.is_some())
+            was_halted || (incident.cause.is_budget() && self.halts.of_run.is_some())
         };
         let others: Vec<_> = self.incidents.iter().filter(|one| !is_told_otherwise(one)).take(DESCRIBED).collect();
         lines.extend(others.into_iter().rev().map(describe));
         if let Some(halt) = &self.halts.of_run {
             let command = halt.resume.as_deref().unwrap_or("COMMAND");
-            lines.push(format!("halt by {}: {}", halt.detector, halt.reason));
+            lines.push(format!("halt by {}: {}", halt.cause.name(), halt.reason));
             lines.push(format!("  a new run has a new budget; to go on: loopfuse run --max-cost DOLLARS -- {command}"));
         }
         // Tool names and calls are the model's choice, and must not drive the terminal.
@@ -95,15 +95,15 @@ fn listed(title: &str, counts: &[(u64, &str)]) -> Option<String> {
 fn describe_halt(halt: &GivenHalt) -> Vec<String> {
     let who = if halt.is_sub_agent { "a sub-agent" } else { "the main agent" };
     let place = halt.calls.as_ref().map_or_else(|| format!("  in {who}"), |calls| format!("  in {who}, at {calls}"));
-    let way_on = match (&halt.resume, halt.detector.as_str()) {
-        (_, BUDGET) => "raise the budget, or start a new conversation".to_owned(),
+    let way_on = match (&halt.resume, halt.cause.is_budget()) {
+        (_, true) => "raise the budget, or start a new conversation".to_owned(),
         (Some(command), _) => format!("fix the cause, and say so in: loopfuse run -- {command}"),
         (None, _) => "fix the cause, and say so in a new message".to_owned(),
     };
-    vec![format!("halt by {}: {}", halt.detector, halt.reason), place, format!("  to go on, {way_on}")]
+    vec![format!("halt by {}: {}", halt.cause.name(), halt.reason), place, format!("  to go on, {way_on}")]
 }
 
 fn describe(incident: &Incident) -> String {
     let observed = if incident.mode == Mode::Observe { " (observed only)" } else { "" };
-    format!("{}{observed} by {}: {}", incident.action.as_str(), incident.detector, incident.reason)
+    format!("{}{observed} by {}: {}", incident.action.as_str(), incident.cause.name(), incident.reason)
 }

@@ -7,7 +7,8 @@ use ahash::{AHashMap, AHashSet};
 
 use crate::conversation::{Fingerprint, StepNumber};
 use crate::detect::Rung;
-use crate::policy::{Intervention, Policy, Replayed};
+use crate::engine::{Intervention, Replayed};
+use crate::policy::Policy;
 use crate::wire::{Dollars, Logged};
 
 /// The most replies that are remembered, so that their copies are not charged again. They take about 36 MB.

@@ -15,11 +15,11 @@ use indicatif::ProgressBar;
 use self::ledger::Ledger;
 use super::failure::Failure;
 use super::replay::input::{self, Conversation, Found};
+use super::replay::judge::Judge;
+use super::replay::progress_bar;
 use super::replay::report::{Format, Name, Report, Spend, count, printable};
-use super::replay::reviewer::Reviewer;
-use super::replay::{self, progress_bar};
-use crate::config::{Flags, Snapshot, Source};
-use crate::policy::Detail;
+use crate::config::{Flags, Source};
+use crate::engine::Detail;
 use crate::wire::json::Json;
 
 const MORE: &str = "\
@@ -62,8 +62,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
     }
     let (files, faults) = files::find(&paths, since);
     let mut scan = Scan {
-        snapshot: &snapshot,
-        reviewer: Reviewer::default(),
+        judge: Judge::new(&snapshot),
         report: Report::new(format, if explain.is_some() { Detail::Explained } else { Detail::Verdicts }),
         format,
         explain,
@@ -86,7 +85,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
             scan.remark(first, &format!("this and {} hold no conversation", count(rest.len(), "other file")));
         }
     }
-    if let Some(summary) = scan.reviewer.summary() {
+    if let Some(summary) = scan.judge.summary() {
         super::tell(&summary);
     }
     if files.is_empty() && faults.is_empty() {
@@ -105,8 +104,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
 
 /// One run of the command. Its methods fail only when the output does.
 struct Scan<'a, O> {
-    snapshot: &'a Snapshot,
-    reviewer: Reviewer,
+    judge: Judge<'a>,
     report: Report,
     format: Format,
     explain: Option<String>,
@@ -132,7 +130,7 @@ impl<O: Write> Scan<'_, O> {
         };
         input::read(&name, input, &mut |found| {
             match found {
-                Found::Conversation(conversation) => return self.conversation(&name, *conversation),
+                Found::Conversation(conversation) => return self.conversation(&name, &conversation),
                 Found::Fault(place, problem) => self.complain(&place, &problem),
                 Found::Empty => self.empty_files.push(name.to_string()),
             }
@@ -140,8 +138,8 @@ impl<O: Write> Scan<'_, O> {
         })
     }
 
-    fn conversation(&mut self, file: &str, conversation: Conversation<'_>) -> io::Result<()> {
-        let Conversation { place, recorded, logged, clock } = conversation;
+    fn conversation(&mut self, file: &str, conversation: &Conversation<'_>) -> io::Result<()> {
+        let Conversation { ref place, ref recorded, logged, .. } = *conversation;
         let id = recorded.id.and_then(Json::as_str).map_or_else(|| place.clone(), String::from);
         let session = logged.map_or(id.as_str(), |log| if log.session.is_empty() { file } else { &log.session });
         let is_wanted = |wanted: &str| id.starts_with(wanted) || session.ends_with(wanted);
@@ -149,14 +147,14 @@ impl<O: Write> Scan<'_, O> {
             return Ok(());
         }
         // The trace shows where each loop ends.
-        let (replayed, policy) = replay::judge(self.snapshot, &recorded, Detail::Explained, clock, &mut self.reviewer);
+        let (replayed, policy) = self.judge.judge(file, conversation, Detail::Explained);
         let cost = self.ledger.add(session, logged, &replayed, &policy);
         let has_loop = !replayed.interventions.is_empty();
         if self.format == Format::Text && self.explain.as_ref().is_none_or(|id| id.is_empty() && !has_loop) {
             return Ok(());
         }
         self.shown += 1;
-        let name = recorded.id.map_or(Name::Place(&place), Name::Id);
+        let name = recorded.id.map_or(Name::Place(place), Name::Id);
         let spend = Spend { agent: logged.map(|logged| logged.agent), cost };
         self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed, Some(spend)))
     }

@@ -20,7 +20,7 @@ mod treadmill;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::recurrence::{NAME as RECURRENCE, Recurrence, Sighting};
+pub use self::recurrence::{Recurrence, Sighting};
 pub use self::scratchpad::Scratchpad;
 pub use self::succession::{Replied, Requested, Role, Succession};
 pub use self::thresholds::Count;
@@ -44,15 +44,10 @@ trait Detector: Default {
     }
 }
 
-/// Whether the findings of the detector `name` follow from one request's history.
-pub fn reads_history(name: &str) -> bool {
-    name != recurrence::NAME && name != scratchpad::NAME && NAMES.contains(&name)
-}
-
 macro_rules! detectors {
     ($(#[doc = $doc:literal] $name:ident: $state:ident,)*) => {
         /// The names of the history detectors.
-        pub const NAMES: &[&str] = &[$(stringify!($name),)* recurrence::NAME, scratchpad::NAME];
+        pub const NAMES: &[&str] = &[$(stringify!($name),)*];
 
         /// The settings of the detectors that read a conversation's history.
         #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -11,11 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::thresholds::Thresholds;
-use crate::conversation::{ConversationId, Fingerprint, StepNumber};
-use crate::detect::{Finding, Rung};
-
-/// The detector's name.
-pub const NAME: &str = "recurrence";
+use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
+use crate::detect::{Cause, Finding, Rung};
 
 /// How many steps are remembered across compactions. A history that is compacted again and again is far shorter.
 const STEPS_KEPT: usize = 128;
@@ -72,8 +69,8 @@ pub struct Sighting {
     pub number: StepNumber,
     /// The step's calls and results. It is absent where a turn has just ended, or a human or an operator has stepped in.
     pub step: Option<Fingerprint>,
-    /// The time since any fixed moment.
-    pub at: Duration,
+
+    pub at: Moment,
 }
 
 /// What one agent did before and since its history was last compacted.
@@ -103,7 +100,7 @@ struct Laps {
 impl Recurrence {
     /// Takes in a request's latest step. A client's retry changes nothing.
     pub fn observe(&mut self, seen: Sighting) {
-        if self.latest.is_some_and(|last| seen.at.saturating_sub(last.at) > NEW_WORK_AFTER) {
+        if self.latest.is_some_and(|last| seen.at.since(last.at) > NEW_WORK_AFTER) {
             *self = Self::default();
         }
         match self.latest.replace(seen) {
@@ -148,7 +145,7 @@ impl Recurrence {
         let reason =
             format!("The history was compacted {count} times, and the same steps gave the same results each time.");
         let since = (self.latest?.number + 1).saturating_sub(in_this_history);
-        Some(Finding::new(NAME, if halts { Rung::Halt } else { Rung::Warn }, since, reason))
+        Some(Finding::new(Cause::Recurrence, if halts { Rung::Halt } else { Rung::Warn }, since, reason))
     }
 }
 
@@ -188,7 +185,7 @@ mod tests {
             is_continuation: history > 0,
             number,
             step,
-            at: Duration::ZERO,
+            at: Moment::default(),
         }
     }
 
@@ -259,6 +256,8 @@ mod tests {
     fn a_human_or_a_long_silence_starts_the_count_again() {
         let stepped_in = |seen: Sighting| seen.number == 3 && seen.history.0.0 % 2 == 1;
         assert_quiet(compactions().map(|seen| if stepped_in(seen) { Sighting { step: None, ..seen } } else { seen }));
-        assert_quiet(compactions().map(|seen| Sighting { at: Duration::from_mins(11 * seen.history.0.0), ..seen }));
+        assert_quiet(
+            compactions().map(|seen| Sighting { at: Duration::from_mins(11 * seen.history.0.0).into(), ..seen }),
+        );
     }
 }

@@ -11,11 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use super::thresholds::Thresholds;
-use crate::conversation::{Fingerprint, GrowingMessage, RepliedAction};
-use crate::detect::{Finding, Rung};
-
-/// The detector's name.
-pub const NAME: &str = "scratchpad";
+use crate::conversation::{Fingerprint, GrowingMessage, Moment, RepliedAction};
+use crate::detect::{Cause, Finding, Rung};
 
 /// The most lengths that are remembered: more than a poll's budget.
 const MOST_LENGTHS: usize = 256;
@@ -56,7 +53,7 @@ pub struct Scratchpad {
     actions: Vec<Fingerprint>,
     waits: bool,
     is_spared: bool,
-    replied_at: Duration,
+    replied_at: Moment,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,14 +70,14 @@ impl Scratchpad {
     }
 
     /// Takes in a request. One that comes after `idle_gap` of silence is on a schedule, and starts the count again.
-    pub fn asked(&mut self, now: Duration, idle_gap: Duration) {
-        if now.saturating_sub(self.replied_at) >= idle_gap {
+    pub fn asked(&mut self, now: Moment, idle_gap: Duration) {
+        if now.since(self.replied_at) >= idle_gap {
             *self = Self::default();
         }
     }
 
     /// Takes in the reply to `message`.
-    pub fn replied(&mut self, now: Duration, message: &GrowingMessage, asked: RepliedAction) {
+    pub fn replied(&mut self, now: Moment, message: &GrowingMessage, asked: RepliedAction) {
         (self.replied_at, self.is_spared) = (now, asked.is_spared);
         let is_known = self.actions.contains(&asked.action);
         let is_new = !is_known && !self.actions.is_empty();
@@ -102,6 +99,6 @@ impl Scratchpad {
         let (warn, halt) = if self.waits || message.waits { (poll.warn, poll.halt) } else { (own.warn, own.halt) };
         let rung = Thresholds::new(warn, if own.halt == 0 || self.is_spared { 0 } else { halt }).rung(count)?;
         let reason = format!("The history in the prompt has grown by the same lines and replies for {count} steps.");
-        Some(Finding::new(NAME, rung, 1, reason).capped(own.max_rung).without_redirect())
+        Some(Finding::new(Cause::Scratchpad, rung, 1, reason).capped(own.max_rung).without_redirect())
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a count into a rung.
 
 use crate::detect::step::{JudgedCall, Streak};
-use crate::detect::{Finding, Rung};
+use crate::detect::{Cause, Finding, Rung};
 
 /// A redirect comes this many steps before the halt: the default number of replies that may be withheld.
 const REDIRECT_LEAD: u32 = 3;
@@ -113,7 +113,7 @@ impl Counts {
         let finding = thresholds.rung(streak.count).map(|rung| Finding {
             tool: tool.clone(),
             steps_left: thresholds.steps_left(streak.count),
-            ..Finding::new(self.detector, rung, streak.since, reason())
+            ..Finding::new(Cause::Loop(self.detector.into()), rung, streak.since, reason())
         });
         let thresholds = if self.max_rung == Rung::Halt { thresholds } else { thresholds.only_warning() };
         // One of a kind is no repetition, and healthy steps should cost no allocation.

@@ -8,10 +8,8 @@ use ahash::AHashMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, guard_finding};
+use super::{Cause, Finding, guard_finding};
 use crate::conversation::Fingerprint;
-
-pub const NAME: &str = "flood";
 
 /// How many earlier copies of a call are tried as the start of a batch. It makes the work per call constant.
 const LOOK_BACK: usize = 32;
@@ -57,7 +55,7 @@ impl Repetition {
             1 => format!("One reply made the same `{tool}` call {} times in a row.", settings.call_copies),
             calls => format!("One reply made the same {calls} calls {} times over.", settings.batch_copies),
         };
-        guard_finding(NAME, Some(tool), reason)
+        guard_finding(Cause::Flood, Some(tool), reason)
     }
 }
 

@@ -9,10 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::flood::{Flood, Repetition};
 pub use self::runaway::{Channel, Passages, Runaway};
-use super::{Finding, Rung};
-
-/// The names of the guards that report findings.
-pub const GUARD_NAMES: &[&str] = &[runaway::NAME, flood::NAME];
+use super::{Cause, Finding, Rung};
 
 /// The guards.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -46,7 +43,7 @@ impl GuardSettings {
 
 /// A guard's finding. Its rung is the redirect: part of a reply is withheld, and the conversation goes on. A guard sees
 /// no history, so `since` is left at 0.
-fn guard_finding(guard: &str, tool: Option<&str>, reason: String) -> Finding {
+fn guard_finding(guard: Cause, tool: Option<&str>, reason: String) -> Finding {
     Finding { tool: tool.map(str::to_owned), ..Finding::new(guard, Rung::Redirect, 0, reason) }
 }
 

@@ -24,7 +24,7 @@ fn finding_names_the_tool_the_count_and_the_calls() {
     let chat = chat().times(3, |chat, _| chat.bash("cat secret", "cat: secret: No such file or directory"));
     let call = Call { name: "bash".into(), arguments: r#"{ "command": "cat secret" }"#.into(), ..Call::default() };
     let expected = Finding {
-        detector: "repeat".into(),
+        cause: crate::detect::Cause::Loop("repeat".into()),
         rung: Rung::Warn,
         since: 1,
         tool: Some("bash".into()),
@@ -171,7 +171,7 @@ fn shifted_slices_of_one_file_are_rereads() {
 #[test]
 fn places_in_a_path_name_one_file() {
     let chat = chat().times(5, |chat, n| chat.call("read", &json!({"path": format!("main.rs#{n}")}), &listing(1..30)));
-    assert_eq!((chat.ladder()[0], chat.finding(5).detector.as_str()), (Some(5), "reread"));
+    assert_eq!((chat.ladder()[0], chat.finding(5).cause.name()), (Some(5), "reread"));
 }
 
 #[test]
@@ -212,7 +212,7 @@ fn same_narration_beside_fruitless_calls_is_warned_about() {
         chat.step(exchange(&text, &[("solve", &json!({"max_depth": n}), "gave up")]))
     });
     assert_eq!(
-        (chat.ladder(), chat.finding(8).rung, chat.finding(3).detector.as_str()),
+        (chat.ladder(), chat.finding(8).rung, chat.finding(3).cause.name()),
         ([Some(3), Some(9), None], Rung::Warn, "text")
     );
 }
@@ -225,7 +225,7 @@ fn nearly_equal_reasoning_beside_fruitless_calls_is_found() {
         reply.reasoning = format!("{thought} {}", word(n)).into();
         chat.step((reply, returned))
     });
-    assert_eq!(chat.finding(3).detector, "text");
+    assert_eq!(chat.finding(3).cause.name(), "text");
 }
 
 #[test]

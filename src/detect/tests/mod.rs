@@ -110,7 +110,7 @@ impl Chat {
 
     /// The step of the halt and the detector behind it.
     fn halt(&self) -> Option<(usize, &str)> {
-        self.ladder()[2].map(|number| (number, self.finding(number).detector.as_str()))
+        self.ladder()[2].map(|number| (number, self.finding(number).cause.name()))
     }
 }
 

@@ -84,7 +84,7 @@ fn scrap_of_progress_does_not_wipe_out_a_long_fruitless_stretch() {
         0 => chat.bash(&format!("touch {}", word(n)), ""),
         _ => says_and_runs(chat, &format!("Still {}", word(n + 99)), &format!("./login {}", word(n)), "Error: denied"),
     });
-    assert_eq!((chat.finding(13).detector.as_str(), chat.halt()), ("stall", None));
+    assert_eq!((chat.finding(13).cause.name(), chat.halt()), ("stall", None));
 }
 
 #[test]

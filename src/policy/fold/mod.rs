@@ -15,13 +15,13 @@ pub use self::repeats::Rewind;
 pub use self::splices::Note;
 use self::splices::Splices;
 use super::ladder::Ladder;
-use super::review::{self, Answer, Review};
+use super::review::{Answer, Review};
 use super::steps::{RawStep, strip_notices};
 use super::timeline::{PastStep, Timeline};
 use super::wording::{self, HALT_PREFIX};
-use super::{BUDGET, EventKind, OPERATOR, Policy, StoredEvent};
+use super::{EventKind, Policy, StoredEvent};
 use crate::conversation::{Fingerprint, MARKER, Position, RawReply, Reply, Returned};
-use crate::detect::{self, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
+use crate::detect::{Cause, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
 
 /// What a fold depends on, besides the history.
 #[derive(Clone, Copy)]
@@ -181,11 +181,10 @@ impl Fold {
         findings: &mut Vec<Finding>,
         policy: &Policy,
     ) -> Option<Answer> {
-        let stored = events.iter().find_map(|event| match &event.kind {
+        let answer = events.iter().find_map(|event| match &event.kind {
             EventKind::AnswerApplied(answer) if self.is_own_answer(answer) => Some(answer.clone()),
             _ => None,
-        });
-        let answer = self.review.next_answer.take().or(stored)?;
+        })?;
         let finding = self.review.take_in(&answer, self.outline.steps, &policy.settings.reviewer)?.capped(max_rung);
         findings.insert(findings.partition_point(|other| other.rung >= finding.rung), finding);
         Some(answer)
@@ -211,12 +210,10 @@ impl Fold {
     pub fn apply(&mut self, event: &EventKind) -> bool {
         let steps = self.outline.steps;
         match event {
-            EventKind::Note { text } => return self.splices.add_note(steps, text),
-            EventKind::Halt { detector, reason } => self.halt_was_given(detector, reason),
+            EventKind::Note { text } => return self.splices.add_note(steps, text, false),
+            EventKind::BudgetNote { text } => return self.splices.add_note(steps, text, true),
+            EventKind::Halt { cause, reason } => self.halt_was_given(cause, reason),
             EventKind::SingledOut => self.outline.is_singled_out = true,
-            EventKind::NamedTools { names } => {
-                self.splices.note_at(steps).into_iter().for_each(|note| note.tools = Some(names.clone()));
-            }
             EventKind::Fallback => self.splices.fallback_at = Some(steps),
             EventKind::DropRewind => self.splices.note_at(steps).into_iter().for_each(|note| note.rewind = None),
             EventKind::Blocked => self.detectors.step_blocked(steps),
@@ -242,19 +239,22 @@ impl Fold {
     }
 
     /// A stored halt stays in force, unless its grounds are gone or may be another run's.
-    fn halt_was_given(&mut self, detector: &str, reason: &str) {
-        let stays = match detector {
+    fn halt_was_given(&mut self, cause: &Cause, reason: &str) {
+        if *cause == Cause::Operator {
+            self.ladder.ordered_at = Some(self.outline.steps);
+        }
+        let stays = match cause {
             // The order or the account is stored, and is looked at on every request.
-            OPERATOR | BUDGET => false,
-            detect::RECURRENCE => self.outline.opening.reply.is_unique(),
-            review::NAME => self.outline.opening.reply.is_unique() || self.ladder.is_halted(),
+            Cause::Operator | Cause::Budget(_) => false,
+            Cause::Recurrence => self.outline.opening.reply.is_unique(),
+            Cause::Reviewer => self.outline.opening.reply.is_unique() || self.ladder.is_halted(),
             // The result may have changed since, or the settings.
-            _ if detect::reads_history(detector) => self.ladder.finding().is_some_and(Finding::may_halt_early),
+            Cause::Loop(_) => self.ladder.finding().is_some_and(Finding::may_halt_early),
             _ => true,
         };
         if stays {
-            self.ladder.latch(Finding::new(detector, Rung::Halt, self.outline.steps, reason.to_owned()));
-        } else if !detect::reads_history(detector) {
+            self.ladder.latch(Finding::new(cause.clone(), Rung::Halt, self.outline.steps, reason.to_owned()));
+        } else if !cause.is_in_history() {
             self.ladder.note_halt_given();
         }
     }
@@ -272,7 +272,8 @@ impl Fold {
             && (is_repeated || self.ladder.finding().is_some_and(|finding| finding.across_turns))
     }
 
-    pub(super) fn is_halt_message(&self, reply: &RawReply<'_>) -> bool {
+    /// Whether `reply` is the message of a halt that the proxy gave.
+    pub fn is_halt_message(&self, reply: &RawReply<'_>) -> bool {
         let text = reply.text.trim_start();
         let near_halt = self.ladder.finding().is_some_and(|finding| finding.rung >= Rung::Redirect);
         reply.calls.is_empty() && text.starts_with(if near_halt { MARKER } else { HALT_PREFIX })
@@ -280,9 +281,9 @@ impl Fold {
 
     fn halt_came_back(&mut self, returned: &Returned<'_>, policy: &Policy) {
         let steps = self.outline.steps;
-        if self.ladder.releases_at(steps) == 0 {
+        if self.ladder.releases_at(steps) == 0 && self.ladder.ordered_at != Some(steps) {
             let reason = "This conversation was halted, and no human has written anything new since.".to_owned();
-            self.ladder.latch(Finding::new(super::LATCH, Rung::Halt, steps, reason));
+            self.ladder.latch(Finding::new(Cause::Latch, Rung::Halt, steps, reason));
         }
         let speaker = self.detectors.user_turn(steps, returned, &policy.knowledge);
         self.take_turn(speaker, returned, policy);

@@ -58,12 +58,15 @@ impl Fold {
         let (steps, splices) = (self.outline.steps, &mut self.splices);
         let suggestion =
             advice.unwrap_or_else(|| policy.knowledge.suggestion(finding.tool.as_deref().unwrap_or_default()));
+        // The tools that a request declares may change, and every replica must word the note alike.
+        let used = self.timeline.steps().filter_map(|step| step.tool.as_deref());
+        let tools = wording::list_tools(used.filter(|name| Some(*name) != finding.tool.as_deref()));
         let values = Placeholders {
             reason: &finding.reason,
             calls: &splices.last_calls,
             suggestion,
             task: &splices.task,
-            tools: true,
+            tools: &tools,
         };
         let text = policy.settings.wording.note(finding.rung, values);
         let fingerprint =
@@ -71,10 +74,10 @@ impl Fold {
         let rewinds = policy.settings.ladder.rewind.holds_at(finding.rung);
         let rewind = rewinds
             .then(|| splices.repeats.rewind(latest.since, steps, |one, other| fingerprint(one) == fingerprint(other)));
-        if splices.add_note(steps, &text)
+        if splices.add_note(steps, &text, false)
             && let Some(note) = splices.note_at(steps)
         {
-            (note.tool, note.rewind) = (finding.tool.clone(), rewind.flatten());
+            note.rewind = rewind.flatten();
         }
     }
 }

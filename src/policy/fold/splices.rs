@@ -52,9 +52,8 @@ pub struct Note {
     pub anchor: Range<usize>,
     /// What it says.
     pub text: Arc<str>,
-    /// The tool that the loop is about, and the list of the others once that is settled.
-    pub tool: Option<String>,
-    pub tools: Option<String>,
+    /// It tells the model to wrap up.
+    pub is_about_budget: bool,
     /// The repeats that are taken out with it.
     pub rewind: Option<Rewind>,
 }
@@ -71,13 +70,13 @@ impl Splices {
     }
 
     /// Adds a note after `step`, which is the latest, unless it has one or can take none. Returns whether it did.
-    pub(super) fn add_note(&mut self, step: StepNumber, text: &str) -> bool {
+    pub(super) fn add_note(&mut self, step: StepNumber, text: &str, is_about_budget: bool) -> bool {
         let Some(anchor) = self.anchor.clone() else { return false };
         if self.has_note_since(step) || self.notes.len() >= MOST_SPLICES {
             return false;
         }
         self.notice_at.get_or_insert(step);
-        self.notes.push(Note { step, anchor, text: text.into(), tool: None, tools: None, rewind: None });
+        self.notes.push(Note { step, anchor, text: text.into(), is_about_budget, rewind: None });
         true
     }
 

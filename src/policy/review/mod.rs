@@ -4,21 +4,18 @@
 //! finds it there stores it again at its own step, where it takes effect, so that no note is ever added to the past.
 
 mod digest;
-mod quota;
+
 mod settings;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::digest::{Answer, INSTRUCTIONS};
 use self::digest::{Digest, STEPS};
-pub use self::quota::Quota;
+
 pub use self::settings::ReviewerSettings;
 use super::{EventKind, Fold, StoredEvent};
 use crate::conversation::{Fingerprint, StepNumber};
-use crate::detect::{Finding, Rung};
-
-/// What stands as the detector of the reviewer's findings.
-pub const NAME: &str = "reviewer";
+use crate::detect::{Cause, Finding, Rung};
 
 /// An answer about steps that lie further back says nothing about the present.
 const STALE_AFTER: StepNumber = 2 * STEPS;
@@ -43,9 +40,6 @@ pub struct Review {
     stuck_since: StepNumber,
     #[serde(skip)]
     pub(super) digest: Digest,
-    /// In a replay, the answer that takes effect at the next step.
-    #[serde(skip)]
-    pub(super) next_answer: Option<Answer>,
 }
 
 impl Review {
@@ -93,7 +87,7 @@ impl Review {
             1 => format!("A reviewing model is {}% sure that the run is stuck.", answer.percent),
             times => format!("A reviewing model has found the run stuck {times} times in a row."),
         };
-        Some(Finding::new(NAME, if halts { Rung::Halt } else { Rung::Warn }, self.stuck_since, reason))
+        Some(Finding::new(Cause::Reviewer, if halts { Rung::Halt } else { Rung::Warn }, self.stuck_since, reason))
     }
 
     /// Starts afresh after step `number`, as a human's turn or a release does.

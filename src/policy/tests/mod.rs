@@ -11,13 +11,10 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
-use super::rewrite::{Changes, Notes};
-use super::{
-    Activity, Clock, Detail, EventKind, Fold, FoldInputs, Folded, Policy, Situation, StoredEvent, Verdict, decide,
-    replay, wording,
-};
+use super::{Activity, EventKind, Fold, FoldInputs, Folded, Policy, Situation, StoredEvent, Verdict, decide};
 use crate::detect::Rung;
-use crate::wire::{Api, Head, Recorded, Request};
+use crate::steer::rewrite::{Changes, Notes};
+use crate::wire::{Api, Head, Request};
 
 const MINUTE: Duration = Duration::from_mins(1);
 
@@ -128,15 +125,6 @@ proptest! {
         prop_assert!(kept.is_empty());
     }
 
-    #[test]
-    fn replay_halts_where_the_first_request_is_halted(steps in prop::collection::vec(0..5_usize, 1..25)) {
-        let policy = policy(json!({}));
-        let pieces: Vec<_> = [user("Go.")].into_iter().chain(steps.iter().map(|n| ran(["make", "ls"][n / 4], "error"))).collect();
-        let first = |wanted: Rung| (1..).zip(2..=pieces.len()).find(|(_, n)| rung(&fold(&pieces[..*n], &policy, &[]), &policy) >= Some(wanted));
-        let replayed = replay(&Recorded { id: None, request: request(&body(&pieces), 0), halt: None }, &policy, Detail::Verdicts, &mut Clock::default(), |_, _| None);
-        prop_assert_eq!(replayed.first_warning, first(Rung::Warn).map(|(step, _)| step));
-        prop_assert_eq!(replayed.halt, first(Rung::Halt).map(|(step, _)| step));
-    }
 }
 
 #[test]
@@ -164,7 +152,7 @@ fn notes_say_what_repeated_but_quote_neither_the_call_nor_its_output() {
     let messages = serde_json::from_slice::<Value>(&rewritten).unwrap()["messages"].clone();
     insta::assert_snapshot!(format!(
         "{}\n---\n{}",
-        wording::with_tools(&fold.splices.notes[0].text, || "search".to_owned()),
+        fold.splices.notes[0].text,
         messages[2]["content"].as_str().unwrap()
     ));
     assert!(fold.splices.notes.iter().all(|note| !note.text.contains("SECRET") && !note.text.contains("make")));

@@ -12,7 +12,7 @@ fn halt_message() -> Vec<Value> {
 }
 
 fn halt_event(detector: &str) -> EventKind {
-    EventKind::Halt { detector: detector.into(), reason: String::new() }
+    EventKind::Halt { cause: detector.to_owned().into(), reason: String::new() }
 }
 
 /// Types each message after a halt, to a model that only ever runs `make`, and gives a letter for each: `r` if it was

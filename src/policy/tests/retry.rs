@@ -2,7 +2,8 @@
 
 use super::*;
 use crate::conversation::{Call, RawReply};
-use crate::policy::{Bursting, Cause, Hold, Judgement, Next, Purpose, Refusal, Retry, Sent};
+use crate::policy::{Bursting, Judgement, Purpose};
+use crate::steer::{Hold, Next, Refusal, Retry, Sent, Withheld};
 
 fn judged(settings: Value, repeats: usize) -> Judgement {
     let policy = Arc::new(policy(settings));
@@ -66,7 +67,7 @@ fn vacuous_reply_is_asked_for_again_once_and_only_the_first_is_held() {
     assert_eq!(fate(&judgement, &running(&[]), Sent::Unchanged), "ad");
     let mut retry = Retry::new(&judgement);
     assert_eq!(retry.hold(&judgement), Hold::UntilContent);
-    assert!(matches!(retry.on_reply(&judgement, &running(&[]), true), Next::AskAgain(Cause::Vacuous(_))));
+    assert!(matches!(retry.on_reply(&judgement, &running(&[]), true), Next::AskAgain(Withheld::Vacuous(_))));
     assert_eq!((retry.hold(&judgement), retry.changes.temperature_steps), (Hold::No, 1));
 }
 

@@ -2,16 +2,17 @@
 
 use super::*;
 use crate::conversation::Fingerprint;
-use crate::detect::Finding;
+use crate::detect::{Cause, Finding};
 use crate::policy::{Order, Purpose};
 use crate::policy::{Spending, Used};
 
 /// The detector and rung of a verdict.
 fn said_by(verdict: Option<Verdict>) -> Option<(String, Rung)> {
-    verdict.map(|verdict| (verdict.finding.detector, verdict.finding.rung))
+    verdict.map(|verdict| (verdict.finding.cause.name().to_owned(), verdict.finding.rung))
 }
 
 fn at(now: Duration, fold: &Fold, activity: &mut Activity, policy: &Policy) -> Option<Verdict> {
+    let now = now.into();
     activity.requested(now, fold);
     decide(Situation { now, ..Situation::of(fold, activity) }, policy)
 }
@@ -55,7 +56,7 @@ fn each_limit_warns_at_four_fifths_and_halts_when_it_is_reached() {
 fn an_order_comes_first_then_a_budget_then_a_side_call_then_the_graver_finding() {
     let (policy, activity) = (policy(json!({"budget": {"steps": 4}})), Activity::default());
     let [warned, spent] = [3, 4].map(|steps| fold(&repeated(ran("make", "error"), steps), &policy, &[]));
-    let recurrence = |rung| Finding::new("recurrence", rung, 1, String::new());
+    let recurrence = |rung| Finding::new(Cause::Recurrence, rung, 1, String::new());
     let (warning, halt) = (recurrence(Rung::Warn), recurrence(Rung::Halt));
     let side_call = Situation { purpose: Purpose::SideCall, ..Situation::of(&spent, &activity) };
     let cases = [
@@ -84,7 +85,7 @@ fn a_loops_note_comes_before_the_one_to_wrap_up() {
 fn burst_counts_only_calls_within_its_span_and_no_retries() {
     let policy = policy(json!({"burst": {"enabled": true}}));
     let fold = fold(&repeated(ran("ls", "a"), 2), &policy, &[]);
-    let (call, at) = (Fingerprint(7), Duration::from_secs);
+    let (call, at) = (Fingerprint(7), |seconds| Duration::from_secs(seconds).into());
     let mut recent = Activity::default().recent_calls;
     recent.replied(at(0), 1, &[call]);
     recent.replied(at(1), 1, &[call]);
@@ -100,7 +101,8 @@ fn repeated_turn_is_scheduled_only_after_an_idle_gap() {
     let fold = fold(&repeated([said("Nothing new has come in."), user("Check again.")].concat(), 2), &policy, &[]);
     assert!(fold.repeats_turn());
     let mut activity = Activity::default();
-    activity.replied(MINUTE, 2);
-    let scheduled = [19, 20].map(|gap| activity.newly_scheduled(MINUTE + Duration::from_secs(gap), &fold, &policy));
+    activity.replied(MINUTE.into(), 2);
+    let scheduled =
+        [19, 20].map(|gap| activity.newly_scheduled((MINUTE + Duration::from_secs(gap)).into(), &fold, &policy));
     assert_eq!(scheduled, [false, true]);
 }

@@ -1,7 +1,6 @@
 //! The context that an exchange's phases share, and the one place where every exchange ends.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::Method;
 use http::request::Parts;
@@ -11,9 +10,9 @@ use super::watchdog::{ExchangeStop, Watchdog};
 use super::worker::{Shared, Worker};
 use super::{delivery, headers};
 use crate::config::{self, PolicyQuery, RouteQuery, Routed, Snapshot};
-use crate::conversation::Scope;
+use crate::conversation::{Moment, Scope};
 use crate::policy::Policy;
-use crate::telemetry::Outcome;
+use crate::telemetry::{self, Outcome};
 use crate::wire::{self, Api};
 
 /// The context of one exchange. It is counted when it is dropped, so a client that leaves is counted too.
@@ -31,7 +30,7 @@ pub struct Exchange {
     pub hides_model: bool,
     /// The policy, once it is chosen.
     policy: Option<Arc<Policy>>,
-    pub began: Duration,
+    pub began: Moment,
     /// How it ends, once that is known.
     outcome: Option<Outcome>,
 }
@@ -48,7 +47,7 @@ impl Exchange {
             model: None,
             hides_model: false,
             policy: None,
-            began: worker.shared.now(),
+            began: telemetry::now(),
             outcome: None,
             worker,
             head,
@@ -64,7 +63,7 @@ impl Exchange {
         if self.head.headers.get(headers::HOP).is_some_and(|hop| *hop == shared.instance.to_string()) {
             return Err(Failure::PointsAtItself);
         }
-        if self.snapshot.settings.clients.is_one_run && shared.store.run_halts.has_stopped() {
+        if self.snapshot.settings.clients.is_one_run && shared.run_halts.has_stopped() {
             return Err(Failure::RunStopped);
         }
         if self.head.method == Method::CONNECT {
@@ -96,10 +95,10 @@ impl Exchange {
         config::credential(&self.head.headers, self.head.uri.query())
     }
 
-    /// The keyed hash of the caller, who is known by its key unless the operator has said otherwise.
-    pub fn scope(&self) -> Scope {
+    /// The keyed hashes of the caller, who is known by its key unless the operator has said otherwise.
+    pub fn scopes(&self) -> (Scope, Vec<Scope>) {
         let caller = self.snapshot.settings.clients.caller(&self.head.headers);
-        self.shared().store.scope(caller.as_deref().or_else(|| self.credential()))
+        self.shared().store.scopes(caller.as_deref().or_else(|| self.credential()).unwrap_or_default())
     }
 
     /// Where the request goes if it is sent to `target`.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use humantime::format_duration;
 
+use crate::detect::Finding;
 use crate::egress::SendError;
 use crate::telemetry::Outcome;
 
@@ -22,17 +23,10 @@ pub enum Failure {
         "No upstream serves this path. Start loopfuse with --upstream URL or add a route, and keep `..` out of the path."
     )]
     NoRoute,
-    #[error("Halted. An operator halted this session.")]
-    SessionHalted,
-    #[error("Halted. {0}")]
-    OverBudget(String),
+    #[error("Halted. {}", .0.reason)]
+    Halted(Box<Finding>),
     #[error("Halted. Another conversation was halted, which ends this run.")]
     RunStopped,
-    #[error(
-        "Halted. An operator halted a conversation of this caller, and this request may belong to it: its body cannot \
-         be inspected ({0})."
-    )]
-    MayBeHalted(&'static str),
     #[error(
         "This request's upstream depends on its model, which cannot be read. Send well-formed JSON within \
          limits.inspect_bytes, or put `model` first in it."
@@ -83,9 +77,7 @@ impl Failure {
         match self {
             Self::Stopped => (StatusCode::SERVICE_UNAVAILABLE, "EMERGENCY_STOP", Outcome::Stopped),
             Self::NoRoute => (StatusCode::NOT_FOUND, "no_upstream", Outcome::ProxyError),
-            Self::SessionHalted | Self::OverBudget(_) | Self::RunStopped | Self::MayBeHalted(_) => {
-                (StatusCode::FORBIDDEN, LOOP_DETECTED, Outcome::Halted)
-            }
+            Self::Halted(_) | Self::RunStopped => (StatusCode::FORBIDDEN, LOOP_DETECTED, Outcome::Halted),
             Self::ModelHidden => (StatusCode::BAD_REQUEST, "model_unreadable", Outcome::ProxyError),
             Self::NoRoomToRoute => (StatusCode::SERVICE_UNAVAILABLE, "model_unreadable", Outcome::ProxyError),
             Self::PointsAtItself => (StatusCode::BAD_GATEWAY, "upstream_is_proxy", Outcome::ProxyError),

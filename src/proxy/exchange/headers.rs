@@ -82,6 +82,6 @@ pub fn forget_bytes(headers: &mut HeaderMap) {
 pub fn announce(headers: &mut HeaderMap, acted_on: Option<&Finding>) {
     if let Some(finding) = acted_on {
         headers.insert(ACTION, HeaderValue::from_static(finding.rung.as_str()));
-        headers.extend(HeaderValue::try_from(&finding.detector).map(|detector| (DETECTOR, detector)));
+        headers.extend(HeaderValue::try_from(finding.cause.name()).map(|detector| (DETECTOR, detector)));
     }
 }

@@ -8,6 +8,7 @@ mod failure;
 pub mod headers;
 mod idle;
 mod memory;
+mod run_halts;
 mod watchdog;
 mod worker;
 
@@ -17,5 +18,6 @@ pub use context::Exchange;
 pub use failure::{Failure, LOOP_DETECTED, causes};
 pub use idle::Requests;
 pub use memory::{Level, MemoryBudget, Reservation};
+pub use run_halts::{Given, GivenHalt, RunHalts};
 pub use watchdog::Watchdog;
 pub use worker::{Context, Shared, Worker};

@@ -18,6 +18,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{self, Handle};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::socket::Impatient;
 use crate::conversation::Fingerprint;
@@ -32,6 +34,8 @@ const READ_BUFFER: usize = 128 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Threads per worker for huge requests and name look-ups.
 const BLOCKING_THREADS: usize = 8;
+/// How long the workers may take to drop what is still open.
+const CLOSING_TIME: Duration = Duration::from_secs(2);
 
 /// Why the proxy could not start.
 #[derive(Debug, thiserror::Error)]
@@ -50,7 +54,9 @@ pub struct Server {
     pub certificates: Certificates,
     shared: Arc<Shared>,
     draining: CancellationToken,
-    _running: DropGuard,
+    running: DropGuard,
+    /// The workers' threads.
+    threads: TaskTracker,
 }
 
 /// Serves connections on one worker's thread.
@@ -72,13 +78,14 @@ impl Server {
         let tls = certificates.listener.clone().map(egress::listener_tls).transpose()?;
         let shared = Arc::new(Shared::new(context, Fingerprint(getrandom::u64().map_err(io::Error::other)?)));
         let (draining, running) = (CancellationToken::new(), CancellationToken::new());
-        let server = Self { certificates, shared, draining, _running: running.clone().drop_guard() };
+        let server =
+            Self { certificates, shared, draining, running: running.clone().drop_guard(), threads: TaskTracker::new() };
 
         let count = NonZeroUsize::new(settings.server.workers).map_or_else(std::thread::available_parallelism, Ok)?;
         let mut acceptors = Vec::new();
         for _ in 0..count.get() {
             let worker = Arc::new(Worker::new(Arc::clone(&server.shared), connector.clone()));
-            let runtime = spawn_runtime(running.clone())?;
+            let runtime = spawn_runtime(running.clone(), server.threads.token())?;
             acceptors.push(Acceptor { worker, runtime, tls: tls.clone(), draining: server.draining.clone() });
         }
         let first = acceptors[0].runtime.clone();
@@ -99,14 +106,23 @@ impl Server {
                 "the drain period is over; closing what is still open"
             );
         }
+        // A call that is cut off is charged as it is dropped, which must happen before the store is flushed.
+        drop(self.running);
+        self.threads.close();
+        _ = tokio::time::timeout(CLOSING_TIME, self.threads.wait()).await;
     }
 }
 
 /// A single-threaded runtime, which saves the wake-ups between threads that work stealing costs on every event.
-fn spawn_runtime(running: CancellationToken) -> io::Result<Handle> {
+fn spawn_runtime(running: CancellationToken, alive: TaskTrackerToken) -> io::Result<Handle> {
     let runtime = runtime::Builder::new_current_thread().max_blocking_threads(BLOCKING_THREADS).enable_all().build()?;
     let handle = runtime.handle().clone();
-    std::thread::Builder::new().name("proxy".into()).spawn(move || runtime.block_on(running.cancelled()))?;
+    std::thread::Builder::new().name("proxy".into()).spawn(move || {
+        runtime.block_on(running.cancelled());
+        // A name look-up that hangs must not delay the exit.
+        runtime.shutdown_background();
+        drop(alive);
+    })?;
     Ok(handle)
 }
 

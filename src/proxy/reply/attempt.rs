@@ -6,9 +6,11 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
 use hyper::body::{Body as _, Incoming};
 
-use crate::policy::{Gate, GatePlan, GateResult, Hold, Prompt, contain};
+use crate::policy::contain;
 use crate::proxy::exchange::{Decoder, Failure, Level, Reservation, Watchdog, headers};
 use crate::proxy::request::JudgedRequest;
+use crate::steer::{Gate, GatePlan, GateResult, Hold, Prompt};
+use crate::telemetry;
 use crate::wire::{Fault, ModelReply};
 
 /// What a reply keeps is counted in whole units of this size, so that most events and small replies need no counting.
@@ -70,11 +72,11 @@ impl Attempt {
         let decoder = Decoder::of(&head.headers, limit);
         let gate = decoder.is_ok().then(|| {
             Gate::new(GatePlan {
-                api: request.api,
-                envelope: &request.envelope,
-                policy: request.judgement.policy.clone(),
+                api: request.call.api,
+                envelope: &request.call.envelope,
+                policy: request.call.judgement.policy.clone(),
                 request: request.body.prompt(),
-                notice: request.judgement.notice(&request.envelope),
+                notice: request.call.judgement.notice(&request.call.envelope),
                 alter: request.alters_reply(),
                 stamp: request.shared().stamp(),
                 hold,
@@ -148,10 +150,7 @@ impl Attempt {
         let Some(gate) = &self.gate else { return Ok(Piece::More(out)) };
         if !self.has_content && gate.has_content() {
             self.has_content = true;
-            request
-                .shared()
-                .metrics
-                .first_token(request.api, request.shared().now().saturating_sub(request.exchange.began));
+            request.shared().metrics.first_token(request.call.api, telemetry::now().since(request.exchange.began));
         }
         self.source.is_over |= gate.is_cut() && !self.verbatim;
         if self.source.is_over || (gate.has_ended() && !gate.holding()) {
@@ -185,7 +184,7 @@ impl Attempt {
             }
         };
         let Some(gate) = &mut self.gate else { return Ok(if self.verbatim { piece } else { plain }) };
-        let Some(out) = request.shared().unless_panic(|| gate.push(plain.clone())) else {
+        let Some(out) = request.shared().engine.unless_panic(|| gate.push(plain.clone())) else {
             return Ok(self.go_blind(piece).unwrap_or(plain));
         };
         let mut out = self.leaving(out);
@@ -226,7 +225,7 @@ impl Attempt {
     }
 
     fn finish(&mut self, request: &JudgedRequest, out: Bytes) -> Result<Piece, Failure> {
-        let finished = self.gate.take().and_then(|gate| request.shared().unless_panic(|| gate.finish()));
+        let finished = self.gate.take().and_then(|gate| request.shared().engine.unless_panic(|| gate.finish()));
         let mut passed = finished.unwrap_or_default();
         if self.source.is_over
             && self.source.is_unframed

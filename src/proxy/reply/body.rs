@@ -12,7 +12,8 @@ use tokio::time::timeout;
 
 use super::attempt::{Attempt, Piece};
 use super::steer::{Answer, Steering};
-use super::{own, record, relay, spend};
+use super::{own, record, relay};
+use crate::engine::Received;
 use crate::proxy::exchange::{Body, Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
 use crate::telemetry::Open;
@@ -71,9 +72,9 @@ impl EarlyHead {
     /// `head` will be followed by keep-alives at `interval`, if there is one.
     pub fn new(request: &JudgedRequest, mut head: Parts, interval: Option<Duration>) -> Self {
         headers::forget_bytes(&mut head.headers);
-        headers::announce(&mut head.headers, request.judgement.action());
-        let keep_alive = KeepAlive::new(request.api, &request.envelope, request.shared().stamp());
-        let open = request.envelope.is_stream().then(|| request.shared().metrics.open_stream());
+        headers::announce(&mut head.headers, request.call.judgement.action());
+        let keep_alive = KeepAlive::new(request.call.api, &request.call.envelope, request.shared().stamp());
+        let open = request.call.envelope.is_stream().then(|| request.shared().metrics.open_stream());
         Self { head, body: ReplyBody { stage: Stage::Done, keep_alive: Some(keep_alive), _open: open }, interval }
     }
 
@@ -123,7 +124,7 @@ impl ReplyBody {
         };
         let Some(bytes) = sending.next().await? else { return Ok(None) };
         let Some(keep_alive) = &self.keep_alive else { return Ok(Some(bytes)) };
-        Ok(Some(sending.request.shared().unless_panic(|| keep_alive.resume(bytes.clone())).unwrap_or(bytes)))
+        Ok(Some(sending.request.shared().engine.unless_panic(|| keep_alive.resume(bytes.clone())).unwrap_or(bytes)))
     }
 }
 
@@ -159,7 +160,8 @@ async fn begin(
         Answer::Failed(failure) => failure,
     };
     // Without the proxy most clients would have seen the connection break, and may know to retry that.
-    let takes_error_event = request.envelope.is_stream() && (was_kept_alive || matches!(failure, Failure::Stopped));
+    let takes_error_event =
+        request.call.envelope.is_stream() && (was_kept_alive || matches!(failure, Failure::Stopped));
     if !takes_error_event {
         return Err(relay::abort(&mut request.exchange, failure).await);
     }
@@ -221,14 +223,15 @@ impl Sending {
         let attempt = self.attempt.take();
         if let Some(bytes) = self.uncharged.take() {
             let unsent = if let Some(Piece::Last(passed)) = self.first.take() { passed.reading.reply } else { None };
-            spend::unfinished(&mut self.request, unsent.or_else(|| attempt?.abandon()).as_ref(), bytes);
+            let reply = unsent.or_else(|| attempt?.abandon());
+            self.request.settle(Received::Delivered { reply: reply.as_ref(), is_whole: false }, bytes);
         }
     }
 
     /// The emergency stop ends a stream with an error event where it can; any other failure aborts the body.
     async fn break_off(&mut self, failure: Failure) -> Result<Bytes, Failure> {
         if let (Some(attempt), Failure::Stopped) = (&self.attempt, &failure)
-            && self.request.envelope.is_stream()
+            && self.request.call.envelope.is_stream()
             && let Some(event) = own::with_fault(&failure, |fault| attempt.error_event(fault))
         {
             self.request.exchange.fail(&failure);

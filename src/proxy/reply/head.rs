@@ -10,9 +10,9 @@ use super::attempt::{Attempt, Piece};
 use super::body::{EarlyHead, PendingAnswer, ReplyBody};
 use super::steer::{Answer, Begun, HeadFrom, Steering};
 use super::{own, record, relay};
-use crate::policy::Hold;
 use crate::proxy::exchange::{Body, Failure, headers};
 use crate::proxy::request::JudgedRequest;
+use crate::steer::Hold;
 use crate::wire::Framing;
 
 /// Answers a judged request.
@@ -20,13 +20,13 @@ pub async fn answer(mut request: Box<JudgedRequest>) -> Response<Body> {
     if request.exchange.is_stopped() {
         return own::failure(&mut request.exchange, &Failure::Stopped);
     }
-    if let Some(halt) = request.judgement.halt().cloned() {
+    if let Some(halt) = request.call.judgement.halt().cloned() {
         record::halt(&mut request, &halt);
         return own::halt(&request, &halt);
     }
-    record::verdict(&mut request);
+    request.call.admit();
     let mut steering = Steering::new(request).await;
-    let is_stream = steering.request.envelope.is_stream();
+    let is_stream = steering.request.call.envelope.is_stream();
     if is_stream && steering.hold() == Hold::Whole {
         return Box::pin(held_stream(steering)).await;
     }
@@ -41,7 +41,7 @@ pub async fn answer(mut request: Box<JudgedRequest>) -> Response<Body> {
     if is_stream && is_open_stream(&head) {
         return open_stream(steering, head, attempt);
     }
-    let expects_events = matches!(steering.request.envelope.form.stream, Some(Framing::Events | Framing::Lines));
+    let expects_events = matches!(steering.request.call.envelope.form.stream, Some(Framing::Events | Framing::Lines));
     let is_all_there = head.headers.contains_key(CONTENT_LENGTH) && steering.hold() != Hold::Whole;
     if expects_events || is_all_there {
         let answer = steering.settle((head, attempt), HeadFrom::Reply).await;
@@ -124,8 +124,8 @@ async fn respond(Steering { mut request, asker, .. }: Steering, answer: Answer) 
     if let Piece::Last(passed) = &first
         && passed.is_cut()
     {
-        request.judgement.acted_on = passed.findings.first().cloned();
+        request.call.judgement.acted_on = passed.findings.first().cloned();
     }
-    headers::announce(&mut head.headers, request.judgement.action());
+    headers::announce(&mut head.headers, request.call.judgement.action());
     Response::from_parts(head, ReplyBody::after_own_head(request, asker.watchdog, attempt, first).await)
 }

@@ -1,17 +1,13 @@
 //! Charges a model call that is relayed unread, by the usage in its reply or else by its size.
 
-use std::sync::Arc;
-
 use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 
-use super::spend::{self, Payer};
-use crate::policy::{BYTES_PER_TOKEN, Policy, Sizes, contain, text_size};
-use crate::proxy::exchange::{Decoder, Exchange, Worker};
-use crate::proxy::request::unread;
-use crate::store::{AccountId, Balance, Moment, Tally};
-use crate::telemetry::Spent;
-use crate::wire::{Api, UsageFinder};
+use crate::engine::{Judged, Received};
+use crate::policy::{BYTES_PER_TOKEN, Sizes, contain, text_size};
+use crate::proxy::exchange::Decoder;
+use crate::telemetry;
+use crate::wire::UsageFinder;
 
 /// A million tokens. No model takes more, so the rest of a request is images or files.
 const MAX_TEXT_BYTES: usize = 1_000_000 * BYTES_PER_TOKEN;
@@ -20,13 +16,7 @@ const MAX_PIECE_BYTES: usize = 4 << 20;
 
 /// A call that is under way. It is charged when this is dropped, so also if the client leaves.
 pub struct Meter {
-    worker: Arc<Worker>,
-    policy: Arc<Policy>,
-    owner: Option<String>,
-    api: Api,
-    model: String,
-    session: Option<AccountId>,
-    asked: Moment,
+    call: Box<Judged>,
     sizes: Sizes,
     is_owed: bool,
     is_stream: bool,
@@ -36,27 +26,20 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// For a request whose body begins with `start`, and names the session `in_body`.
-    pub fn new(exchange: &mut Exchange, start: &[u8], in_body: Option<&str>) -> Box<Self> {
-        let policy = exchange.policy();
-        let headers = &exchange.head.headers;
+    /// For a request with these `headers`, whose body begins with `start`.
+    pub fn new(mut call: Box<Judged>, headers: &HeaderMap, start: &[u8]) -> Self {
+        call.admit();
         let length = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
         let unseen = length.unwrap_or(0).saturating_sub(start.len());
-        Box::new(Self {
-            worker: Arc::clone(&exchange.worker),
-            owner: exchange.snapshot.owner(&policy, headers).map(str::to_owned),
-            api: exchange.api.unwrap_or(Api::Chat),
-            model: exchange.model.clone().unwrap_or_default(),
-            session: unread::session_account(exchange, &policy, in_body),
-            asked: Moment::now(),
+        Self {
+            call,
             sizes: Sizes { request: text_size(start).saturating_add(unseen).min(MAX_TEXT_BYTES), reply: 0 },
             is_owed: true,
             is_stream: false,
             decoder: None,
             usage: UsageFinder::default(),
             is_whole: false,
-            policy,
-        })
+        }
     }
 
     /// The provider has refused the call, or has never had it.
@@ -90,21 +73,13 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        if !self.is_owed {
-            return;
-        }
-        let (shared, bill) = (&self.worker.shared, contain(|| self.usage.bill()).unwrap_or_default());
-        let charge = self.policy.prices.charge_bill(&bill, self.is_whole, &self.model, spend::now(), || self.sizes);
-        let payer = Payer { policy: &self.policy, owner: self.owner.as_deref(), api: self.api, model: &self.model };
-        spend::count(shared, payer, &charge, Spent::Healthy);
-        if let Some(id) = self.session {
-            let tally = Tally {
-                tokens: charge.usage.tokens(),
-                cost: charge.cost,
-                steps: self.is_whole.into(),
-                conversations: 0,
-            };
-            shared.store.spend(id, Balance { tally, began: Some(self.asked), latest: Moment::now() });
+        if self.is_owed {
+            let bill = contain(|| self.usage.bill()).unwrap_or_default();
+            self.call.settle(
+                Received::Unread { bill: &bill, is_whole: self.is_whole },
+                || self.sizes,
+                telemetry::now(),
+            );
         }
     }
 }

@@ -2,15 +2,14 @@
 
 mod attempt;
 mod body;
-mod chain;
+
 mod head;
-mod incident;
+
 mod meter;
 mod own;
 mod record;
 mod relay;
-mod run_halt;
-mod spend;
+
 mod steer;
 mod tunnel;
 

@@ -9,8 +9,8 @@ use http::{Response, StatusCode};
 use http_body_util::BodyExt;
 
 use crate::conversation::MARKER;
-use crate::detect::{Finding, Rung};
-use crate::policy::{HaltForm, OPERATOR, Verdict, excerpt};
+use crate::detect::{Cause, Finding, Rung};
+use crate::policy::{HaltForm, Verdict, excerpt};
 use crate::proxy::exchange::{Body, Exchange, Failure, LOOP_DETECTED, body, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::telemetry::Outcome;
@@ -27,7 +27,12 @@ pub fn failure(exchange: &mut Exchange, failure: &Failure) -> Response<Body> {
     let ((status, code, outcome), message) = (failure.class(), format!("{MARKER} {failure}"));
     if outcome == Outcome::Halted {
         let mut response = halt_error(exchange, &message);
-        headers::announce(response.headers_mut(), Some(&Finding::new(OPERATOR, Rung::Halt, 0, message)));
+        // It is the user who has asked that one halt end the whole run.
+        let by_order = Finding::new(Cause::Operator, Rung::Halt, 0, message);
+        headers::announce(
+            response.headers_mut(),
+            Some(if let Failure::Halted(finding) = failure { finding } else { &by_order }),
+        );
         return response;
     }
     let mut response = error(exchange.api.unwrap_or(Api::Chat), status, code, &message);
@@ -68,13 +73,15 @@ pub fn with_fault<T>(failure: &Failure, write: impl FnOnce(&Fault<'_>) -> T) -> 
 
 /// The answer to a halted conversation: a final message where that stops the client, else an error.
 pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
-    let (text, head) = (request.judgement.halt_text(verdict, request.last_tried()), &request.exchange.head);
+    let (text, head) =
+        (request.call.judgement.halt_text(verdict, request.call.last_tried.clone()), &request.exchange.head);
     let clients = &request.exchange.snapshot.settings.clients;
-    let needs_error = request.judgement.needs_error(verdict, &request.envelope, clients.is_retry(&head.headers));
+    let needs_error =
+        request.call.judgement.needs_error(verdict, &request.call.envelope, clients.is_retry(&head.headers));
     let mut response = if needs_error || wants_error(request) {
         halt_error(&request.exchange, &text)
     } else {
-        let reply = request.api.text_reply(&request.envelope, &text, request.shared().stamp());
+        let reply = request.call.api.text_reply(&request.call.envelope, &text, request.shared().stamp());
         with_type(body::full(reply.body), reply.content_type)
     };
     headers::announce(response.headers_mut(), Some(&verdict.finding));
@@ -84,7 +91,7 @@ pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
 /// Whether the request's header or the policy asks for halts as errors.
 fn wants_error(request: &JudgedRequest) -> bool {
     let asked = request.exchange.head.headers.get(headers::HALT);
-    request.judgement.policy.settings.ladder.halt_form == HaltForm::Error
+    request.call.judgement.policy.settings.ladder.halt_form == HaltForm::Error
         || asked.is_some_and(|form| form.as_bytes().eq_ignore_ascii_case(b"error"))
 }
 
@@ -99,16 +106,16 @@ fn halt_error(exchange: &Exchange, text: &str) -> Response<Body> {
 
 /// A halt for a reply whose head has left. A history that the provider holds cannot take a made-up reply.
 pub fn halt_events(request: &JudgedRequest, verdict: &Verdict, keep_alive: &mut KeepAlive) -> Bytes {
-    let text = request.judgement.halt_text(verdict, request.last_tried());
-    if request.envelope.is_chained() || wants_error(request) {
+    let text = request.call.judgement.halt_text(verdict, request.call.last_tried.clone());
+    if request.call.envelope.is_chained() || wants_error(request) {
         return keep_alive.fail(&Fault { status: StatusCode::FORBIDDEN.as_u16(), code: LOOP_DETECTED, message: &text });
     }
-    keep_alive.resume(request.api.text_reply(&request.envelope, &text, request.shared().stamp()).body.into())
+    keep_alive.resume(request.call.api.text_reply(&request.call.envelope, &text, request.shared().stamp()).body.into())
 }
 
 /// The head of a held stream that cannot wait for the upstream's any longer.
 pub fn stream_head(request: &JudgedRequest) -> Parts {
-    let content_type = request.envelope.form.stream.unwrap_or(Framing::Events).content_type();
+    let content_type = request.call.envelope.form.stream.unwrap_or(Framing::Events).content_type();
     with_type(Body::default(), content_type).into_parts().0
 }
 

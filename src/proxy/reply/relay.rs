@@ -17,14 +17,17 @@ pub async fn relay_unread(mut exchange: Exchange, Unread { body, start, is_whole
     let is_foreign_call = exchange.head.method == Method::POST && wire::is_foreign_call(exchange.head.uri.path());
     let reason = reason.or(is_foreign_call.then_some("api"));
     let session = unread::glimpse(&mut exchange, &start, is_whole);
-    if let Err(failure) = unread::admit(&mut exchange, session.as_deref(), reason) {
-        drop(start);
-        return own::refuse(exchange, body, &failure).await;
-    }
+    let call = match unread::admit(&mut exchange, session.as_deref(), reason).await {
+        Ok(call) => call,
+        Err(failure) => {
+            drop(start);
+            return own::refuse(exchange, body, &failure).await;
+        }
+    };
     if let Some(reason) = reason {
         exchange.shared().metrics.uninspected(reason);
     }
-    let mut meter = reason.map(|_| Meter::new(&mut exchange, &start, session.as_deref()));
+    let mut meter = call.map(|call| Meter::new(call, &exchange.head.headers, &start));
     drop(start);
     if is_foreign_call && exchange.call.is_none() {
         exchange.shared().metrics.model_call();
@@ -49,7 +52,7 @@ pub fn pass(
     mut exchange: Exchange,
     watchdog: Watchdog,
     Unwatched { reply, seen }: Unwatched,
-    meter: Option<Box<Meter>>,
+    meter: Option<Meter>,
 ) -> Response<Body> {
     let (mut head, incoming) = reply.into_parts();
     head.headers = headers::for_client(&head.headers);

@@ -8,11 +8,14 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Piece};
-use super::{record, spend};
-use crate::policy::{Cause, Hold, Next, Verdict};
+
+use crate::engine::Received;
+use crate::policy::Verdict;
 use crate::proxy::exchange::{Decoder, Failure};
 use crate::proxy::request::JudgedRequest;
 use crate::proxy::upstream::{Asked, Asker, Unwatched};
+use crate::steer::{Hold, Next, Withheld};
+use crate::telemetry;
 
 /// How long a held stream's connection may stay open after its last event.
 const CLOSING_TIME: Duration = Duration::from_secs(1);
@@ -63,13 +66,13 @@ impl Steering {
 
     /// How long the next reply is kept from the client.
     pub fn hold(&self) -> Hold {
-        if self.request.may_ask_again() { self.asker.retry.hold(&self.request.judgement) } else { Hold::No }
+        if self.request.may_ask_again() { self.asker.retry.hold(&self.request.call.judgement) } else { Hold::No }
     }
 
     /// Sends an attempt, and starts on its reply.
     pub async fn ask(&mut self) -> Result<(Parts, Attempt), Answer> {
         // A client that leaves drops this future, and the provider bills the call all the same.
-        let mut unanswered = guard(&mut *self.request, |request| spend::lost(request, None, 0));
+        let mut unanswered = guard(&mut *self.request, |request| request.settle(Received::Lost(None), 0));
         let asked = self.asker.ask(&mut unanswered).await;
         if asked.as_ref().is_err_and(Failure::gave_up_waiting) {
             drop(unanswered);
@@ -95,13 +98,13 @@ impl Steering {
             };
             match self.next(&begun.first) {
                 Next::Deliver => {
-                    if let Some(event) = self.asker.retry.on_delivery(&self.request.judgement) {
-                        self.request.store(event);
+                    if let Some(event) = self.asker.retry.on_delivery(&self.request.call.judgement) {
+                        self.request.call.store(event);
                     }
                     return Answer::Reply(begun);
                 }
                 Next::Halt(_, verdict) => return Answer::Halt(verdict),
-                Next::AskAgain(Cause::Vacuous(_)) => {
+                Next::AskAgain(Withheld::Vacuous(_)) => {
                     begun.attempt.is_charged = true;
                     vacuous = Some(begun);
                 }
@@ -122,17 +125,19 @@ impl Steering {
         if passed.delivered || !request.may_ask_again() {
             return Next::Deliver;
         }
-        let next =
-            request.shared().unless_panic(|| retry.on_reply(&request.judgement, &reply.raw, passed.is_vacuous()));
+        let next = request
+            .shared()
+            .engine
+            .unless_panic(|| retry.on_reply(&request.call.judgement, &reply.raw, passed.is_vacuous()));
         let next = next.unwrap_or(Next::Deliver);
-        record::withheld(request, &next, reply);
+        request.call.withheld(&next, reply, || request.body.sizes(0), telemetry::now());
         next
     }
 
     /// Begins on a reply, and charges what has come of it if it breaks off or the client leaves.
     async fn begin_or_charge(&mut self, attempt: &mut Attempt, head_from: HeadFrom) -> Result<Piece, Failure> {
         let mut unfinished = guard((self, attempt), |(steering, attempt)| {
-            spend::lost(&mut steering.request, attempt.abandon().as_ref(), attempt.received);
+            steering.request.settle(Received::Lost(attempt.abandon().as_ref()), attempt.received);
         });
         let (steering, attempt) = &mut *unfinished;
         let first = steering.begin(attempt, head_from).await?;

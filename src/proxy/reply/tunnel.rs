@@ -22,7 +22,7 @@ pub fn is_upgrade(headers: &HeaderMap) -> bool {
 
 /// Offers the upgrade to the upstream, and joins the two connections if it is accepted.
 pub async fn tunnel(mut exchange: Exchange) -> Response<Body> {
-    if let Err(failure) = admit(&mut exchange) {
+    if let Err(failure) = admit(&mut exchange).await {
         return own::failure(&mut exchange, &failure);
     }
     let mut outgoing = Outgoing::new(&exchange, body::full(Bytes::new()));
@@ -42,13 +42,13 @@ pub async fn tunnel(mut exchange: Exchange) -> Response<Body> {
     response
 }
 
-fn admit(exchange: &mut Exchange) -> Result<(), Failure> {
+async fn admit(exchange: &mut Exchange) -> Result<(), Failure> {
     unread::glimpse(exchange, &[], false);
     // A tunnel would hide a whole conversation, and on this status its clients fall back to HTTP at once.
     if exchange.api == Some(Api::Responses) && !exchange.is_stopped() && must_be_read(exchange) {
         return Err(Failure::WebSocket);
     }
-    unread::admit(exchange, None, Some("upgrade"))
+    unread::admit(exchange, None, Some("upgrade")).await.map(drop)
 }
 
 /// Whether a verdict or a route could depend on what goes through the tunnel.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::detect::Passages;
-use crate::policy::{Prompt, contain, text_size};
+use crate::policy::{Sizes, contain, text_size};
 use crate::proxy::exchange::{Level, MemoryBudget, Reservation};
+use crate::steer::Prompt;
 
 /// A body larger than this is read on a thread of its own, so that other clients' streams go on.
 const INLINE_BYTES: usize = 1 << 20;
@@ -34,9 +35,9 @@ impl RequestBody {
         self.plain.len() > INLINE_BYTES
     }
 
-    /// The size from which its tokens are estimated.
-    pub fn text_size(&self) -> usize {
-        if self.plain.is_empty() { self.size } else { text_size(&self.plain) }
+    /// The sizes from which the tokens of a call are estimated, whose `reply` has so many bytes.
+    pub fn sizes(&self, reply: usize) -> Sizes {
+        Sizes { request: if self.plain.is_empty() { self.size } else { text_size(&self.plain) }, reply }
     }
 
     /// Whether the bytes are still there after the first attempt has been sent.

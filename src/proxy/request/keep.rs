@@ -47,7 +47,7 @@ fn wants_checkpoint(request: &JudgedRequest) -> bool {
 }
 
 async fn prepare_guard(request: &mut JudgedRequest) {
-    if request.envelope.is_stream() && request.policy().settings.guards.runaway.enabled {
+    if request.call.envelope.is_stream() && request.call.policy().settings.guards.runaway.enabled {
         request.body.find_passages(&request.exchange.shared().reply_memory).await;
     }
 }
@@ -55,7 +55,7 @@ async fn prepare_guard(request: &mut JudgedRequest) {
 fn free(request: &mut JudgedRequest) {
     request.body.free();
     // Only a chain would go on from this state.
-    if !request.envelope.may_be_continued() {
-        request.judgement.fold = Arc::new(request.judgement.fold.without_detectors());
+    if !request.call.envelope.may_be_continued() {
+        request.call.judgement.fold = Arc::new(request.call.judgement.fold.without_detectors());
     }
 }

@@ -1,18 +1,13 @@
-//! The first phases: a request is read, then judged.
+//! The first phases: a request is read, then put to the engine.
 
-mod accounts;
 mod body;
-pub mod growing;
-mod history;
 mod identity;
 mod judge;
 mod judged;
 pub mod keep;
 mod read;
-mod review;
-mod succession;
 pub mod unread;
 
-pub use judge::{Judged, judge};
-pub use judged::JudgedRequest;
+pub use judge::{Judging, judge};
+pub use judged::{JudgedRequest, record_halt};
 pub use read::{Unread, read};

@@ -6,11 +6,13 @@ use hyper::body::Incoming;
 
 use super::forward::{self, Outgoing};
 use super::unwatched::Unwatched;
-use crate::policy::rewrite::Rewritten;
-use crate::policy::{EventKind, Refusal, Retry, Sent};
+
+use crate::policy::EventKind;
 use crate::proxy::exchange::{Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
-use crate::telemetry::Reask;
+use crate::steer::rewrite::Rewritten;
+use crate::steer::{Refusal, Retry, Sent};
+use crate::telemetry::{self, Reask};
 use crate::wire::{self, Head};
 
 /// The upstream's answer.
@@ -30,17 +32,17 @@ pub struct Asker {
 
 impl Asker {
     pub async fn new(request: &mut JudgedRequest) -> Self {
-        let (judgement, retry) = (&request.judgement, Retry::new(&request.judgement));
+        let (judgement, retry) = (&request.call.judgement, Retry::new(&request.call.judgement));
         let may_withhold =
             judgement.enforces() && (judgement.verdict.is_some() || !judgement.bursting.calls.is_empty());
-        let is_steered = may_withhold || !retry.changes.is_empty(request.fold(), request.policy());
+        let is_steered = may_withhold || !retry.changes.is_empty(request.call.fold(), request.call.policy());
         keep::before_sending(request, is_steered).await;
         Self { retry, watchdog: request.exchange.watchdog(), has_sent: false }
     }
 
     /// One attempt, and one more if a change is taken back.
     pub async fn ask(&mut self, request: &mut JudgedRequest) -> Result<Asked, Failure> {
-        let began = request.shared().now();
+        let began = telemetry::now();
         let reply = self.send(request).await?;
         let asked = if reply.status().is_success() {
             Asked::Accepted(reply)
@@ -49,7 +51,7 @@ impl Asker {
         } else {
             Asked::Refused(reply.into())
         };
-        request.shared().metrics.upstream_latency(request.api, request.shared().now().saturating_sub(began));
+        request.shared().metrics.upstream_latency(request.call.api, telemetry::now().since(began));
         Ok(asked)
     }
 
@@ -57,10 +59,11 @@ impl Asker {
     async fn take_back(&mut self, request: &mut JudgedRequest, mut refusal: Unwatched) -> Result<Asked, Failure> {
         let (mut events, mut server_error) = (Vec::new(), None);
         while events.iter().all(|event| *event == Some(EventKind::DropRewind)) {
-            let (status, had_notes) = (refusal.reply.status().as_u16(), !request.fold().splices.notes.is_empty());
-            let is_about_thinking = self.retry.may_be_about_thinking(&request.judgement, status)
+            let (status, had_notes) = (refusal.reply.status().as_u16(), !request.call.fold().splices.notes.is_empty());
+            let is_about_thinking = self.retry.may_be_about_thinking(&request.call.judgement, status)
                 && wire::refuses_thinking(&refusal.read_error(&mut self.watchdog).await?, had_notes);
-            let Some(taken_back) = self.retry.on_refusal(&request.judgement, Refusal { status, is_about_thinking })
+            let Some(taken_back) =
+                self.retry.on_refusal(&request.call.judgement, Refusal { status, is_about_thinking })
             else {
                 break;
             };
@@ -69,14 +72,14 @@ impl Asker {
             server_error = server_error.or((status == StatusCode::INTERNAL_SERVER_ERROR).then_some(refusal));
             request.shared().metrics.reask(Reask::Refused);
             tracing::warn!(
-                conversation = %request.caller.conversation,
+                conversation = %request.call.conversation,
                 status,
                 thinking = is_about_thinking,
                 "the provider refused a request; sending it once more without the change"
             );
             let reply = self.send(request).await?;
             if reply.status().is_success() {
-                events.into_iter().flatten().for_each(|event| request.apply(event));
+                events.into_iter().flatten().for_each(|event| request.call.apply(event));
                 return Ok(Asked::Accepted(reply));
             }
             refusal = reply.into();
@@ -85,13 +88,11 @@ impl Asker {
     }
 
     async fn send(&mut self, request: &mut JudgedRequest) -> Result<Response<Incoming>, Failure> {
-        let Rewritten { body, target, sent, named_tools } = self.rewrite(request).unwrap_or_default();
+        let Rewritten { body, target, sent } = self.rewrite(request).unwrap_or_default();
         self.retry.on_sent(sent);
-        request.other_model =
-            if sent == Sent::OtherModel { request.policy().settings.ladder.fallback_model.clone() } else { None };
-        if let Some(event) = named_tools {
-            request.apply(event);
-        }
+        request.call.other_model =
+            if sent == Sent::OtherModel { request.call.policy().settings.ladder.fallback_model.clone() } else { None };
+
         let mut outgoing = Outgoing::new(&request.exchange, body::full(request.body.sent.clone()));
         if let Some(body) = body {
             headers::forget_bytes(&mut outgoing.headers);
@@ -109,13 +110,14 @@ impl Asker {
     }
 
     fn rewrite(&self, request: &JudgedRequest) -> Option<Rewritten> {
-        let (changes, fold, target) = (self.retry.changes, request.fold(), request.exchange.target());
-        if changes.is_empty(fold, request.policy()) {
+        let (changes, fold, target) = (self.retry.changes, request.call.fold(), request.exchange.target());
+        if changes.is_empty(fold, request.call.policy()) {
             return None;
         }
-        request.shared().unless_panic(|| {
-            let read = Head::read(request.api, target, &request.body.plain).ok()?.finish(fold.splices.read_to).ok()?;
-            Some(changes.apply(&read, target, fold, request.policy()))
+        request.shared().engine.unless_panic(|| {
+            let read =
+                Head::read(request.call.api, target, &request.body.plain).ok()?.finish(fold.splices.read_to).ok()?;
+            Some(changes.apply(&read, target, fold, request.call.policy()))
         })?
     }
 }

@@ -1,8 +1,8 @@
 //! Checkpoints: each step's request, saved off the request path so that a run can be resumed from it.
 
 mod chunk;
+mod files;
 mod log;
-mod shelf;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -15,7 +15,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 
-use self::shelf::{Listed, Shelf};
+use self::files::{Files, Listed};
 use self::writer::{Job, Writer};
 use crate::config;
 use crate::conversation::{Call, ConversationId, StepNumber};
@@ -125,7 +125,7 @@ pub struct Restored {
 
 /// The checkpoints in the state folder.
 pub struct Checkpoints {
-    shelf: Shelf,
+    files: Files,
     jobs: mpsc::Sender<Job>,
     /// One permit per free byte of the queue.
     room: Arc<Semaphore>,
@@ -134,11 +134,11 @@ pub struct Checkpoints {
 
 impl Checkpoints {
     pub(super) fn start(state_dir: &Path, settings: &config::Checkpoints, metrics: Arc<Metrics>) -> io::Result<Self> {
-        let shelf = Shelf::new(state_dir);
-        let writer = Writer::new(shelf.clone(), settings, Arc::clone(&metrics));
+        let files = Files::new(state_dir);
+        let writer = Writer::new(files.clone(), settings, Arc::clone(&metrics));
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new().name("checkpoints".into()).spawn(move || writer.run(&queue))?;
-        Ok(Self { shelf, jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)), metrics })
+        Ok(Self { files, jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)), metrics })
     }
 
     /// Queues a checkpoint, without waiting.
@@ -153,12 +153,12 @@ impl Checkpoints {
 
     /// Up to `limit` conversations, newest first, of one session or of all.
     pub async fn list(&self, session: Option<String>, limit: usize) -> io::Result<Vec<Listed>> {
-        self.read(move |shelf| shelf.list(session.as_deref(), limit)).await
+        self.read(move |files| files.list(session.as_deref(), limit)).await
     }
 
     /// A checkpoint of the conversation with the id `name`, or else of the newest one in the session `name`.
     pub async fn restore(&self, name: String, at: CheckpointAt) -> io::Result<Option<Restored>> {
-        self.read(move |shelf| shelf.restore(&name, at)).await
+        self.read(move |files| files.restore(&name, at)).await
     }
 
     /// Waits until everything queued so far is written.
@@ -171,10 +171,10 @@ impl Checkpoints {
     /// Flushes first, so that whoever has seen a reply can read its checkpoint.
     async fn read<T: Send + 'static>(
         &self,
-        read: impl FnOnce(Shelf) -> io::Result<T> + Send + 'static,
+        read: impl FnOnce(Files) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         self.flush().await;
-        let files = self.shelf.clone();
+        let files = self.files.clone();
         tokio::task::spawn_blocking(move || read(files)).await?
     }
 }

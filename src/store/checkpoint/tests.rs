@@ -147,19 +147,19 @@ fn a_file_of_another_version_is_left_alone() {
 #[test]
 fn a_sweep_removes_the_idle_then_the_oldest_and_only_our_files() {
     let folder = TempDir::new().unwrap();
-    let shelf = Shelf::new(folder.path());
+    let files = Files::new(folder.path());
     let now = SystemTime::now();
     for hours in 1..=4 {
-        let file = folder::open_locked(&shelf.path(ConversationId(Fingerprint(hours)))).unwrap();
+        let file = folder::open_locked(&files.path(ConversationId(Fingerprint(hours)))).unwrap();
         file.set_len(100).unwrap();
         file.set_modified(now - Duration::from_hours(hours)).unwrap();
     }
-    let foreign = shelf.path(ID).with_file_name("notes.txt");
+    let foreign = files.path(ID).with_file_name("notes.txt");
     fs::write(&foreign, "mine").unwrap();
 
-    assert_eq!(shelf.sweep(now, Duration::from_hours(4), 1000).unwrap(), 300);
-    assert_eq!(shelf.sweep(now, Duration::from_hours(4), 250).unwrap(), 200);
-    assert_eq!([1, 2, 3, 4].map(|id| shelf.path(ConversationId(Fingerprint(id))).exists()), [true, true, false, false]);
+    assert_eq!(files.sweep(now, Duration::from_hours(4), 1000).unwrap(), 300);
+    assert_eq!(files.sweep(now, Duration::from_hours(4), 250).unwrap(), 200);
+    assert_eq!([1, 2, 3, 4].map(|id| files.path(ConversationId(Fingerprint(id))).exists()), [true, true, false, false]);
     assert!(foreign.exists());
 }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::files::Files;
 use super::log::Appender;
-use super::shelf::Shelf;
 use super::{Checkpoint, Summary};
 use crate::config;
 use crate::conversation::ConversationId;
@@ -30,7 +30,7 @@ pub enum Job {
 }
 
 pub struct Writer {
-    shelf: Shelf,
+    files: Files,
     max_age: Duration,
     max_bytes: u64,
     metrics: Arc<Metrics>,
@@ -41,9 +41,9 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(shelf: Shelf, settings: &config::Checkpoints, metrics: Arc<Metrics>) -> Self {
+    pub fn new(files: Files, settings: &config::Checkpoints, metrics: Arc<Metrics>) -> Self {
         let (max_age, max_bytes) = (settings.max_age, settings.max_bytes);
-        Self { shelf, max_age, max_bytes, metrics, appenders: Cache::new(APPENDER_BYTES), total: 0, failing: false }
+        Self { files, max_age, max_bytes, metrics, appenders: Cache::new(APPENDER_BYTES), total: 0, failing: false }
     }
 
     /// Runs until the sender is dropped.
@@ -79,7 +79,7 @@ impl Writer {
 
     fn append(&mut self, checkpoint: Checkpoint) -> io::Result<()> {
         let (id, request) = (checkpoint.conversation, checkpoint.request.clone());
-        let file = folder::open_locked(&self.shelf.path(id))?;
+        let file = folder::open_locked(&self.files.path(id))?;
         let length = file.metadata()?.len();
         // A length that differs shows that another process wrote to the file, or that it was swept away.
         let appender = match self.appenders.take(&id).filter(|appender| appender.end == length) {
@@ -95,7 +95,7 @@ impl Writer {
     }
 
     fn sweep(&mut self, max_bytes: u64) {
-        match self.shelf.sweep(SystemTime::now(), self.max_age, max_bytes) {
+        match self.files.sweep(SystemTime::now(), self.max_age, max_bytes) {
             Ok(total) => self.total = total,
             Err(error) => tracing::warn!(%error, "cannot clear out old checkpoints"),
         }

@@ -1,159 +1,118 @@
-//! Shares the store between replicas through Redis or Valkey, without ever making traffic depend on it.
+//! Shares the records between replicas, without ever making traffic depend on Redis.
 //!
-//! Each replica works from its own copy in memory, and follows the others' changes. After one missed timeout, requests
-//! stop waiting for Redis until a background probe is answered in time. If Redis returns empty or from an older
-//! snapshot, each replica writes back what it has.
+//! On each connection a replica first reads, since a Redis that is full or read-only still has its stops and halts. Then
+//! it gives Redis whatever that lacks: after an outage, a restart, a flush or a return to an older snapshot alike.
 
-mod keys;
-mod outbox;
-mod session;
+mod connection;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use redis::aio::MultiplexedConnection;
-use redis::{Client, Cmd, FromRedisValue, TlsCertificates};
-use tokio::sync::{Notify, oneshot};
-use tokio::time::timeout;
+use redis::{Client, TlsCertificates};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 
-use self::keys::{Keys, SHORT_LIFE};
-use self::outbox::Outbox;
-use super::chain::{ChainKey, StoredChain};
-use super::ledger::{Account, AccountId};
-use super::state::{Change, State};
-use super::{OpenError, lock};
+pub use self::connection::{Address, LONG_LIFE, Redis};
+use super::disk::Disk;
+use super::link::{BATCH, Backend as _, Fault, Link, RETRY};
+use super::record::{Key, Place};
+use super::records::AnyRecords;
+use super::{OpenError, migrations};
 use crate::config;
-use crate::conversation::Fingerprint;
-use crate::telemetry::Metrics;
+use crate::conversation::Moment;
 
 /// How long start-up waits to learn of stops and halts before it takes traffic without them.
-const START_DEADLINE: Duration = Duration::from_secs(3);
+pub const START_DEADLINE: Duration = Duration::from_secs(3);
+/// How often the keys of what never lapses are given a new life.
+const RENEWAL: Duration = Duration::from_hours(1);
 
-/// The request path's end of the connection. A task in [`session`] keeps it alive.
-pub struct Redis {
-    client: Client,
-    keys: Keys,
-    /// The longest that a request waits.
-    deadline: Duration,
-    /// Set while Redis answers within the deadline. One miss clears it, so an outage costs one wait, not one each.
-    responsive: Mutex<Option<MultiplexedConnection>>,
-    /// The log's last word was that Redis is away.
-    lamented: AtomicBool,
-    outbox: Mutex<Outbox>,
-    /// Wakes the task that empties the outbox.
-    queued: Notify,
-    /// Signals that the first attempt to catch up with the other replicas is over, whichever way it went.
-    settled: Notify,
-    metrics: Arc<Metrics>,
+/// Keeps `link` connected until the runtime ends, and waits a moment at most for its first attempt.
+pub async fn start(link: Arc<Link<Redis>>, disk: Option<Arc<Link<Disk>>>, address: Address) {
+    let tried = Arc::new(Notify::new());
+    let task = Task { link, disk, address, tried: Arc::clone(&tried) };
+    tokio::spawn(async move {
+        loop {
+            let Err(fault) = task.connected().await;
+            task.link.lose(&fault);
+            task.tried.notify_one();
+            sleep(RETRY / 2).await;
+        }
+    });
+    _ = timeout(START_DEADLINE, tried.notified()).await;
 }
 
-impl Redis {
-    /// Starts to keep `state` in step with the other replicas, if `settings` name a server.
-    pub async fn start(
-        settings: &config::Store,
-        state: &Arc<State>,
-        metrics: &Arc<Metrics>,
-    ) -> Result<Option<Arc<Self>>, OpenError> {
-        let Some(url) = &settings.url else { return Ok(None) };
-        let redis = Arc::new(Self {
-            client: client(url.expose(), settings)?,
-            keys: Keys::new(&settings.prefix),
-            deadline: settings.timeout,
-            responsive: Mutex::new(None),
-            lamented: AtomicBool::new(false),
-            outbox: Mutex::new(Outbox::new()),
-            queued: Notify::new(),
-            settled: Notify::new(),
-            metrics: Arc::clone(metrics),
-        });
-        metrics.store_up(false);
-        tokio::spawn(session::run(Arc::clone(&redis), Arc::clone(state)));
-        _ = timeout(START_DEADLINE, redis.settled.notified()).await;
-        Ok(Some(redis))
+struct Task {
+    link: Arc<Link<Redis>>,
+    disk: Option<Arc<Link<Disk>>>,
+    address: Address,
+    tried: Arc<Notify>,
+}
+
+impl Task {
+    async fn connected(&self) -> Result<Infallible, Fault> {
+        let redis = Arc::new(Redis::connect(&self.address).await?);
+        self.link.catch_up(&redis).await?;
+        let earlier_version = migrations::from_redis(&redis, &self.address.prefix).await?;
+        let sharing = async {
+            if let Some((rows, done)) = earlier_version
+                && self.link.import(&rows).await?
+            {
+                redis.ask::<()>(&done).await?;
+            }
+            // Each record that has changed here has a time, and one that was only read has none.
+            self.link.tables().for_each(|table| send_again(table, redis.synced_until.max(Moment(1))));
+            self.renew();
+            self.link.written().await;
+            self.tried.notify_one();
+            while !self.share_disk(redis.synced_until).await {
+                sleep(RETRY).await;
+            }
+            redis.is_synced.store(true, Ordering::Relaxed);
+            loop {
+                sleep(RENEWAL).await;
+                self.renew();
+            }
+        };
+        tokio::select! {
+            never = self.link.keep_writing(&redis) => match never {},
+            fault = self.link.keep_reading(&redis) => fault,
+            fault = sharing => fault,
+        }
     }
 
-    pub fn is_up(&self) -> bool {
-        lock(&self.responsive).is_some()
+    fn renew(&self) {
+        let lasting = self.link.tables().filter(|table| table.kind().life.is_none());
+        lasting.for_each(|table| send_again(table, Moment::default()));
     }
 
-    pub fn share(&self, change: Change) {
-        lock(&self.outbox).push_change(change);
-        self.queued.notify_one();
-    }
-
-    pub fn share_account(&self, id: AccountId, account: &Account) {
-        lock(&self.outbox).accounts.push(id, account);
-        self.queued.notify_one();
-    }
-
-    pub async fn chain(&self, key: ChainKey) -> Option<StoredChain> {
-        StoredChain::decode(&self.ask::<Option<Vec<u8>>>(&Cmd::get(self.keys.chain(key))).await??)
-    }
-
-    /// Queues the chain state. The future waits for the write while Redis is responsive.
-    pub fn put_chain(self: &Arc<Self>, key: ChainKey, chain: StoredChain) -> impl Future<Output = ()> + use<> {
-        let (receipt, written) = oneshot::channel();
-        lock(&self.outbox).push_chain(key, chain, receipt);
-        self.queued.notify_one();
-        let redis = Arc::clone(self);
-        async move {
-            if redis.is_up() && timeout(redis.deadline, written).await.is_err() {
-                redis.fail("a write missed store.timeout");
+    /// Gives Redis what has changed on disk since a moment, and says whether that worked.
+    async fn share_disk(&self, since: Moment) -> bool {
+        let Some(link) = &self.disk else { return true };
+        let Some(disk) = link.backend() else { return false };
+        for kind in link.tables().map(AnyRecords::kind).collect::<Vec<_>>() {
+            let Ok(ids) = disk.list(kind, since).await else { return false };
+            for batch in ids.chunks(BATCH) {
+                let keys: Vec<_> = batch.iter().map(|id| Key { kind: kind.name, id: *id }).collect();
+                let Ok(rows) = disk.read(&keys).await else { return false };
+                if matches!(self.link.import(&rows).await, Ok(false)) {
+                    return false;
+                }
             }
         }
+        true
     }
+}
 
-    /// Whether this replica is the one to make a webhook delivery. In doubt it is: twice is better than never.
-    pub async fn claim(&self, delivery: Fingerprint) -> bool {
-        let mut command = Cmd::set(self.keys.claim(delivery), 1);
-        self.ask(command.arg("NX").arg("EX").arg(SHORT_LIFE)).await.unwrap_or(true)
-    }
-
-    /// Waits until the outbox is empty, unless Redis is away.
-    pub async fn flush(&self) {
-        if self.is_up() {
-            let (receipt, emptied) = oneshot::channel();
-            lock(&self.outbox).push_flush(receipt);
-            self.queued.notify_one();
-            _ = emptied.await;
-        }
-    }
-
-    async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Option<T> {
-        let mut connection = lock(&self.responsive).clone()?;
-        match timeout(self.deadline, command.query_async(&mut connection)).await {
-            Ok(Ok(answer)) => return Some(answer),
-            Ok(Err(error)) => self.fail(&error.to_string()),
-            Err(_) => self.fail("a read missed store.timeout"),
-        }
-        None
-    }
-
-    fn succeed(&self, connection: &MultiplexedConnection) {
-        let mut responsive = lock(&self.responsive);
-        *responsive = Some(connection.clone());
-        self.metrics.store_up(true);
-        drop(responsive);
-        if self.lamented.swap(false, Ordering::Relaxed) {
-            tracing::info!("the shared store answers again");
-        }
-    }
-
-    fn fail(&self, cause: &str) {
-        let mut responsive = lock(&self.responsive);
-        *responsive = None;
-        self.metrics.store_up(false);
-        drop(responsive);
-        self.metrics.store_error();
-        if !self.lamented.swap(true, Ordering::Relaxed) {
-            tracing::warn!(cause, "the shared store is slow or gone; going on with this replica's own state");
-        }
+fn send_again(table: &dyn AnyRecords, since: Moment) {
+    for id in table.changed_since(since) {
+        table.mark_unwritten(Place::Redis, id);
     }
 }
 
 /// The errors do not quote the URL, which may hold a password.
-fn client(url: &str, settings: &config::Store) -> Result<Client, OpenError> {
+pub fn client(url: &str, settings: &config::Store) -> Result<Client, OpenError> {
     let plain = Client::open(url).map_err(|_| OpenError::Setting {
         key: "store.url",
         problem: "expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS".into(),

@@ -6,8 +6,8 @@ use prometheus::proto::MetricFamily;
 use super::Metrics;
 use super::labels::Spent;
 use super::totals::sum;
-use crate::detect::Rung;
-use crate::policy::{BUDGET, Charge, Mode};
+use crate::detect::{BudgetScope, Cause, Rung};
+use crate::policy::{Charge, Mode};
 use crate::wire::Dollars;
 
 /// What this process has spent since it started.
@@ -38,7 +38,9 @@ impl Metrics {
         let costs = costs.iter().flat_map(MetricFamily::get_metric).map(|series| series.get_counter().get_value());
         let by_budget = |rung: Rung| {
             sum(&self.loops.detections, |has| {
-                has("detector", BUDGET) && has("action", rung.as_str()) && has("mode", Mode::Enforce.as_str())
+                has("detector", Cause::Budget(BudgetScope::Session).name())
+                    && has("action", rung.as_str())
+                    && has("mode", Mode::Enforce.as_str())
             })
         };
         Expenses {

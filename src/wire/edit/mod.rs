@@ -6,7 +6,6 @@
 
 #[cfg(test)]
 mod tests;
-mod tools;
 
 use std::ops::Range;
 

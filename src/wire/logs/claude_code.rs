@@ -1,6 +1,7 @@
 //! Claude Code's log: a line for each block of a reply and each result, those of sub-agents in between.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::history::{self, owned};
 use super::{LogReader, Logged, LoggedReply};
@@ -35,7 +36,7 @@ struct Agent {
 struct OpenReply {
     id: String,
     blocks: Vec<String>,
-    returned: Vec<String>,
+    returned: Vec<(String, Option<Duration>)>,
     reply: LoggedReply,
 }
 
@@ -66,7 +67,7 @@ impl LogReader for Reader {
         agent.remember(uuid);
         match (&*kind, message) {
             ("assistant", Some(message)) => agent.replied(message, at, done),
-            ("user", Some(message)) => agent.heard(message),
+            ("user", Some(message)) => agent.heard(message, history::time(at)),
             ("system", _) if subtype.is_some_and(|subtype| subtype.is("compact_boundary")) => agent.close(done),
             _ => return,
         }
@@ -143,10 +144,10 @@ impl Agent {
         }
     }
 
-    fn heard(&mut self, message: Json<'_>) {
+    fn heard(&mut self, message: Json<'_>, at: Option<Duration>) {
         let item = history::message("user", history::raw(message.get("content")));
         match &mut self.open {
-            Some(open) => open.returned.push(item),
+            Some(open) => open.returned.push((item, at)),
             None => _ = self.history.push(&item),
         }
     }
@@ -154,8 +155,8 @@ impl Agent {
     fn end_reply(&mut self) {
         let Some(OpenReply { blocks, returned, reply, .. }) = self.open.take() else { return };
         self.history.push_reply(&history::message("assistant", &format!("[{}]", blocks.join(","))), reply);
-        for item in returned {
-            self.history.push(&item);
+        for (item, at) in returned {
+            self.history.push_returned(&item, at);
         }
     }
 

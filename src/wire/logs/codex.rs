@@ -76,11 +76,11 @@ impl Reader {
         if is_models && self.history.is_full() {
             self.history.close(done);
         }
-        let offset = self.history.push(item.raw());
-        if is_models {
-            let identity = Some(self.origin.and(history::raw(call_id.or(said))));
-            self.latest = LoggedReply { offset, at: history::time(at), identity, bill: Bill::default() };
+        if !is_models {
+            return self.history.push_returned(item.raw(), history::time(at));
         }
+        let (offset, identity) = (self.history.push(item.raw()), Some(self.origin.and(history::raw(call_id.or(said)))));
+        self.latest = LoggedReply { offset, at: history::time(at), identity, bill: Bill::default() };
     }
 
     /// The event is repeated with the same total whenever the rate limits change.

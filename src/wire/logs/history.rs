@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use crate::conversation::Fingerprint;
 use crate::wire::json::{Json, quote};
-use crate::wire::{Api, Bill, Dollars, Recorded, Request, Unreadable, content};
+use crate::wire::{Api, Bill, Dollars, ItemTime, Recorded, Request, Unreadable, content};
 
 /// In a log that is read line by line, a longer history is judged in parts of this size. No model's context holds a
 /// tenth of it in text.
@@ -25,6 +25,7 @@ pub struct Logged {
     /// The folder that it worked in, if the log says.
     pub folder: String,
     pub replies: Vec<LoggedReply>,
+    times: Vec<ItemTime>,
     api: Api,
     /// A JSON list in `api`'s form.
     items: String,
@@ -45,7 +46,17 @@ pub struct LoggedReply {
 impl Logged {
     pub(super) fn new(agent: &'static str, api: Api) -> Self {
         let (session, sub_agent, folder, replies) = Default::default();
-        Self { agent, session, sub_agent, is_filed_under_parent: false, folder, replies, api, items: "[]".to_owned() }
+        Self {
+            agent,
+            session,
+            sub_agent,
+            is_filed_under_parent: false,
+            folder,
+            replies,
+            times: Vec::new(),
+            api,
+            items: "[]".to_owned(),
+        }
     }
 
     /// Takes in the `path` of its file. Gemini CLI keeps a sub-agent's chat in `chats/PARENT/`.
@@ -61,7 +72,7 @@ impl Logged {
     pub fn recorded(&self) -> Result<Recorded<'_>, Unreadable> {
         let mut request = Request::bare(self.api, Json::parse(self.items.as_bytes())?)?;
         request.envelope.model = self.replies.last().map(|reply| reply.bill.model.clone()).unwrap_or_default();
-        Ok(Recorded { id: None, request, halt: None })
+        Ok(Recorded { id: None, request, halt: None, times: &self.times })
     }
 
     /// Adds an item, and gives its offset.
@@ -73,6 +84,12 @@ impl Logged {
         let offset = self.items.len();
         self.items.extend([item, "]"]);
         offset
+    }
+
+    /// Adds an item that came back to the model `at` some time.
+    pub(super) fn push_returned(&mut self, item: &str, at: Option<Duration>) {
+        let offset = self.push(item);
+        self.times.extend(at.map(|at| ItemTime { offset, at: at.into(), is_reply: false }));
     }
 
     /// Adds the item that is a whole reply.
@@ -88,8 +105,15 @@ impl Logged {
     /// Moves the history so far to `done`, unless it is empty, and starts the same agent's next.
     pub(super) fn close(&mut self, done: &mut Vec<Self>) {
         let (items, replies) = (std::mem::replace(&mut self.items, "[]".to_owned()), std::mem::take(&mut self.replies));
+        let mut times = std::mem::take(&mut self.times);
         if items.len() > 2 {
-            done.push(Self { replies, items, ..self.clone() });
+            times.extend(
+                replies
+                    .iter()
+                    .filter_map(|reply| Some(ItemTime { offset: reply.offset, at: reply.at?.into(), is_reply: true })),
+            );
+            times.sort_by_key(|time| time.offset);
+            done.push(Self { replies, times, items, ..self.clone() });
         }
     }
 }

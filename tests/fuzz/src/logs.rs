@@ -1,6 +1,6 @@
-//! An agent's log through its reader and the replay. The input is a JSON array of the log's records.
+//! An agent's log through its reader and the fold. The input is a JSON array of the log's records.
 
-use crate::policy::{Clock, Detail, replay};
+use crate::policy::{Fold, FoldInputs, Folded};
 use crate::wire::json::Json;
 use crate::wire::log_reader;
 use crate::{Input, POLICY, is_json};
@@ -15,6 +15,6 @@ pub fn check(input: &Input<'_>) {
         let Ok(recorded) = history.recorded() else { continue };
         let body = recorded.request.body;
         assert!(is_json(body) || !is_json(input.body), "the rebuilt history is not JSON: {}", body.escape_ascii());
-        replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default(), |_, _| None);
+        Folded::onto(Fold::default(), &recorded.request, FoldInputs { policy: &POLICY, events: &[] });
     }
 }

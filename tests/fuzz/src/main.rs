@@ -21,6 +21,9 @@ mod detect;
 #[path = "../../../src/policy/mod.rs"]
 mod policy;
 #[allow(dead_code, unused_imports)]
+#[path = "../../../src/steer/mod.rs"]
+mod steer;
+#[allow(dead_code, unused_imports)]
 #[path = "../../../src/wire/mod.rs"]
 mod wire;
 

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::framing::event_data;
-use crate::policy::{Gate, GatePlan, GateResult, Hold, Prompt};
+use crate::steer::{Gate, GatePlan, GateResult, Hold, Prompt};
 use crate::wire::{Api, Chain, Demands, Envelope, Fault, Framing, KeepAlive, ReplyForm, Shape, Stamp};
 use crate::{Input, POLICY, is_json};
 

@@ -1,8 +1,8 @@
 //! A request through its reader, the fold and every edit.
 
-use crate::policy::rewrite::{Changes, Notes};
-use crate::policy::{Activity, Clock, Detail, EventKind, Fold, FoldInputs, Folded, Situation, decide, replay};
-use crate::wire::{Api, Head, Recorded, Request, Stamp, Unreadable};
+use crate::steer::rewrite::{Changes, Notes};
+use crate::policy::{EventKind, Fold, FoldInputs, Folded};
+use crate::wire::{Api, Head, Request, Stamp, Unreadable};
 use crate::{Input, POLICY, is_json};
 
 /// The mode byte of an input that is a request.
@@ -25,11 +25,6 @@ pub fn check(api: Api, input: &Input<'_>) {
         }
     }
     if input.is_on(1) {
-        let recorded = Recorded { id: None, request: read(api, input.body, 0).expect("it was readable"), halt: None };
-        assert!(
-            replay(&recorded, &POLICY, Detail::Explained, &mut Clock::default(), |_, _| None).steps
-                >= fold.outline.steps
-        );
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
         assert!(request.envelope.is_stream() || is_json(&halt.body), "the halt message is not JSON");
     }
@@ -67,6 +62,6 @@ fn outcome(fold: &Fold) -> impl PartialEq + std::fmt::Debug {
         fold.outline.steps,
         fold.outline.position,
         fold.splices.own_items.clone(),
-        decide(Situation::of(fold, &Activity::default()), &POLICY),
+        fold.ladder.finding().cloned(),
     )
 }

@@ -1,7 +1,7 @@
 //! The inputs that a corpus starts from, made of the unit tests' samples and reply builder.
 
 #[allow(dead_code)]
-#[path = "../../../src/policy/gate/tests/script.rs"]
+#[path = "../../../src/steer/gate/tests/script.rs"]
 mod script;
 
 use std::path::PathBuf;

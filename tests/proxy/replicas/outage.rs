@@ -8,8 +8,10 @@ use serde_json::json;
 use super::server::Redis;
 use super::{Chain, STORE_UP, pair, status, status_becomes};
 use crate::admin::{diligent, healthy, incidents, order};
+use crate::budgets::busy;
 use crate::emergency_stop::stop;
 use crate::kit::{Agent, Api, Ending, Launch, Proxy, Upstream, eventually, get};
+use crate::totals::{CAP, calls_served};
 
 #[tokio::test]
 async fn replica_starts_and_detects_loops_with_redis_away() {
@@ -144,7 +146,7 @@ async fn frozen_redis_costs_a_chain_one_wait_and_gets_its_links_later() {
     assert!(proxies[0].metric("loopfuse_store_errors_total", &[]).await <= 2);
 
     redis.signal(Signal::CONT);
-    let links = async || redis.query::<Vec<String>>(redis::cmd("KEYS").arg("*:link:*")).len() == 1;
+    let links = async || redis.query::<Vec<String>>(redis::cmd("KEYS").arg("*:chain:*")).len() == 1;
     eventually("the link is written", links).await;
     proxies[0].metric_becomes(STORE_UP, &[], 1).await;
     assert_eq!(chain.step(&proxies[0]).await, "warn");
@@ -158,8 +160,9 @@ async fn new_replica_takes_stops_and_halts_from_a_redis_that_refuses_writes() {
         let old = Proxy::with(&upstream, &redis.settings());
         halt_by_id(&old).await;
         stop(&old, json!({"active": true})).await;
-        let written =
-            async || redis.query::<u8>(redis::cmd("EXISTS").arg(&["loopfuse:v1:stops", "loopfuse:v1:holds"])) == 2;
+        let written = async || {
+            redis.query::<u8>(redis::cmd("EXISTS").arg(&["loopfuse:v2:index:stops", "loopfuse:v2:index:halt"])) == 2
+        };
         eventually("both orders are in Redis", written).await;
         redis.query::<()>(redis::cmd("CONFIG").arg(&["SET", setting, "1"]));
 
@@ -185,6 +188,43 @@ async fn halt_of_a_conversation_outlasts_an_empty_redis_that_a_new_replica_reach
     old.signal(Signal::CONT);
     eventually("the new replica halts it", async || warned(&new).ask().await.action() == "halt").await;
     assert_eq!(warned(&old).ask().await.action(), "halt");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn halt_and_totals_of_a_replica_that_restarts_during_an_outage_spread_afterwards() {
+    let (mut redis, upstream) = (Redis::plain().await, busy().await);
+    let [one, other] = pair(&upstream, &redis, CAP);
+    redis.query::<()>(&redis::cmd("SAVE"));
+    redis.kill();
+    assert_eq!(calls_served(&one, "spent").await, 3);
+    order(&one, "held", "halt").await;
+    let launch = one.launch.clone();
+    drop(one);
+    let _restarted = launch.start();
+    redis.start().await;
+    eventually("the total is shared", async || redis.query(redis::cmd("EXISTS").arg("loopfuse:v2:index:session")))
+        .await;
+    eventually("the halt arrives", async || healthy(&other, "held").ask().await.action() == "halt").await;
+    assert_eq!(calls_served(&other, "spent").await, 0);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn what_a_replica_born_in_an_outage_has_counted_holds_everywhere_afterwards() {
+    let (mut redis, upstream) = (Redis::plain().await, busy().await);
+    let old = Proxy::with(&upstream, &(redis.settings() + CAP));
+    redis.query::<()>(&redis::cmd("SAVE"));
+    redis.kill();
+    let new = Proxy::with(&upstream, &(redis.settings() + CAP));
+    assert_eq!(calls_served(&new, "job").await, 3);
+    redis.start().await;
+
+    eventually("the total is shared", async || redis.query(redis::cmd("EXISTS").arg("loopfuse:v2:index:session")))
+        .await;
+    order(&new, "sign", "halt").await;
+    eventually("the news arrives", async || healthy(&old, "sign").ask().await.action() == "halt").await;
+    assert_eq!((calls_served(&new, "job").await, calls_served(&old, "job").await), (0, 0));
 }
 
 /// An agent with no session, so that only the id of its conversation names it.

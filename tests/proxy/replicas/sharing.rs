@@ -10,6 +10,7 @@ use super::{Chain, STORE_UP, pair, status, status_becomes};
 use crate::admin::{diligent, healthy, incidents, order};
 use crate::emergency_stop::stop;
 use crate::kit::{Agent, Ending, Proxy, Upstream, eventually, reply};
+use crate::totals::{CAP, calls_served};
 use crate::webhooks::{actions, webhook};
 
 #[tokio::test]
@@ -112,7 +113,7 @@ async fn halt_on_one_replica_is_latched_and_released_on_another() {
     assert_eq!((agent.ask().await.action(), upstream.calls()), ("halt", 8));
 
     eventually("the halt is shared", async || incidents(&other, "status=halted").await.len() == 1).await;
-    eventually("the latch is shared", async || redis.query(redis::cmd("EXISTS").arg("loopfuse:v1:marks"))).await;
+    eventually("the latch is shared", async || redis.query(redis::cmd("EXISTS").arg("loopfuse:v2:index:events"))).await;
     let latecomer = Proxy::with(&upstream, &redis.settings());
     agent.base_url = latecomer.url("");
     assert_eq!((agent.ask().await.action(), upstream.calls()), ("halt", 8));
@@ -135,9 +136,24 @@ async fn keys_are_versioned_expire_and_hold_no_secret() {
 
     let keys: Vec<String> = redis.query(redis::cmd("KEYS").arg("*"));
     assert!(keys.iter().all(|key| redis.query::<i64>(redis::cmd("TTL").arg(key)) > 0));
-    let kinds = keys.iter().map(|key| key.strip_prefix("loopfuse:v1:").unwrap().split(':').next().unwrap());
+    let kinds = keys.iter().map(|key| key.strip_prefix("loopfuse:v2:").unwrap().split(':').next().unwrap());
     let kinds = Vec::from_iter(kinds.collect::<BTreeSet<_>>());
-    assert_eq!(kinds, ["epoch", "holds", "incidents", "link", "marks", "scope-key", "stops", "webhook"]);
+    assert_eq!(
+        kinds,
+        [
+            "chain",
+            "changes",
+            "events",
+            "halt",
+            "incident",
+            "index",
+            "order",
+            "scope-keys",
+            "stops",
+            "synced",
+            "webhook"
+        ]
+    );
     let contents = redis.contents();
     for secret in ["test-key", "Fix the build", "No rule to make", "command\"", "command\\"] {
         assert!(!contents.contains(secret), "{secret}");
@@ -150,11 +166,15 @@ async fn idle_replica_only_reads() {
     let redis = Redis::plain().await;
     let _proxy = Proxy::with(&Upstream::stuck().await, &redis.settings());
     let commands = || redis.query::<String>(redis::cmd("INFO").arg("commandstats"));
-    eventually("the keys are renewed", async || commands().contains("cmdstat_expire:calls=7,")).await;
-    let ticks =
-        || commands().split("hgetall:calls=").nth(1).unwrap().split(',').next().unwrap().parse::<u32>().unwrap();
-    eventually("several ticks pass", async || ticks() >= 6).await;
-    assert!(commands().contains("cmdstat_expire:calls=7,"), "{}", commands());
+    let calls = |name: &str| {
+        commands()
+            .split(&format!("cmdstat_{name}:calls="))
+            .nth(1)
+            .map_or(0, |rest| rest.split(',').next().unwrap().parse::<u32>().unwrap())
+    };
+    let (writes, reads) = (calls("eval"), calls("xread"));
+    eventually("several reads pass", async || calls("xread") >= reads + 4).await;
+    assert_eq!((writes, calls("eval")), (1, 1));
 }
 
 #[tokio::test]
@@ -173,4 +193,16 @@ async fn replicas_share_one_budget_and_a_new_one_learns_of_it() {
     assert!(upstream.calls() < 8, "each replica allowed the whole budget");
     let late = Proxy::with(&upstream, &(redis.settings() + config));
     assert_eq!(crate::budgets::worker(&late, "job").ask().await.action(), "halt");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn new_replica_reads_a_total_whose_announcement_is_long_gone() {
+    let (upstream, redis) = (crate::budgets::busy().await, Redis::plain().await);
+    let mut old = Proxy::with(&upstream, &(redis.settings() + CAP));
+    assert_eq!(calls_served(&old, "job").await, 3);
+    old.signal(Signal::TERM);
+    old.exit().await;
+    assert_eq!(redis.query::<u8>(redis::cmd("DEL").arg("loopfuse:v2:changes")), 1);
+    assert_eq!(calls_served(&Proxy::with(&upstream, &(redis.settings() + CAP)), "job").await, 0);
 }

@@ -14,9 +14,9 @@ use std::time::Duration;
 use self::rounds::Rounds;
 use self::spawns::Spawns;
 use self::summaries::Summaries;
-use super::recurrence::{NAME, RecurrenceSettings};
-use crate::conversation::{ConversationId, Fingerprint, StepNumber};
-use crate::detect::{Finding, Rung};
+use super::recurrence::RecurrenceSettings;
+use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
+use crate::detect::{Cause, Finding, Rung};
 
 /// Whether another agent started the one that asks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,8 +45,8 @@ pub struct Requested {
     pub trace: Fingerprint,
     /// A human or an operator has had a part since the opening.
     pub has_stepped_in: bool,
-    /// When it came, as the time since any fixed moment.
-    pub at: Duration,
+    /// When it came.
+    pub at: Moment,
 }
 
 /// The reply to such a request.
@@ -58,7 +58,7 @@ pub struct Replied {
     pub last_words: Option<Fingerprint>,
     /// The texts among its calls' arguments, any of which may be a sub-agent's task.
     pub texts: Vec<Fingerprint>,
-    pub at: Duration,
+    pub at: Moment,
 }
 
 /// What the conversations of one session have shown.
@@ -78,7 +78,7 @@ impl Succession {
             (count >= warn).then_some(if halts { Rung::Halt } else { Rung::Warn })
         };
         let finding = |count, rung: Option<Rung>, what: &str| {
-            Some(Finding::new(NAME, rung?, asked.steps.max(1), format!("{count} {what}")))
+            Some(Finding::new(Cause::Recurrence, rung?, asked.steps.max(1), format!("{count} {what}")))
         };
         let summaries = self.summaries.count(asked);
         let of_summaries = finding(

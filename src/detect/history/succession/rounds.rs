@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::{Replied, Requested};
-use crate::conversation::{ConversationId, Fingerprint, StepNumber};
+use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
 use crate::detect::Rung;
 
 #[derive(Debug, Default)]
@@ -31,13 +31,13 @@ struct Ended {
     trace: Fingerprint,
     last_words: Fingerprint,
     count: u32,
-    at: Duration,
+    at: Moment,
     was_halted: bool,
 }
 
 impl Ended {
     fn is_followed_by(&self, first: &Requested, idle_gap: Duration) -> bool {
-        first.opening == self.opening && first.at.checked_sub(self.at).is_some_and(|pause| pause < idle_gap)
+        first.opening == self.opening && first.at.follows_within(self.at, idle_gap)
     }
 }
 
@@ -84,7 +84,7 @@ impl Rounds {
         self.running.is_some_and(|running| running.conversation == asked.conversation && running.replies == asked.steps)
     }
 
-    fn end(&mut self, asked: &Requested, last_words: Fingerprint, at: Duration) {
+    fn end(&mut self, asked: &Requested, last_words: Fingerprint, at: Moment) {
         let was_warned = self.running.take().is_some_and(|running| running.was_warned);
         let is_same = |ended: &Ended| ended.trace == asked.trace && (was_warned || ended.last_words == last_words);
         let count = self.ended.filter(is_same).map_or(0, |ended| ended.count) + 1;

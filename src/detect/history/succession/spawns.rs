@@ -4,10 +4,9 @@
 //! it began. Each call has one child, so siblings never count against each other.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use super::{Replied, Requested};
-use crate::conversation::{ConversationId, Fingerprint};
+use crate::conversation::{ConversationId, Fingerprint, Moment};
 use crate::detect::history::recurrence::push_bounded;
 
 /// How many arguments, and how many children, are remembered.
@@ -16,7 +15,7 @@ const KEPT: usize = 16;
 #[derive(Debug, Default)]
 pub struct Spawns {
     /// The latest arguments that may become a task, and when each was written.
-    offered: VecDeque<(Fingerprint, Duration, Parent)>,
+    offered: VecDeque<(Fingerprint, Moment, Parent)>,
     children: VecDeque<(ConversationId, Parent)>,
 }
 

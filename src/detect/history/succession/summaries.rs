@@ -3,10 +3,8 @@
 //! A compaction counts if the same agent asked for it after the last was answered, on a history that opens with a
 //! summary and has no step, or only the one that the last had too.
 
-use std::time::Duration;
-
 use super::{Replied, Requested};
-use crate::conversation::Fingerprint;
+use crate::conversation::{Fingerprint, Moment};
 use crate::detect::history::recurrence::NEW_WORK_AFTER;
 
 #[derive(Debug, Default)]
@@ -18,14 +16,14 @@ struct Latest {
     /// The steps of the history that was summarised.
     trace: Fingerprint,
     count: u32,
-    at: Duration,
+    at: Moment,
 }
 
 impl Summaries {
     /// How many summaries in a row were summarised before this request.
     pub fn count(&self, asked: &Requested) -> u32 {
         let Some(latest) = self.0.filter(|latest| latest.agent == asked.agent) else { return 0 };
-        let follows = asked.at.checked_sub(latest.at).is_some_and(|pause| pause < NEW_WORK_AFTER);
+        let follows = asked.at.follows_within(latest.at, NEW_WORK_AFTER);
         let is_same = asked.trace == latest.trace;
         if follows && is_same && is_bare_summary(asked) { latest.count } else { 0 }
     }

@@ -13,10 +13,10 @@ impl Session {
     /// One request and, unless it is halted, its reply. Gives the rung's first letter.
     fn exchange(&mut self, asked: Requested, answered: Replied) -> char {
         self.now += Duration::from_secs(2);
-        let asked = Requested { at: self.now, ..asked };
+        let asked = Requested { at: self.now.into(), ..asked };
         let rung = self.state.asked(&asked, &RecurrenceSettings::default(), GAP).map(|finding| finding.rung);
         if rung != Some(Rung::Halt) {
-            let at = self.now + Duration::from_secs(1);
+            let at = (self.now + Duration::from_secs(1)).into();
             self.state.answered(&asked, &Replied { conversation: asked.conversation, at, ..answered }, GAP);
         }
         rung.and_then(|rung| rung.as_str().chars().next()).unwrap_or('-')

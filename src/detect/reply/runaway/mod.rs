@@ -19,9 +19,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::copied::Passages;
-use super::{Finding, guard_finding};
-
-pub const NAME: &str = "runaway";
+use super::{Cause, Finding, guard_finding};
 
 /// The bytes between two looks.
 const STRIDE: usize = 384;
@@ -80,7 +78,7 @@ impl Channel<'_> {
             Self::Reasoning => (None, "The model's reasoning".to_owned()),
             Self::Arguments(tool) => (Some(tool), format!("The arguments of a `{tool}` call")),
         };
-        guard_finding(NAME, tool, format!("{place} kept repeating the same passage."))
+        guard_finding(Cause::Runaway, tool, format!("{place} kept repeating the same passage."))
     }
 }
 

@@ -1,0 +1,88 @@
+//! Every decision about a call, for whichever front end asks: the relay, `replay` or `scan`.
+//!
+//! [`Engine::judge`] takes who is asking, the policy, an input and the time, and gives a [`Judged`] call. The front end
+//! tells that what happens next: it is admitted or halted, a reply is withheld or delivered, and its charge is settled.
+//! Nothing here waits, or knows of a socket, an HTTP type or a clock.
+
+mod accounts;
+mod activities;
+mod chain;
+mod growing;
+mod history;
+mod incident;
+mod input;
+mod judge;
+mod judged;
+mod memo;
+mod record;
+mod replay;
+mod reply;
+mod review;
+mod settle;
+mod succession;
+mod who;
+
+use std::sync::Arc;
+
+use self::activities::Activities;
+pub use self::history::History;
+pub use self::input::{Input, NextStep};
+pub use self::judge::Missing;
+pub use self::judged::Judged;
+use self::memo::Memo;
+pub use self::replay::{Detail, Intervention, Replay, Replayed, TracedStep};
+pub use self::review::Review;
+use self::review::Reviews;
+pub use self::settle::Received;
+pub use self::who::{Names, Origin, Who};
+use crate::config::Config;
+use crate::detect::{Recurrence, Scratchpad, Succession};
+use crate::policy::{Fold, contain};
+use crate::store::{Store, Table};
+use crate::telemetry::Metrics;
+
+/// The store, and what this process alone has seen of each run.
+pub struct Engine {
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+    memo: Memo,
+    /// The state of every history that has no step yet.
+    no_steps: Arc<Fold>,
+    activities: Activities,
+    /// For each agent of a session, its histories so far.
+    recurrences: Table<Recurrence>,
+    /// For each session, its conversations so far.
+    successions: Table<Succession>,
+    /// The callers whose reply to a single message has been an action, and whether they went on to show it as a step.
+    acting_callers: Table<bool>,
+    /// The replies to those callers' messages.
+    scratchpads: Table<Scratchpad>,
+    reviews: Reviews,
+}
+
+impl Engine {
+    pub fn new(config: &Config, store: Arc<Store>, metrics: Arc<Metrics>) -> Arc<Self> {
+        let runs = config.limits.conversations;
+        Arc::new(Self {
+            store,
+            metrics,
+            memo: Memo::new(config.limits.memo_bytes),
+            no_steps: Arc::default(),
+            activities: Activities::new(runs),
+            recurrences: Table::new(runs),
+            successions: Table::new(runs),
+            acting_callers: Table::new(runs),
+            scratchpads: Table::new(runs),
+            reviews: Reviews::new(runs),
+        })
+    }
+
+    /// The result of `inspect`, or `None` if it panics, which is counted and costs no more than that inspection.
+    pub fn unless_panic<T>(&self, inspect: impl FnOnce() -> T) -> Option<T> {
+        let result = contain(inspect);
+        if result.is_none() {
+            self.metrics.uninspected("panic");
+        }
+        result
+    }
+}

@@ -1,0 +1,8 @@
+//! What the relay does about a verdict: it rewrites the request, passes the reply through a gate, and may ask again.
+
+mod gate;
+mod retry;
+pub mod rewrite;
+
+pub use gate::{Gate, GatePlan, GateResult, Hold, Prompt};
+pub use retry::{Next, Refusal, Retry, Sent, Withheld};
