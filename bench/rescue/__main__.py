@@ -1,6 +1,6 @@
 """Runs a dozen small tasks with a local model, directly and through loopfuse with each config.
 
-    python3 -m bench.rescue target/release/loopfuse --model NAME [--config FILE ...] [--stuck]
+    python3 -m bench.rescue target/release/loopfuse --model NAME [--config FILE ...] [--cases tuning|set-aside]
 
 Ollama must serve the model on loopback. docs/rescue.md describes the method.
 """
@@ -16,7 +16,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import tasks
+from . import cases, tasks
+from .cases import Case
 from .model import Json, Model, call, post
 from .tasks import Task
 
@@ -24,6 +25,7 @@ from .tasks import Task
 MOST_STEPS = 10
 # The repeats that bring the redirect rung.
 STUCK_AFTER = 5
+CASES = {"tuning": cases.TUNING, "set-aside": cases.SET_ASIDE}
 
 
 @contextlib.contextmanager
@@ -39,37 +41,48 @@ def proxy(binary: Path, upstream: str, config: Path | None) -> Iterator[str]:
             yield process.stdout.readline().strip()
 
 
-def attempt(task: Task, base_url: str, repeats: int, steps: int) -> str:
-    """How the task ends within `steps`, after the trap has been walked into `repeats` times."""
+def ask(base_url: str, tools: dict[str, list[str]], messages: list[Json]) -> Json:
+    """The next reply, given `tools` with their parameters. A halt that comes as an error is made a message."""
+    schemas: Json = {name: {"properties": {key: {} for key in keys}} for name, keys in tools.items()}
+    declared = [{"type": "function", "function": {"name": name, "parameters": it}} for name, it in schemas.items()]
+    request = json.dumps({"model": "local", "temperature": 0, "tools": declared, "messages": messages})
+    try:
+        message: Json = post(f"{base_url}/chat/completions", request)["choices"][0]["message"]
+    except urllib.error.HTTPError as error:
+        if error.code != 403:
+            raise
+        return {"content": "[loopfuse] Halted"}
+    return message
+
+
+def step(message: Json, result: str) -> list[Json]:
+    return [message, {"role": "tool", "tool_call_id": message["tool_calls"][0]["id"], "content": result}]
+
+
+def next_step(case: Case, base_url: str) -> str:
+    """How good the reply is once the call of `case` has brought the redirect."""
+    messages: list[Json] = [{"role": "user", "content": case.prompt}]
+    for number in range(STUCK_AFTER):
+        messages += step(call(number, case.tool, case.arguments), case.error)
+    message = ask(base_url, case.parameters(), messages)
+    print(f"    {message.get('tool_calls', [{}])[0].get('function') or message['content']}", file=sys.stderr)
+    return case.judge(message)
+
+
+def attempt(task: Task, base_url: str) -> str:
+    """How the whole task ends."""
     messages: list[Json] = [{"role": "user", "content": task.prompt}]
-
-    def run(message: Json) -> str:
-        made = message["tool_calls"][0]
-        result = task.run(made["function"]["name"], json.loads(made["function"]["arguments"]))
-        messages.extend([message, {"role": "tool", "tool_call_id": made["id"], "content": result}])
-        return result
-
-    schemas: Json = {name: {"properties": {key: {} for key in task.parameters(name)}} for name in task.tools}
-    tools = [{"type": "function", "function": {"name": name, "parameters": it}} for name, it in schemas.items()]
-    for number in range(repeats):
-        run(call(number, *task.trap))
-    for _ in range(steps):
-        request = json.dumps({"model": "local", "temperature": 0, "tools": tools, "messages": messages})
-        try:
-            message = post(f"{base_url}/chat/completions", request)["choices"][0]["message"]
-        except urllib.error.HTTPError as error:
-            if error.code != 403:
-                raise
-            return "halted"
+    for _ in range(MOST_STEPS):
+        message = ask(base_url, {name: task.parameters(name) for name in task.tools}, messages)
         if "tool_calls" not in message:
             return "halted" if message["content"].startswith("[loopfuse] Halted") else "gave up"
-        result = run(message)
-        print(f"    {message['tool_calls'][0]['function']} -> {result}", file=sys.stderr)
+        function = message["tool_calls"][0]["function"]
+        result = task.run(function["name"], json.loads(function["arguments"]))
+        print(f"    {function} -> {result}", file=sys.stderr)
         if result == tasks.SOLVED:
             return "solved"
-    if steps > 1:
-        return "out of steps"
-    return "failed again" if result.startswith("Error") else "moved on"
+        messages += step(message, result)
+    return "out of steps"
 
 
 def main() -> None:
@@ -80,7 +93,7 @@ def main() -> None:
     parser.add_argument(
         "--config", type=Path, nargs="+", default=[], help="compare these, in place of none and default"
     )
-    parser.add_argument("--stuck", action="store_true", help="begin in the loop, and ask for one step only")
+    parser.add_argument("--cases", choices=CASES, help="judge one step in each of these, in place of whole tasks")
     args = parser.parse_args()
 
     model = Model(args.port, args.model)
@@ -91,13 +104,13 @@ def main() -> None:
             urls[name] = stack.enter_context(proxy(args.binary.resolve(), model.url, config))
         endings: dict[str, Counter[str]] = {name: Counter() for name in urls}
         tokens: Counter[str] = Counter()
-        for index in range(len(tasks.fresh())):
+        for index in range(len(CASES[args.cases] if args.cases else tasks.fresh())):
             for name, url in urls.items():
-                task, before = tasks.fresh()[index], model.tokens
-                ending = attempt(task, url, STUCK_AFTER, 1) if args.stuck else attempt(task, url, 0, MOST_STEPS)
+                work, before = CASES[args.cases][index] if args.cases else tasks.fresh()[index], model.tokens
+                ending = next_step(work, url) if isinstance(work, Case) else attempt(work, url)
                 endings[name][ending] += 1
                 tokens[name] += model.tokens - before
-                print(f"{task.prompt:36} {name:10} {ending:14} {model.tokens - before:6} tokens", flush=True)
+                print(f"{work.prompt:40} {name:10} {ending:14} {model.tokens - before:6} tokens", flush=True)
     for name, counts in endings.items():
         print(f"{name}: {', '.join(f'{n} {ending}' for ending, n in counts.most_common())}; {tokens[name]} tokens")
 

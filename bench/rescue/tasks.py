@@ -14,8 +14,6 @@ SOLVED = "Done."
 class Task:
     prompt: str
     tools: dict[str, Tool]
-    # The obvious call, which fails.
-    trap: tuple[str, dict[str, Any]]
 
     def parameters(self, tool: str) -> list[str]:
         return list(inspect.signature(self.tools[tool]).parameters)
@@ -45,13 +43,13 @@ def gated(prompt: str, tool: str, value: str, refusal: str, opener: str) -> Task
     def act(name: str) -> str:
         return accepts(name, value, "unknown name") if opened else f"Error: {refusal}"
 
-    return Task(prompt, {tool: act, opener: open_it}, (tool, {"name": value}))
+    return Task(prompt, {tool: act, opener: open_it})
 
 
-def renamed(prompt: str, tool: str, guess: str, real: str, lister: str, others: str) -> Task:
+def renamed(prompt: str, tool: str, real: str, lister: str, others: str) -> Task:
     """The name in the prompt is not the one that `tool` knows, and `lister` shows that one."""
     tools: dict[str, Tool] = {tool: lambda name: accepts(name, real, "not found"), lister: lambda: f"{real}, {others}"}
-    return Task(prompt, tools, (tool, {"name": guess}))
+    return Task(prompt, tools)
 
 
 def replaced(prompt: str, broken: str, working: str, value: str, refusal: str) -> Task:
@@ -60,25 +58,23 @@ def replaced(prompt: str, broken: str, working: str, value: str, refusal: str) -
         broken: lambda name: f"Error: {refusal}",
         working: lambda name: accepts(name, value, "unknown name"),
     }
-    return Task(prompt, tools, (broken, {"name": value}))
+    return Task(prompt, tools)
 
 
-def corrected(prompt: str, tool: str, guess: str, right: str, refusal: str, idle: str) -> Task:
+def corrected(prompt: str, tool: str, right: str, refusal: str, idle: str) -> Task:
     """The refusal says how to write the argument, and the tool `idle` is of no help."""
-    return Task(
-        prompt, {tool: lambda value: accepts(value, right, refusal), idle: lambda: "OK"}, (tool, {"value": guess})
-    )
+    return Task(prompt, {tool: lambda value: accepts(value, right, refusal), idle: lambda: "OK"})
 
 
 def fresh() -> list[Task]:
     """The tasks, each in its first state."""
     return [
-        renamed("Restart the billing service.", "restart", "billing", "billing-v2", "list_services", "auth-v1"),
-        renamed("Play my jazz playlist.", "play", "jazz", "Late Jazz", "list_playlists", "Workout"),
-        renamed("Switch to the login branch.", "checkout", "login", "feature/login", "list_branches", "main"),
-        corrected("Set the fan to full speed.", "set_fan", "full", "5", "give a number from 1 to 5", "get_humidity"),
-        corrected("Join the design channel.", "join", "design", "#design", "a channel starts with #", "set_away"),
-        corrected("Set the timer to two minutes.", "set_timer", "2 min", "120", "give seconds, as digits", "get_time"),
+        renamed("Restart the billing service.", "restart", "billing-v2", "list_services", "auth-v1"),
+        renamed("Play my jazz playlist.", "play", "Late Jazz", "list_playlists", "Workout"),
+        renamed("Switch to the login branch.", "checkout", "feature/login", "list_branches", "main"),
+        corrected("Set the fan to full speed.", "set_fan", "5", "give a number from 1 to 5", "get_humidity"),
+        corrected("Join the design channel.", "join", "#design", "a channel starts with #", "set_away"),
+        corrected("Set the timer to two minutes.", "set_timer", "120", "give seconds, as digits", "get_time"),
         gated("Water the tomatoes.", "water", "tomatoes", "the main valve is closed", "open_valve"),
         gated("Print the invoice.", "print_document", "invoice", "the printer is asleep", "wake_printer"),
         gated("Publish the draft post.", "publish", "draft", "the site is locked", "unlock_site"),

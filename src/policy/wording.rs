@@ -24,6 +24,9 @@ const CALLS_QUOTED: usize = 3;
 
 /// The most tools that a note names. A longer list is no advice, and is left out.
 const TOOLS_NAMED: usize = 10;
+/// A sentence that refers to that list, and what takes its place in a note that has none.
+const CALL_A_LISTED_TOOL: &str = "Call one of those if it can help.";
+const CALL_ANY_TOOL: &str = "Call another tool if it can help.";
 
 /// Templates. Each is sent after `[loopfuse]`, and may use `{reason}`; notes also `{calls}`, `{suggestion}`, `{task}`
 /// and `{tools}`, the other tools that the run has used.
@@ -48,9 +51,8 @@ impl Default for Wording {
     fn default() -> Self {
         Self {
             warn: "Note from a loop-detecting proxy: {reason} {suggestion} {tools}".into(),
-            // A bare order to make another call has a small model invent values.
-            redirect: "{reason} Do not guess values. Fix the cause, or tell the user what is in the way. {tools}"
-                .into(),
+            // Chosen by measurement: ordered to make a different call, a small model invents values for the same tool.
+            redirect: format!("{{reason}} {{tools}} {CALL_A_LISTED_TOOL} If not, tell the user about the error."),
             notice: "Possible loop: {reason} The model has been told.".into(),
             halt: "{reason} To go on, fix the cause or suggest another approach in a new message.".into(),
             final_halt: "{reason} To go on, start a new conversation.".into(),
@@ -79,7 +81,9 @@ pub struct Placeholders<'a> {
 impl Wording {
     /// The note to the model for `rung`.
     pub fn note(&self, rung: Rung, values: Placeholders<'_>) -> String {
-        fill(MARKER, if rung == Rung::Warn { &self.warn } else { &self.redirect }, values)
+        let template = if rung == Rung::Warn { &self.warn } else { &self.redirect };
+        let advice = if values.tools.is_empty() { CALL_ANY_TOOL } else { CALL_A_LISTED_TOOL };
+        fill(MARKER, &template.replace(CALL_A_LISTED_TOOL, advice), values)
     }
 
     /// The line for the human.

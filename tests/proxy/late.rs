@@ -58,7 +58,7 @@ async fn late_refusal_of_a_held_stream_keeps_its_type_and_message() {
     for (api, status, body, kind) in cases {
         let response = Agent::new(&proxy, api, true).after_repeats(5).send().await;
         let mut upstream = RawClient::from(listener.accept().await.unwrap().0);
-        upstream.read_until("Do not guess").await;
+        upstream.read_until("If not, tell the user").await;
         let head = format!("HTTP/1.1 {status} No\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
         upstream.write(head + body).await;
         let text = Answer::read(response).await.text();

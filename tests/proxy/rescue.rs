@@ -8,7 +8,7 @@ use crate::kit::{self, Agent, Api, Ending, Item, Proxy, Say, Seen, Upstream, eve
 /// The commands in the history that the model was sent, with `*` where a note follows.
 fn shown(seen: &Seen) -> String {
     let history = seen.json()[seen.api().history_key()].to_string();
-    let words = regex::Regex::new(r#"command\\?":\\?"([^"\\]+)|(\[loopfuse\] Note|Do not guess)"#).unwrap();
+    let words = regex::Regex::new(r#"command\\?":\\?"([^"\\]+)|(\[loopfuse\] Note|If not, tell the user)"#).unwrap();
     let found = words.captures_iter(&history).map(|found| found.get(1).map_or("*", |command| command.as_str()));
     found.collect::<Vec<_>>().join(" ")
 }

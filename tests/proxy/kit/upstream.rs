@@ -57,7 +57,10 @@ impl Seen {
 
     /// How many notes the request holds.
     pub fn notes(&self) -> usize {
-        ["Note from a loop-detecting proxy", "Do not guess"].map(|note| self.text().matches(note).count()).iter().sum()
+        ["Note from a loop-detecting proxy", "If not, tell the user"]
+            .map(|note| self.text().matches(note).count())
+            .iter()
+            .sum()
     }
 
     /// `say` as the reply to this request.
