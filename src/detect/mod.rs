@@ -17,7 +17,9 @@ mod tests;
 pub use cause::{BudgetScope, Cause};
 pub use finding::{Finding, Rung};
 pub use fold::Detectors;
-pub use history::{Count, NAMES, Recurrence, Replied, Requested, Role, Scratchpad, Settings, Sighting, Succession};
+pub use history::{
+    Count, NAMES, Recurrence, Replied, Requested, Role, Scratchpad, SetBy, Settings, Sighting, Succession,
+};
 pub use progress::{NO_CALL, NO_RESULT, RULES, Rule};
 pub use reply::{Channel, Flood, GuardSettings, Passages, Repetition, Runaway};
 pub use speaker::Speaker;

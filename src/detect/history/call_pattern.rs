@@ -2,42 +2,15 @@
 //!
 //! This is the rule that nanobot documents. It also stops healthy polling and testing.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
 use super::laps::Laps;
-use super::thresholds::{Counts, Thresholds, within};
+use super::table::CallPatternSettings;
+use super::thresholds::{Counts, Thresholds};
 use crate::conversation::Fingerprint;
+use crate::detect::Finding;
 use crate::detect::step::{Step, Streak};
-use crate::detect::{Finding, Rung};
-
-/// The settings of the `call_pattern` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "CallPatternSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// The number of latest steps that are searched.
-    pub window: u32,
-    /// Warn when the window holds the same calls more often than this.
-    pub max_same: u32,
-    /// The fewest steps in a pattern.
-    pub min_period: u32,
-    /// Warn when a pattern has run this often in a row.
-    pub laps: u32,
-    /// Halt when the rule holds for this many more steps. With 0 it only warns.
-    pub halt_after: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: false, max_rung: Rung::Halt, window: 20, max_same: 3, min_period: 2, laps: 2, halt_after: 3 }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CallPattern {
@@ -49,17 +22,9 @@ pub struct CallPattern {
 }
 
 impl Detector for CallPattern {
-    type Settings = Settings;
+    type Settings = CallPatternSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        within("window", settings.window, 4, 128)?;
-        within("max_same", settings.max_same, 1, settings.window - 1)?;
-        within("min_period", settings.min_period, 2, settings.window / 2)?;
-        within("laps", settings.laps, 2, settings.window / settings.min_period)?;
-        within("halt_after", settings.halt_after, 0, 1000)
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &CallPatternSettings, counts: &mut Counts) -> Option<Finding> {
         if step.is_finished() {
             return None;
         }
@@ -78,7 +43,7 @@ impl Detector for CallPattern {
 
 impl CallPattern {
     /// The length of what repeats and a sentence on it, if the rule holds.
-    fn rule(&self, calls: Fingerprint, settings: &Settings) -> Option<(u32, String)> {
+    fn rule(&self, calls: Fingerprint, settings: &CallPatternSettings) -> Option<(u32, String)> {
         let same = self.recent.count(calls);
         if same > settings.max_same as usize {
             return Some((1, format!("The same call was made {same} times in the last {} steps.", settings.window)));

@@ -3,42 +3,17 @@
 //! An example is an edit, a failed build, the edit's undoing and another failed build. A step whose results the client
 //! has removed ends a lap.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
 use super::laps::Laps;
-use super::thresholds::{Counts, Thresholds, within};
+use super::table::CycleSettings;
+use super::thresholds::{Counts, Thresholds};
+use crate::detect::Finding;
 use crate::detect::step::{Step, Streak};
-use crate::detect::{Finding, Rung};
 
 /// Doing two things twice is common in healthy work.
 const FEWEST_REPEATS: u32 = 4;
-
-/// The settings of the `cycle` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "CycleSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// The fewest steps in a cycle.
-    pub min_period: u32,
-    /// The most steps in a cycle.
-    pub max_period: u32,
-    /// Warn once a cycle has been gone through this often, and at least 4 steps were repeats.
-    pub laps: u32,
-    /// Halt this many steps after the warning. With 0 it only warns.
-    pub halt_after: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, min_period: 2, max_period: 24, laps: 2, halt_after: 5 }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cycle {
@@ -47,16 +22,9 @@ pub struct Cycle {
 }
 
 impl Detector for Cycle {
-    type Settings = Settings;
+    type Settings = CycleSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        within("min_period", settings.min_period, 2, 64)?;
-        within("max_period", settings.max_period, settings.min_period, 64)?;
-        within("laps", settings.laps, 2, 100)?;
-        within("halt_after", settings.halt_after, 0, 1000)
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &CycleSettings, counts: &mut Counts) -> Option<Finding> {
         if step.is_finished() {
             return None;
         }

@@ -3,36 +3,15 @@
 //! Work through a list can look the same. So this needs the model's own words beside the tries, and a search for an
 //! unrelated or listed name does not count.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
+use super::table::FruitlessSettings;
 use super::thresholds::{Counts, Thresholds};
 use crate::conversation::Status;
+use crate::detect::Finding;
 use crate::detect::progress::FEW_WORDS;
 use crate::detect::step::{JudgedCall, Step, Streak};
-use crate::detect::{Finding, Rung};
-
-/// The settings of the `fruitless` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "FruitlessSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn at this many tries that turned up nothing, and at which the model said that it is not getting on.
-    pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns, since the model's words are no proof.
-    pub halt: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 5, halt: 0 }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -42,13 +21,9 @@ pub struct Fruitless {
 }
 
 impl Detector for Fruitless {
-    type Settings = Settings;
+    type Settings = FruitlessSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds::new(settings.warn, settings.halt).check()
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &FruitlessSettings, counts: &mut Counts) -> Option<Finding> {
         if step.is_finished() || step.is_blind() || step.polls() || step.is_left_to_repeat() {
             return None;
         }

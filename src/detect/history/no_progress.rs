@@ -5,15 +5,15 @@
 //!
 //! Any such stretch is warned about. Only the steps since the latest call about something else count towards a halt.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
+use super::table::NoProgressSettings;
 use super::thresholds::{Counts, Thresholds, gravest};
 use crate::conversation::Fingerprint;
+use crate::detect::Finding;
 use crate::detect::progress::{FEW_WORDS, Progress};
 use crate::detect::step::{JudgedCall, Step, Streak};
-use crate::detect::{Finding, Rung};
 
 /// The most calls that a finding names.
 const MOST_CALLS: usize = 32;
@@ -21,50 +21,12 @@ const MOST_CALLS: usize = 32;
 /// than the first warning needs.
 const LONG_STRETCH: u32 = 4;
 
-/// The settings of the `no_progress` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "NoProgressSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn at this many steps that brought nothing new.
-    pub warn: u32,
-    /// Halt at this many such steps that vary one attempt. With 0 it only warns.
-    pub halt: u32,
-    /// Warn at this many steps without progress that failed in a way already seen.
-    pub wall_warn: u32,
-    /// Halt at this many such failures of one attempt and its variations. With 0 it only warns.
-    pub wall_halt: u32,
-    /// Warn at this many steps that repeated an earlier call and result, with no change between.
-    pub retrace_warn: u32,
-    /// Halt at this many such steps, with no call about something else between. With 0 it only warns.
-    pub retrace_halt: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            max_rung: Rung::Halt,
-            warn: 7,
-            halt: 11,
-            wall_warn: 5,
-            wall_halt: 10,
-            retrace_warn: 3,
-            retrace_halt: 5,
-        }
-    }
-}
-
-impl Settings {
+impl NoProgressSettings {
     /// The thresholds for repeated failures, for retraced steps, and for all steps without progress.
-    fn thresholds(&self) -> [Thresholds; 3] {
+    pub(super) fn thresholds(&self) -> [Thresholds; 3] {
         [
-            Thresholds { warn: self.wall_warn, halt: self.wall_halt, setting: "wall_halt" },
-            Thresholds { warn: self.retrace_warn, halt: self.retrace_halt, setting: "retrace_halt" },
+            Thresholds::named(self.wall_warn, self.wall_halt, "wall_halt"),
+            Thresholds::named(self.retrace_warn, self.retrace_halt, "retrace_halt"),
             Thresholds::new(self.warn, self.halt),
         ]
     }
@@ -95,13 +57,9 @@ struct Tally {
 }
 
 impl Detector for NoProgress {
-    type Settings = Settings;
+    type Settings = NoProgressSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        settings.thresholds().into_iter().try_for_each(Thresholds::check)
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &NoProgressSettings, counts: &mut Counts) -> Option<Finding> {
         if step.tries_something_else() {
             self.variations = Tally::default();
         }

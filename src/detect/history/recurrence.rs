@@ -7,12 +7,10 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
+use super::table::RecurrenceSettings;
 use super::thresholds::Thresholds;
 use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
-use crate::detect::{Cause, Finding, Rung};
+use crate::detect::{Cause, Finding};
 
 /// How many steps are remembered across compactions. A history that is compacted again and again is far shorter.
 const STEPS_KEPT: usize = 128;
@@ -23,39 +21,24 @@ const STEPS_TO_COUNT: u32 = 2;
 /// After so long a silence, what comes is new work, as of a scheduled job. No compaction takes as long.
 pub(super) const NEW_WORK_AFTER: Duration = Duration::from_mins(10);
 
-/// When the same steps in history after history become a finding.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct RecurrenceSettings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn when this many histories in a row have had the same steps.
-    pub warn: u32,
-    /// Halt when this many histories in a row have had the same steps. With 0 it never halts.
-    pub halt: u32,
-    /// Warn when this many runs in a row have had the same task, steps and last words.
-    pub warn_rounds: u32,
-    /// Halt at this many such runs. Keep it above the repeats of your evals. With 0 it never halts.
-    pub halt_rounds: u32,
-}
-
-impl Default for RecurrenceSettings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 3, halt: 5, warn_rounds: 4, halt_rounds: 15 }
-    }
-}
-
 impl RecurrenceSettings {
-    pub(super) fn check(&self) -> Result<(), String> {
-        if self.warn_rounds < 2 {
-            return Err("warn_rounds: must be 2 or more".to_owned());
-        }
-        if (1..self.warn_rounds).contains(&self.halt_rounds) {
-            return Err("halt_rounds: must be at least warn_rounds, or 0 for never".to_owned());
-        }
-        Thresholds::new(self.warn, self.halt).check()
+    pub(super) fn of_rounds(&self) -> Thresholds {
+        Thresholds::named(self.warn_rounds, self.halt_rounds, "halt_rounds")
+    }
+
+    /// The finding on something that has happened `count` times in a row, across requests. It has no call to block.
+    pub(super) fn finding(
+        &self,
+        count: u32,
+        thresholds: Thresholds,
+        since: StepNumber,
+        reason: impl FnOnce() -> String,
+    ) -> Option<Finding> {
+        Some(
+            Finding::new(Cause::Recurrence, thresholds.rung(count)?, since, reason())
+                .capped(self.max_rung)
+                .without_redirect(),
+        )
     }
 }
 
@@ -138,14 +121,13 @@ impl Recurrence {
     /// The finding at the latest step.
     pub fn finding(&self, settings: &RecurrenceSettings) -> Option<Finding> {
         let Laps { count, in_this_history, got_further, .. } = self.laps;
-        if got_further || in_this_history < STEPS_TO_COUNT || count + 1 < settings.warn {
+        if got_further || in_this_history < STEPS_TO_COUNT {
             return None;
         }
-        let halts = settings.halt > 0 && count + 1 >= settings.halt && settings.max_rung == Rung::Halt;
         let reason =
-            format!("The history was compacted {count} times, and the same steps gave the same results each time.");
+            || format!("The history was compacted {count} times, and the same steps gave the same results each time.");
         let since = (self.latest?.number + 1).saturating_sub(in_this_history);
-        Some(Finding::new(Cause::Recurrence, if halts { Rung::Halt } else { Rung::Warn }, since, reason))
+        settings.finding(count + 1, Thresholds::new(settings.warn, settings.halt), since, reason)
     }
 }
 

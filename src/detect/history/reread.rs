@@ -2,39 +2,18 @@
 //!
 //! A read that shows new parts resets the count, and so does a write that may have touched the file.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
+use super::table::RereadSettings;
 use super::thresholds::{Counts, Thresholds, gravest};
 use crate::conversation::{Fingerprint, Kind, StepNumber};
+use crate::detect::Finding;
 use crate::detect::progress::Progress;
 use crate::detect::step::{JudgedCall, Step, Streak};
-use crate::detect::{Finding, Rung};
 
 /// The most files that are followed.
 const MOST_FILES: usize = 32;
-
-/// The settings of the `reread` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "RereadSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn at this many reads of one file, of which only the first showed anything new.
-    pub warn: u32,
-    /// Halt at this many such reads, if no progress of any kind lay between. With 0 it only warns.
-    pub halt: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 5, halt: 10 }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reread {
@@ -51,13 +30,9 @@ struct File {
 }
 
 impl Detector for Reread {
-    type Settings = Settings;
+    type Settings = RereadSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds::new(settings.warn, settings.halt).check()
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &RereadSettings, counts: &mut Counts) -> Option<Finding> {
         if step.progress().is_made() || step.tries_something_else() {
             self.progress_at = step.number;
         }
@@ -100,7 +75,7 @@ impl Reread {
         reads: Streak,
         call: &JudgedCall,
         step: &Step,
-        settings: &Settings,
+        settings: &RereadSettings,
         counts: &mut Counts,
     ) -> Option<Finding> {
         if step.progress().is_made() || call.progress() == Progress::Unknown || reads.since >= step.same_since {

@@ -6,44 +6,15 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
 use super::Settings;
 use super::thresholds::Thresholds;
 use crate::conversation::{Fingerprint, GrowingMessage, Moment, RepliedAction};
-use crate::detect::{Cause, Finding, Rung};
+use crate::detect::{Cause, Finding};
 
 /// The most lengths that are remembered: more than a poll's budget.
 const MOST_LENGTHS: usize = 256;
 /// The most different replies that are remembered.
 const MOST_ACTIONS: usize = 8;
-
-/// When a growing message becomes a finding.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ScratchpadSettings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn at this many steps with the same lines and replies.
-    pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns.
-    pub halt: u32,
-}
-
-impl Default for ScratchpadSettings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 3, halt: 8 }
-    }
-}
-
-impl ScratchpadSettings {
-    pub(super) fn check(&self) -> Result<(), String> {
-        Thresholds::new(self.warn, self.halt).check()
-    }
-}
 
 /// The replies to messages that have one set of distinct lines.
 #[derive(Clone, Debug, Default)]

@@ -9,37 +9,14 @@
 //!
 //! Such signs are no proof, so by default it only warns.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
-use super::thresholds::{Counts, Thresholds, within};
+use super::table::StallSettings;
+use super::thresholds::{Counts, Thresholds};
 use crate::conversation::StepNumber;
 use crate::detect::step::{Step, Streak};
 use crate::detect::{Finding, Rung};
-
-/// The settings of the `stall` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "StallSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// The number of latest steps whose signs are added up. A step can show four.
-    pub window: u32,
-    /// Warn at this many signs.
-    pub warn: u32,
-    /// Halt when the count for `warn` reaches this. With 0 it only warns, since the model's words are no proof.
-    pub halt: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, window: 8, warn: 14, halt: 0 }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -49,14 +26,9 @@ pub struct Stall {
 }
 
 impl Detector for Stall {
-    type Settings = Settings;
+    type Settings = StallSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds::new(settings.warn, settings.halt).check()?;
-        within("window", settings.window, 4, 100)
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &StallSettings, counts: &mut Counts) -> Option<Finding> {
         if step.is_blind() || step.polls() {
             return None;
         }

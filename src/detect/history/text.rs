@@ -7,56 +7,18 @@
 //! "continue". Turns that come after `ladder.idle_gap` of silence are on a schedule, and do not count. Turns that
 //! repeat their calls are only warned about if they wait, or end in a long new text.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
-use super::thresholds::{Counts, Thresholds, within};
+use super::table::TextSettings;
+use super::thresholds::{Counts, Thresholds};
 use crate::conversation::{Prose, StepNumber};
 use crate::detect::progress::Progress;
 use crate::detect::step::{Step, Streak};
-use crate::detect::{Finding, Rung, Speaker};
+use crate::detect::{Finding, Speaker};
 
 /// The fewest characters in a reply that may be an answer, and not a mere report that all is done.
 const ANSWER: u32 = 80;
-
-/// The settings of the `text` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "TextSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn at this many equal or similar replies within the window.
-    pub warn: u32,
-    /// Halt at this many finished turns that repeat each other. With 0 it only warns.
-    pub halt: u32,
-    /// The number of latest replies that are compared.
-    pub window: u32,
-    /// Beside calls, text with fewer characters than this is not compared.
-    pub min_length: u32,
-    /// The share of SimHash bits that similar texts have in common. With 1 they must be equal.
-    pub similarity: f64,
-    /// Warn even when the calls beside the text make progress.
-    pub despite_progress: bool,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            enabled: true,
-            max_rung: Rung::Halt,
-            warn: 3,
-            halt: 8,
-            window: 10,
-            min_length: 20,
-            similarity: 0.9,
-            despite_progress: false,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Text {
@@ -86,19 +48,9 @@ struct Said {
 }
 
 impl Detector for Text {
-    type Settings = Settings;
+    type Settings = TextSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds::new(settings.warn, settings.halt).check()?;
-        within("window", settings.window, settings.warn, 100)?;
-        if (0.75..=1.0).contains(&settings.similarity) {
-            Ok(())
-        } else {
-            Err("similarity: must be from 0.75 to 1".into())
-        }
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &TextSettings, counts: &mut Counts) -> Option<Finding> {
         let said = Said { step: step.number, text: step.reply.text, reasoning: step.reply.reasoning, work: self.work };
         if step.is_finished() {
             self.echo(step, said, settings, counts)
@@ -113,7 +65,7 @@ impl Detector for Text {
 }
 
 impl Text {
-    fn narration(&mut self, step: &Step, said: Said, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn narration(&mut self, step: &Step, said: Said, settings: &TextSettings, counts: &mut Counts) -> Option<Finding> {
         self.work = self.work.wrapping_add(step.summary.fingerprint.0);
         self.waited |= step.calls.iter().any(|call| call.action.waits);
         let healthy = step.progress().is_made() || step.progress() == Progress::Unknown || step.polls();
@@ -151,7 +103,7 @@ impl Text {
     }
 
     /// A turn repeats an earlier one if it made the same calls with the same results or, with no calls, said the same.
-    fn echo(&mut self, step: &Step, said: Said, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn echo(&mut self, step: &Step, said: Said, settings: &TextSettings, counts: &mut Counts) -> Option<Finding> {
         let repeats = |other: &&Said| {
             other.work == said.work && (said.work != 0 || said.text.resembles(&other.text, settings.similarity))
         };
@@ -181,7 +133,7 @@ impl Text {
     }
 }
 
-fn remember(window: &mut Vec<Said>, said: Said, settings: &Settings) {
+fn remember(window: &mut Vec<Said>, said: Said, settings: &TextSettings) {
     window.push(said);
     window.drain(..window.len().saturating_sub(settings.window as usize));
 }

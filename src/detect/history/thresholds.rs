@@ -1,5 +1,8 @@
 //! Turns a count into a rung.
 
+use std::fmt::Display;
+use std::time::Duration;
+
 use crate::detect::step::{JudgedCall, Streak};
 use crate::detect::{Cause, Finding, Rung};
 
@@ -16,6 +19,15 @@ pub struct Thresholds {
     pub halt: u32,
     /// The key in the config that sets `halt`.
     pub setting: &'static str,
+    pub set_by: SetBy,
+}
+
+/// The narrowest part of the config that can hold a threshold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SetBy {
+    Detector,
+    Tool,
+    CommandOrTool,
 }
 
 /// Where one of a detector's counts stands.
@@ -40,12 +52,17 @@ pub struct Counts {
 impl Thresholds {
     /// From the settings `warn` and `halt`.
     pub fn new(warn: u32, halt: u32) -> Self {
-        Self { warn, halt, setting: "halt" }
+        Self::named(warn, halt, "halt")
+    }
+
+    /// From the halt's `setting`, and the warning's of the like name.
+    pub fn named(warn: u32, halt: u32, setting: &'static str) -> Self {
+        Self { warn, halt, setting, set_by: SetBy::Detector }
     }
 
     /// From a warning and the setting `halt_after`.
     pub fn halting_after(warn: u32, steps: u32) -> Self {
-        Self { warn, halt: if steps == 0 { 0 } else { warn + steps }, setting: HALT_AFTER }
+        Self::named(warn, if steps == 0 { 0 } else { warn + steps }, HALT_AFTER)
     }
 
     /// The same, with no halt.
@@ -57,7 +74,12 @@ impl Thresholds {
     pub fn for_tool(self, call: &JudgedCall<'_>) -> Self {
         let own_warn = call.limits.warn.unwrap_or(0);
         let general_halt = if self.halt == 0 { 0 } else { self.halt.max(own_warn.saturating_add(1)) };
-        Self { warn: call.limits.warn.unwrap_or(self.warn), halt: call.limits.halt.unwrap_or(general_halt), ..self }
+        Self {
+            warn: call.limits.warn.unwrap_or(self.warn),
+            halt: call.limits.halt.unwrap_or(general_halt),
+            set_by: SetBy::CommandOrTool,
+            ..self
+        }
     }
 
     /// The rung that `count` reaches.
@@ -86,12 +108,12 @@ impl Thresholds {
 
     /// Checks the halt's setting and the warning's beside it.
     pub fn check(self) -> Result<(), String> {
-        let prefix = self.setting.trim_end_matches("halt");
+        let (halt, warn) = (self.setting, self.setting.replace("halt", "warn"));
         if self.warn < 2 {
-            return Err(format!("{prefix}warn: must be 2 or more"));
+            return Err(format!("{warn}: must be 2 or more"));
         }
         if self.halt != 0 && self.halt < self.warn {
-            return Err(format!("{prefix}halt: must be at least {prefix}warn ({}), or 0 for never", self.warn));
+            return Err(format!("{halt}: must be at least {warn} ({}), or 0 for never", self.warn));
         }
         Ok(())
     }
@@ -125,8 +147,12 @@ impl Counts {
 }
 
 /// Checks that the setting `key` lies between `least` and `most`.
-pub fn within(key: &str, value: u32, least: u32, most: u32) -> Result<(), String> {
+pub fn within<T: PartialOrd + Display + Copy>(key: &str, value: T, least: T, most: T) -> Result<(), String> {
     if (least..=most).contains(&value) { Ok(()) } else { Err(format!("{key}: must be from {least} to {most}")) }
+}
+
+pub fn not_zero(key: &str, time: Duration) -> Result<(), String> {
+    if time.is_zero() { Err(format!("{key}: must be longer than 0s")) } else { Ok(()) }
 }
 
 /// The finding on the highest rung; of equals, the first.

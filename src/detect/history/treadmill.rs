@@ -7,39 +7,18 @@
 //! Only failing rounds that rewrite files count towards a halt. An edit of a further file may be other work, such as a
 //! refactoring beside a test that fails for its own reasons, and starts that count again.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
+use super::table::TreadmillSettings;
 use super::thresholds::{Counts, Thresholds, gravest};
 use crate::conversation::{Fingerprint, Kind, Status, StepNumber};
+use crate::detect::Finding;
 use crate::detect::progress::{MESSAGE_WORDS, Progress};
 use crate::detect::step::{JudgedCall, Step, Streak};
-use crate::detect::{Finding, Rung};
 
 /// The most outcomes that are followed. An edit and its revert make two, and there may be two checks.
 const MOST_OUTCOMES: usize = 4;
-
-/// The settings of the `treadmill` detector.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(rename = "TreadmillSettings")]
-pub struct Settings {
-    /// Turn the detector on.
-    pub enabled: bool,
-    /// The highest rung that it may reach.
-    pub max_rung: Rung,
-    /// Warn at this many rounds with one outcome.
-    pub warn: u32,
-    /// Halt at this many failing rounds that only edit files which were edited before. With 0 it only warns.
-    pub halt: u32,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self { enabled: true, max_rung: Rung::Halt, warn: 14, halt: 32 }
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -64,13 +43,9 @@ struct CheckOutcome {
 }
 
 impl Detector for Treadmill {
-    type Settings = Settings;
+    type Settings = TreadmillSettings;
 
-    fn check(settings: &Settings) -> Result<(), String> {
-        Thresholds::new(settings.warn, settings.halt).check()
-    }
-
-    fn observe(&mut self, step: &Step, settings: &Settings, counts: &mut Counts) -> Option<Finding> {
+    fn observe(&mut self, step: &Step, settings: &TreadmillSettings, counts: &mut Counts) -> Option<Finding> {
         if step.reply.complains {
             self.complained_at = step.number;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Replayed, TracedStep};
 use crate::conversation::{Kind, MARKER};
-use crate::detect::{Cause, Count, Rung};
+use crate::detect::{Cause, Count, Rung, SetBy};
 use crate::policy::Policy;
 use crate::wire::json::quote;
 
@@ -42,7 +42,7 @@ pub fn to_go_on(Replayed { trace, interventions, .. }: &Replayed, policy: &Polic
 /// A command's or a tool's own threshold is narrower than the detector's. A whole shell's is not: it would also cut
 /// its polls short.
 fn table(count: &Count, traced: &TracedStep, policy: &Policy) -> String {
-    if let (Some(command), "repeat" | "poll") = (&traced.command, count.detector) {
+    if let (Some(command), SetBy::CommandOrTool) = (&traced.command, count.thresholds.set_by) {
         let start = &command[..command.floor_char_boundary(COMMAND_BYTES)];
         let rest = if start.len() < command.len() { "*" } else { "" };
         return format!("commands.{}", quote(&format!("{start}{rest}")));
@@ -50,9 +50,9 @@ fn table(count: &Count, traced: &TracedStep, policy: &Policy) -> String {
     let tool = count.tool.as_deref().filter(|tool| {
         let profile = policy.knowledge.tools.find(tool);
         let is_shell = profile.get(|profile| profile.kind) == Some(Kind::Shell);
-        match count.detector {
-            "repeat" | "poll" => !is_shell || profile.get(|profile| profile.halt).is_some(),
-            detector => detector == "call_cap",
+        match count.thresholds.set_by {
+            SetBy::CommandOrTool => !is_shell || profile.get(|profile| profile.halt).is_some(),
+            set_by => set_by == SetBy::Tool,
         }
     });
     tool.map_or_else(|| format!("detectors.{}", count.detector), |tool| format!("tools.{}", quote(tool)))

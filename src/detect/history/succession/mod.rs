@@ -14,9 +14,10 @@ use std::time::Duration;
 use self::rounds::Rounds;
 use self::spawns::Spawns;
 use self::summaries::Summaries;
-use super::recurrence::RecurrenceSettings;
+use super::table::RecurrenceSettings;
+use super::thresholds::Thresholds;
 use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
-use crate::detect::{Cause, Finding, Rung};
+use crate::detect::Finding;
 
 /// Whether another agent started the one that asks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,40 +74,30 @@ pub struct Succession {
 impl Succession {
     /// The finding on a request. A pause of `idle_gap` between rounds shows a schedule.
     pub fn asked(&mut self, asked: &Requested, settings: &RecurrenceSettings, idle_gap: Duration) -> Option<Finding> {
-        let rung = |count: u32, warn: u32, halt: u32| {
-            let halts = halt > 0 && count >= halt && settings.max_rung == Rung::Halt;
-            (count >= warn).then_some(if halts { Rung::Halt } else { Rung::Warn })
-        };
-        let finding = |count, rung: Option<Rung>, what: &str| {
-            Some(Finding::new(Cause::Recurrence, rung?, asked.steps.max(1), format!("{count} {what}")))
+        let usual = Thresholds::new(settings.warn, settings.halt);
+        let finding = |count, thresholds, what: &str| {
+            settings.finding(count, thresholds, asked.steps.max(1), || format!("{count} {what}"))
         };
         let summaries = self.summaries.count(asked);
-        let of_summaries = finding(
-            summaries,
-            rung(summaries, settings.warn, settings.halt),
-            "summaries in a row were themselves summarised, with no new step between them.",
-        );
+        let of_summaries =
+            finding(summaries, usual, "summaries in a row were themselves summarised, with no new step between them.");
         if asked.is_side_call {
             return of_summaries;
         }
         let lane = &mut self.rounds[usize::from(asked.role == Role::SubAgent)];
         let (rounds, spawns) = (lane.count(asked, idle_gap), self.spawns.count(asked));
-        let rung_of_rounds = rung(rounds, settings.warn_rounds, settings.halt_rounds);
-        lane.judged(asked, rung_of_rounds);
-        let findings = [
-            of_summaries,
-            finding(
-                spawns,
-                rung(spawns, settings.warn, settings.halt),
-                "agents in a row, each started by the one before, made the same calls and got the same results.",
-            ),
-            finding(
-                rounds,
-                rung_of_rounds,
-                "runs in a row of the same task made the same calls and got the same results.",
-            ),
-        ];
-        findings.into_iter().flatten().max_by_key(|finding| finding.rung)
+        let of_rounds = finding(
+            rounds,
+            settings.of_rounds(),
+            "runs in a row of the same task made the same calls and got the same results.",
+        );
+        lane.judged(asked, of_rounds.as_ref().map(|finding| finding.rung));
+        let of_spawns = finding(
+            spawns,
+            usual,
+            "agents in a row, each started by the one before, made the same calls and got the same results.",
+        );
+        [of_summaries, of_spawns, of_rounds].into_iter().flatten().max_by_key(|finding| finding.rung)
     }
 
     /// Takes in the reply that the client gets.

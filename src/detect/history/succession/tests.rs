@@ -1,4 +1,5 @@
 use super::*;
+use crate::detect::Rung;
 
 const GAP: Duration = Duration::from_secs(20);
 
