@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::kit::{self, Agent, Launch, Proxy, Upstream};
 use crate::replicas::Redis;
 
-const CONFIG: &str = "policies = [{ name = 'batch', match = { model = 'batch' } }]\n";
+const CONFIG: &str = "policies = [{ name = 'batch', match = { model = 'batch' } }]\nincidents.max_age = '1000y'\n";
 
 async fn assert_batch_is_stopped(proxy: &Proxy) {
     assert_eq!(proxy.api("/api/emergency-stop", None).await.json(), json!({"active": false, "policies": ["batch"]}));
@@ -76,6 +76,33 @@ async fn redis_keys_of_version_1_open() {
 #[ignore = "needs redis-server"]
 async fn redis_keys_of_version_2_open() {
     assert_opens(include_str!("v2/redis-commands.jsonl")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn records_in_redis_open() {
+    let commands = include_str!("records-v1/redis-commands.jsonl");
+    assert_opens(commands).await;
+    let redis = redis_after(commands).await;
+    assert_has_totals(&Proxy::with(&Upstream::stuck().await, &(redis.settings() + "session_budget.cost = 2"))).await;
+}
+
+#[tokio::test]
+async fn records_in_the_state_folder_open() {
+    for budget in ["budget", "session_budget"] {
+        let launch = Launch::new(&Upstream::stuck().await.url(), &format!("{CONFIG}{budget}.cost = 2"));
+        put_in_state_folder(&launch, "record.sqlite", &unpacked(include_bytes!("records-v1/record.sqlite.zst")));
+        // The sample's totals must not lapse as it ages.
+        let copy = rusqlite::Connection::open(launch.home().join(".local/state/loopfuse/record.sqlite")).unwrap();
+        copy.execute("UPDATE records SET changed = unixepoch() * 1000000", []).unwrap();
+        drop(copy);
+        let proxy = launch.start();
+        assert_batch_is_stopped(&proxy).await;
+        assert_eq!(proxy.api("/api/incidents?session=nightly", None).await.json()["incidents"][0]["status"], "halted");
+        assert_eq!(proxy.api("/api/status", None).await.json()["orders"][1]["name"], "on call");
+        assert_eq!(Agent::chat(&proxy).header("x-loopfuse-session", "held").ask().await.action(), "halt");
+        assert_has_totals(&proxy).await;
+    }
 }
 
 /// The `commands` rebuild a Redis that holds a stop, a halted loop, a halted session and a chain of three replies.
