@@ -36,8 +36,7 @@ fn value(text: &str, shape: Option<Shape>) -> Value {
     if shape.is_some_and(|shape| shape.allows("string")) {
         return text.into();
     }
-    let loosely = || serde_json::to_value(text.parse::<figment::value::Value>().ok()?).ok();
-    serde_json::from_str(text).ok().or_else(loosely).unwrap_or_else(|| text.into())
+    serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
 
 /// The setting that `key` misspells, or spells with one underscore where two belong.

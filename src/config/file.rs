@@ -1,10 +1,10 @@
-//! Reads a TOML or YAML file, however an editor saved it.
+//! Reads a TOML or YAML file.
 
-use std::io::Read as _;
+use std::io::{self, Read as _};
 use std::path::Path;
 
 use figment::providers::{Format, Toml};
-use serde::de::DeserializeOwned;
+
 use serde_json::Value;
 
 use super::error::ConfigError;
@@ -13,40 +13,24 @@ use super::schema::Shape;
 
 const MAX_BYTES: u64 = 4 << 20;
 
-/// YAML through a maintained parser, in place of figment's own.
-struct Yaml;
-
-impl Format for Yaml {
-    type Error = serde_saphyr::Error;
-
-    const NAME: &'static str = "YAML";
-
-    fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, Self::Error> {
-        serde_saphyr::from_str(text)
-    }
-}
-
 /// The file's bytes. A missing file is an error, where figment would take it for an empty one.
 pub(super) fn read(path: &Path) -> Result<Vec<u8>, ConfigError> {
-    let fail = |message: String| ConfigError::new(path.display().to_string(), message);
+    read_small(path)
+        .map_err(|error| ConfigError::new(path.display().to_string(), format!("cannot read the config file: {error}")))
+}
+
+fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| fail(format!("cannot read the config file: {error}")))?;
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(fail(format!("a config file may hold at most {} MiB", MAX_BYTES >> 20)));
+        return Err(io::Error::other(format!("it may hold at most {} MiB", MAX_BYTES >> 20)));
     }
     Ok(bytes)
 }
 
 /// The text of a small file that goes with the settings, such as a secret's.
-pub fn read_text(path: &Path) -> std::io::Result<String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(std::io::ErrorKind::FileTooLarge.into());
-    }
-    decode(&bytes).map_err(std::io::Error::other)
+pub fn read_text(path: &Path) -> io::Result<String> {
+    decode(&read_small(path)?).map_err(io::Error::other)
 }
 
 /// Parses the content of the file at `path`, in the format that its name gives.
@@ -54,32 +38,23 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
     let place = path.display().to_string();
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let tree = decode(bytes).and_then(|text| match extension.to_str() {
-        Some("toml") => toml(&text),
         Some("yaml" | "yml" | "json") => yaml(&text),
-        _ => toml(&text).or_else(|as_toml| {
-            yaml(&text).map_err(|_| format!("{as_toml} (if this is YAML, end the file's name with .yaml)"))
-        }),
+        Some("toml") => toml(&text),
+        _ => toml(&text).map_err(|problem| format!("{problem} (if this is YAML, end the file's name with .yaml)")),
     });
-    match tree {
-        Ok(mut tree) => {
-            drop_blanks(&mut tree, Shape::root());
-            Ok(Layer { place, tree })
-        }
-        // Text copied from a web page brings these along, and no editor shows them.
-        Err(message) if String::from_utf8_lossy(bytes).contains('\u{a0}') => {
-            Err(ConfigError::new(place, format!("{message} (the file holds no-break spaces; make them plain ones)")))
-        }
-        Err(message) => Err(ConfigError::new(place, message)),
-    }
+    let mut tree = tree.map_err(|message| ConfigError::new(&place, message))?;
+    drop_blanks(&mut tree, Shape::root());
+    Ok(Layer { place, tree })
 }
 
-/// UTF-8, or UTF-16 with a byte order mark as Windows PowerShell writes it, with line ends made plain.
-pub fn decode(bytes: &[u8]) -> Result<String, String> {
+/// UTF-8, or UTF-16 with a byte order mark as Windows PowerShell writes it.
+fn decode(bytes: &[u8]) -> Result<String, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if is_malformed || text.contains('\0') {
-        return Err("the file is not UTF-8 text; save it as UTF-8".to_owned());
+        Err("the file is not UTF-8 text; save it as UTF-8".to_owned())
+    } else {
+        Ok(text.replace("\r\n", "\n"))
     }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Parses TOML. The error gives a position and not the line itself, which may hold a secret.
@@ -93,7 +68,7 @@ pub(super) fn toml(text: &str) -> Result<Tree, String> {
 }
 
 fn yaml(text: &str) -> Result<Tree, String> {
-    match Yaml::from_str(text) {
+    match serde_saphyr::from_str(text) {
         Ok(Value::Object(tree)) => Ok(tree),
         Ok(Value::Null) => Ok(Tree::new()),
         Ok(_) => Err("expected YAML with `key: value` lines at the top level".into()),

@@ -20,14 +20,20 @@ pub fn read(names: &[&str]) -> Result<BTreeMap<String, String>, Failure> {
 }
 
 fn parse(text: &str, names: &[&str]) -> Result<BTreeMap<String, String>, String> {
-    let text = format!("{text}\n");
-    let understood = dotenvy::from_read_iter(text.as_bytes()).flatten();
-    let mut values: BTreeMap<_, _> = understood.filter(|(name, _)| names.contains(&name.as_str())).collect();
-    // Loaders differ in what they accept, and the command's may read a line that this one cannot.
-    for (number, line) in (1..).zip(text.lines()) {
-        let name = line.trim_start().trim_start_matches("export ").split(['=', ':']).next().unwrap_or_default().trim();
-        if names.contains(&name) && !values.contains_key(name) {
-            return Err(format!("line {number} is not {name}=VALUE, or a quote before it is not closed"));
+    let mut values = BTreeMap::new();
+    for entry in dotenvy::from_read_iter(format!("{text}\n").as_bytes()) {
+        match entry {
+            Ok((name, value)) if names.contains(&name.as_str()) => _ = values.insert(name, value),
+            // The command's own loader may find a base URL in what this one cannot read, or reads as another's value.
+            Ok((_, unread)) | Err(dotenvy::Error::LineParse(unread, _)) => {
+                if let Some(name) = names
+                    .iter()
+                    .find(|name| unread.lines().any(|line| line.trim_start_matches("export ").starts_with(**name)))
+                {
+                    return Err(format!("a line is not {name}=VALUE, or a quote before it is not closed"));
+                }
+            }
+            Err(error) => return Err(error.to_string()),
         }
     }
     values.retain(|_, value| !value.is_empty());
@@ -55,7 +61,7 @@ mod tests {
     #[test]
     fn a_value_that_cannot_be_read_is_not_passed_over() {
         for text in ["A=1\nURL: http://h", "A=it's\nURL=http://h", "A=it's\nURL=http://h\nB=it's"] {
-            assert!(parse(text, &["URL"]).unwrap_err().starts_with("line 2 is not URL=VALUE"), "{text}");
+            assert!(parse(text, &["URL"]).unwrap_err().starts_with("a line is not URL=VALUE"), "{text}");
         }
     }
 }

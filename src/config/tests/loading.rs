@@ -151,7 +151,7 @@ fn every_way_of_saving_a_file_loads_alike() {
     let expected = load(toml).hash;
     assert_ne!(expected, load("").hash);
 
-    for (name, text) in [("a.toml", toml), ("a.yaml", yaml), ("a.yml", yaml), ("A.YML", yaml), ("config", yaml)] {
+    for (name, text) in [("a.toml", toml), ("a.yaml", yaml), ("a.yml", yaml), ("A.YML", yaml), ("config", toml)] {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [text.into(), windows.into_bytes(), utf16] {
@@ -187,6 +187,7 @@ fn quoted_numbers_and_booleans_are_read() {
 }
 
 #[test]
-fn a_no_break_space_is_pointed_out() {
-    assert!(refusal("mode =\u{a0}'observe'").ends_with("(the file holds no-break spaces; make them plain ones)"));
+fn yaml_under_another_name_is_told_what_to_do() {
+    let refusal = source("config", &[]).load_content(b"mode: observe").unwrap_err().to_string();
+    assert!(refusal.ends_with("(if this is YAML, end the file's name with .yaml)"), "{refusal}");
 }
