@@ -41,6 +41,8 @@ pub enum Refusal {
     BadRequest(String),
     #[error("the header X-Admin-Secret is missing or wrong; loopfuse prints where the secret is when it starts")]
     Unauthorized,
+    #[error("this secret can only read; orders and checkpoints need the admin secret")]
+    ReadOnly,
     #[error("{0}")]
     NotFound(&'static str),
     #[error("{0}")]
@@ -60,6 +62,7 @@ impl From<Refusal> for Response {
         let (status, code) = match refusal {
             Refusal::BadRequest(_) => (StatusCode::BAD_REQUEST, "bad_request"),
             Refusal::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            Refusal::ReadOnly => (StatusCode::FORBIDDEN, "read_only"),
             Refusal::NotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
             Refusal::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             Refusal::Method(_) => (StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed"),

@@ -1,4 +1,4 @@
-//! The secret that guards the admin API.
+//! The secrets that guard the admin API.
 
 use std::fmt;
 use std::io;
@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ring::hmac;
+use serde::Serialize;
 
 use crate::config::Config;
 use crate::store;
@@ -16,10 +17,36 @@ const LOGGED_GUESSES: u64 = 100;
 
 /// What a caller must present. It displays as its place, never as its value.
 pub struct AdminSecret {
-    key: hmac::Key,
-    tag: hmac::Tag,
+    full: Check,
+    read: Option<Check>,
     place: Place,
     wrong_guesses: AtomicU64,
+}
+
+/// What a secret lets its bearer do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    Read,
+    Full,
+}
+
+/// Knows one secret.
+struct Check(hmac::Key, hmac::Tag);
+
+impl Check {
+    /// White space around a header's value never arrives, so it is no part of the secret.
+    fn new(secret: &str) -> Self {
+        let secret = secret.trim().as_bytes();
+        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
+        let tag = hmac::sign(&key, secret);
+        Self(key, tag)
+    }
+
+    /// Compares tags in constant time, which hides the secret's length as well as its bytes.
+    fn admits(&self, presented: &[u8]) -> bool {
+        hmac::verify(&self.0, presented, self.1.as_ref()).is_ok()
+    }
 }
 
 enum Place {
@@ -34,28 +61,29 @@ impl AdminSecret {
     /// cannot be used shuts the API and stops nothing else; only a system without randomness is an error.
     pub fn resolve(config: &Config) -> io::Result<Self> {
         if let Some(secret) = &config.admin.secret {
-            return Ok(Self::new(secret.expose(), Place::Settings));
+            return Ok(Self::new(config, secret.expose(), Place::Settings));
         }
         let reason = match config.store.state_dir().map(|dir| dir.join(FILE)) {
             Some(path) => match store::lasting_secret(&path) {
-                Ok(secret) => return Ok(Self::new(&secret, Place::File(path))),
+                Ok(secret) => return Ok(Self::new(config, &secret, Place::File(path))),
                 Err(error) => format!("{} cannot be written ({error})", path.display()),
             },
             None => "there is no state folder".to_owned(),
         };
-        Ok(Self::new(&store::random_secret()?, Place::Nowhere(reason)))
+        Ok(Self::new(config, &store::random_secret()?, Place::Nowhere(reason)))
     }
 
-    /// White space around a header's value never arrives, so it is no part of the secret.
-    fn new(secret: &str, place: Place) -> Self {
-        let secret = secret.trim().as_bytes();
-        let key = hmac::Key::new(hmac::HMAC_SHA256, secret);
-        Self { tag: hmac::sign(&key, secret), key, place, wrong_guesses: AtomicU64::new(0) }
+    fn new(config: &Config, secret: &str, place: Place) -> Self {
+        let read = config.admin.read_secret.as_ref().map(|secret| Check::new(secret.expose()));
+        Self { full: Check::new(secret), read, place, wrong_guesses: AtomicU64::new(0) }
     }
 
-    /// Compares tags in constant time, which hides the secret's length as well as its bytes.
-    pub(super) fn admits(&self, presented: &[u8]) -> bool {
-        hmac::verify(&self.key, presented, self.tag.as_ref()).is_ok()
+    /// The secret that can only read is tried first, so that it gives no more if it is the other one too.
+    pub(super) fn access(&self, presented: &[u8]) -> Option<Access> {
+        if self.read.as_ref().is_some_and(|read| read.admits(presented)) {
+            return Some(Access::Read);
+        }
+        self.full.admits(presented).then_some(Access::Full)
     }
 
     /// Logs that someone presented a wrong secret, but not what it was.
@@ -93,7 +121,7 @@ mod tests {
         let mut config = Config::default();
         config.admin.secret = Some(Secret::new("sesame\n"));
         let secret = AdminSecret::resolve(&config).unwrap();
-        let admitted = ["sesame", "sesam", "sesame!", "Sesame", ""].map(|guess| secret.admits(guess.as_bytes()));
+        let admitted = ["sesame", "sesam", "sesame!", "Sesame", ""].map(|guess| secret.full.admits(guess.as_bytes()));
         assert_eq!(admitted, [true, false, false, false, false]);
     }
 
@@ -106,7 +134,7 @@ mod tests {
 
         assert_eq!(first.to_string(), format!("the admin secret is in {}", path.display()));
         let kept = std::fs::read(path).unwrap();
-        assert!(first.admits(kept.trim_ascii()) && second.admits(kept.trim_ascii()));
+        assert!(first.full.admits(kept.trim_ascii()) && second.full.admits(kept.trim_ascii()));
     }
 
     #[test]
@@ -114,6 +142,6 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let secret = AdminSecret::resolve(&config(file.path().join("state"))).unwrap();
         assert!(secret.to_string().starts_with("the admin API is shut, as "));
-        assert!(!secret.admits(b""));
+        assert!(!secret.full.admits(b""));
     }
 }

@@ -112,6 +112,11 @@ impl Config {
         if self.admin.secret.as_ref().is_some_and(|secret| secret.expose().trim().is_empty()) {
             return Err(Problem::at("admin.secret", "is empty; leave it out to have one generated"));
         }
+        let [secret, read_secret] =
+            [&self.admin.secret, &self.admin.read_secret].map(|secret| secret.as_ref().map(|one| one.expose().trim()));
+        if read_secret.is_some_and(|read| read.is_empty() || Some(read) == secret) {
+            return Err(Problem::at("admin.read_secret", "must not be empty, or the same as admin.secret"));
+        }
         if self.clients.owner_header.as_ref().is_some_and(|name| name.parse::<http::HeaderName>().is_err()) {
             return Err(Problem::at("clients.owner_header", "expected a header's name, such as x-team"));
         }

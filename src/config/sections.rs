@@ -137,6 +137,8 @@ pub struct Admin {
     pub listen: SocketAddr,
     /// What X-Admin-Secret must hold. Without it, one is generated and kept in the state folder.
     pub secret: Option<Secret>,
+    /// A second secret, which opens the status page and the API but can give no order and read no checkpoint.
+    pub read_secret: Option<Secret>,
     /// The address at which people open the status page, for the links in webhooks and alerts.
     pub url: Option<HttpUrl>,
 }
@@ -154,7 +156,7 @@ impl Admin {
 
 impl Default for Admin {
     fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 9484).into(), secret: None, url: None }
+        Self { listen: (Ipv4Addr::LOCALHOST, 9484).into(), secret: None, read_secret: None, url: None }
     }
 }
 

@@ -78,6 +78,11 @@ impl Cause {
         matches!(self, Self::Budget(_))
     }
 
+    /// Whether it is about what the model did, and not about a budget or an order.
+    pub fn is_loop(&self) -> bool {
+        !matches!(self, Self::Budget(_) | Self::Operator)
+    }
+
     fn stored_name(&self) -> &str {
         if *self == Self::Budget(BudgetScope::Session) { "session_budget" } else { self.name() }
     }

@@ -1,27 +1,48 @@
 //! What a call and its reply tell the incident of their loop.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::Judged;
 use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
 use crate::detect::{BudgetScope, Cause, Finding, Rung};
 use crate::policy::Charge;
 use crate::store::AfterLoop;
-use crate::telemetry::{Incident, IncidentEvent, IncidentStatus, Shares, Spend, TimelineStep};
+use crate::telemetry::{Incident, IncidentEvent, IncidentStatus, Shares, Spend, TimelineStep, clip_name};
 
 /// Steps with neither a finding nor progress, after which the model has left the loop.
 const STEPS_TO_END: StepNumber = 3;
 
 impl Judged {
-    /// The incident of the loop that began at step `since`, as `finding` alone shows it.
-    pub(super) fn incident(&self, finding: &Finding, since: StepNumber, now: Moment) -> Incident {
-        let (Finding { cause, rung, reason, .. }, outline, who) = (finding, &self.fold().outline, &self.who);
+    /// Opens or updates the incident of `finding`, whose loop began at step `since`. True if it is a new event there.
+    pub(super) fn file(&self, finding: &Finding, since: StepNumber, now: Moment) -> bool {
+        let (store, report) = (&self.engine.store, self.incident(finding, since, now));
+        let id = report.id;
+        let is_retry = store.tables.incidents.read(id, |known| known.last_step) == Some(report.last_step);
+        let is_new = store.report(report);
+        if finding.cause.is_loop() && self.fold().outline.steps > 0 {
+            let repeats = self.engine.activities.with(self.activity, |activity| activity.take_charges(since));
+            repeats.iter().filter(|_| !is_retry).for_each(|charge| store.charge(id, spend_of(charge)));
+        }
+        is_new
+    }
+
+    /// The latest steps, of which the last has reached `rung`.
+    fn steps(&self, rung: Option<Rung>) -> Vec<TimelineStep> {
         let steps = self.fold().timeline.steps().map(|step| TimelineStep {
             step: step.number,
             fingerprint: step.fingerprint,
-            tool: step.tool.as_deref().map(str::to_owned),
+            tool: step.tool.as_deref().map(|tool| clip_name(tool).to_owned()),
             progress: step.progress,
             reason: step.reason.as_deref().map(str::to_owned),
-            action: step.rung.max((step.number == outline.steps).then_some(*rung)),
+            action: step.rung.max(rung.filter(|_| step.number == self.fold().outline.steps)),
         });
+        steps.collect()
+    }
+
+    /// The incident as `finding` alone shows it.
+    fn incident(&self, finding: &Finding, since: StepNumber, now: Moment) -> Incident {
+        let (Finding { cause, rung, reason, .. }, outline, who) = (finding, &self.fold().outline, &self.who);
         let is_about_calls = match cause {
             Cause::Budget(_) | Cause::Operator => false,
             Cause::Recurrence | Cause::Burst => true,
@@ -47,6 +68,7 @@ impl Judged {
             tool: finding.tool.clone(),
             reason: reason.clone(),
             excerpt: self.last_tried.clone().filter(|_| who.keeps_excerpts && is_about_calls),
+            excerpts: BTreeSet::new(),
             action: *rung,
             status: if *rung == Rung::Halt { IncidentStatus::Halted } else { IncidentStatus::Open },
             first_step: self.first_step(finding, since),
@@ -58,8 +80,16 @@ impl Judged {
             spend: Spend::default(),
             shares: Shares::default(),
             mark: None,
-            events: vec![IncidentEvent { step, cause: cause.clone(), action: *rung, reason: reason.clone(), at }],
-            steps: steps.collect(),
+            earlier_marks: BTreeSet::new(),
+            events: vec![IncidentEvent {
+                step,
+                cause: cause.clone(),
+                action: *rung,
+                reason: reason.clone(),
+                at,
+                round: 0,
+            }],
+            steps: self.steps(Some(*rung)),
         };
         incident.clipped()
     }
@@ -80,7 +110,33 @@ impl Judged {
     }
 
     fn incident_id(&self, finding: &Finding, since: StepNumber) -> Fingerprint {
-        Incident::id_of(self.incident_conversation(finding), &finding.cause, self.first_step(finding, since))
+        let conversation = self.incident_conversation(finding);
+        let own = || Incident::id_of(conversation, &finding.cause, self.first_step(finding, since));
+        self.loop_met_by(finding).unwrap_or_else(own)
+    }
+
+    /// Where `finding` is a budget's or an order's, the incident of the loop that is going on. It belongs there.
+    fn loop_met_by(&self, finding: &Finding) -> Option<Fingerprint> {
+        let (fold, steps) = (self.fold(), self.fold().outline.steps);
+        if finding.cause.is_loop() || steps == 0 {
+            return None;
+        }
+        let incident = self.engine.store.latest_incident(self.conversation).filter(|latest| latest.is_loop())?;
+        let is_going_on = match incident.cause {
+            // The history does not show these.
+            Cause::Recurrence | Cause::Burst | Cause::Scratchpad => steps <= incident.last_step + 1,
+            _ => fold.ladder.latest().is_some_and(|latest| steps < latest.until + STEPS_TO_END),
+        };
+        let is_unresolved = matches!(incident.status, IncidentStatus::Open | IncidentStatus::Halted);
+        (is_going_on && is_unresolved).then_some(incident.id)
+    }
+
+    /// Keeps the charge of a reply that belongs to no incident, since it may yet prove to be a repeat.
+    pub(super) fn keep_charge(&self, charge: Charge) {
+        let step = self.fold().outline.steps + 1;
+        if step > 1 && !self.judgement.is_side_call() {
+            self.engine.activities.with(self.activity, |activity| activity.keep_charge(step, charge));
+        }
     }
 
     /// Adds a reply to what the loop of `finding`, which began at step `since`, has used.
@@ -88,16 +144,15 @@ impl Judged {
         // Only observe mode asks the model in spite of a halt.
         let is_past_halt = self.judgement.verdict.as_ref().is_some_and(|verdict| verdict.finding.rung == Rung::Halt);
         // Work within a budget is no waste.
-        if finding.cause.is_budget() && !is_past_halt {
+        if finding.cause.is_budget() && !is_past_halt && self.loop_met_by(finding).is_none() {
             return;
         }
-        let cost = (!charge.is_unpriced).then(|| f64::from(charge.cost));
-        let avoidable_cost = cost.filter(|_| is_past_halt);
+        let spend = spend_of(charge);
+        let avoidable_cost = spend.cost.filter(|_| is_past_halt);
         if let Some(dollars) = avoidable_cost {
             self.engine.metrics.avoidable_cost(self.who.owner.as_deref(), dollars);
         }
-        let spend = Spend { tokens: Some(charge.usage.tokens()), cost, avoidable_cost, estimated: charge.is_estimate };
-        self.engine.store.charge(self.incident_id(finding, since), spend);
+        self.engine.store.charge(self.incident_id(finding, since), Spend { avoidable_cost, ..spend });
     }
 
     /// Tells the latest loop's incident of a call that has no verdict, and shows no recovery either.
@@ -131,10 +186,26 @@ impl Judged {
     pub(super) fn close_incident(&self, after: AfterLoop, now: Moment) -> bool {
         let (store, Some(latest)) = (&self.engine.store, self.fold().ladder.latest()) else { return false };
         // Of a halt that was only stored, the history does not show where its cause began.
-        let halted = if latest.finding.cause.is_in_history() { None } else { store.halted_incident(self.conversation) };
-        let id = halted.unwrap_or_else(|| Incident::id_of(self.conversation, &latest.finding.cause, latest.since));
-        store.close(id, self.fold().outline.steps, after, now)
+        let halted = store
+            .latest_incident(self.conversation)
+            .filter(|incident| incident.status == IncidentStatus::Halted && !latest.finding.cause.is_in_history());
+        let id = halted
+            .map_or_else(|| Incident::id_of(self.conversation, &latest.finding.cause, latest.since), |one| one.id);
+        let has_recovered = store.close(id, self.fold().outline.steps, after, now);
+        let lacks_way_out = |incident: &Arc<Incident>| {
+            let ends_with_loop = incident.steps.last().is_some_and(|last| last.step == incident.last_step);
+            ends_with_loop && incident.last_step < self.fold().outline.steps
+        };
+        if after != AfterLoop::WentOn && store.tables.incidents.read(id, lacks_way_out) == Some(true) {
+            store.add_way_out(id, self.steps(None));
+        }
+        has_recovered
     }
+}
+
+fn spend_of(charge: &Charge) -> Spend {
+    let cost = (!charge.is_unpriced).then(|| f64::from(charge.cost));
+    Spend { tokens: Some(charge.usage.tokens()), cost, avoidable_cost: None, estimated: charge.is_estimate }
 }
 
 /// Whether the cause is the session's conversations taken together, or its spent budget.

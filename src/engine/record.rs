@@ -10,12 +10,17 @@ use crate::telemetry::{LoopEnd, RescueGroup, RescueStage};
 impl Judged {
     /// The call goes to the model. Records its verdict or the recovery that it shows, and adds the note that is due.
     pub fn admit(&mut self) {
-        if let Some(verdict) = &self.judgement.verdict {
+        let (verdict, ladder) = (self.judgement.verdict.as_ref(), &self.fold().ladder);
+        // A budget's verdict takes the place of a loop's, whose incident must still follow the run.
+        if !verdict.is_some_and(Verdict::is_loop) {
+            match (verdict, ladder.finding(), ladder.latest()) {
+                (Some(_), Some(finding), Some(latest)) => _ = self.report(finding, latest.since, self.began),
+                _ if ladder.recovers_at(self.fold().outline.steps) => self.recover(self.began),
+                _ => self.went_on(),
+            }
+        }
+        if let Some(verdict) = verdict {
             self.report(&verdict.finding, verdict.since, self.began);
-        } else if self.fold().ladder.recovers_at(self.fold().outline.steps) {
-            self.recover(self.began);
-        } else {
-            self.went_on();
         }
         if let Some(note) = self.judgement.note_to_store() {
             self.apply(note);
@@ -25,7 +30,7 @@ impl Judged {
     /// The client is being given `halt`.
     pub fn halt(&self, halt: &Verdict, now: Moment) {
         if !halt.was_given {
-            // A loop that is halted again after a release has reached no new rung, but it is a new intervention.
+            // Runs that began alike may share an incident, but each halt is an intervention.
             if !self.report(&halt.finding, halt.since, now) {
                 self.announce(&halt.finding);
             }
@@ -34,10 +39,9 @@ impl Judged {
         self.book_refusal();
     }
 
-    /// Files `finding` under the incident that began at step `since`. True if its rung is new there.
+    /// Files `finding` under the incident that began at step `since`. True if it is a new event there.
     pub(super) fn report(&self, finding: &Finding, since: StepNumber, now: Moment) -> bool {
-        let is_new =
-            self.engine.unless_panic(|| self.engine.store.report(self.incident(finding, since, now))) == Some(true);
+        let is_new = self.engine.unless_panic(|| self.file(finding, since, now)) == Some(true);
         if is_new {
             self.announce(finding);
         }

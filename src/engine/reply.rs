@@ -55,9 +55,11 @@ impl Judged {
             self.book_charge(&Charge::default(), received, now);
         } else {
             let charge = self.settle(received, sizes, now);
-            // A reply that a guard found fault with is an incident by itself.
-            if let (None, Some(finding)) = (&self.judgement.verdict, passed.findings.first()) {
-                self.charge_incident(finding, step, &charge);
+            match (&self.judgement.verdict, passed.findings.first()) {
+                // A reply that a guard found fault with is an incident by itself.
+                (None, Some(finding)) => self.charge_incident(finding, step, &charge),
+                (None, None) => self.keep_charge(charge),
+                (Some(_), _) => {}
             }
         }
         let follow = || {

@@ -1,11 +1,14 @@
 //! What one replica has seen of a conversation: its pace, its waits and its recent calls.
 
-use super::Policy;
 use super::burst::RecentCalls;
 use super::fold::Fold;
 use super::ladder::OperatorRelease;
 use super::pace::Pace;
+use super::{Charge, Policy};
 use crate::conversation::{Moment, StepNumber};
+
+/// The most replies whose charges are kept for a loop that may yet be found.
+const MAX_CHARGES: usize = 50;
 
 /// A conversation's activity since it began, or since an operator last released it.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +21,8 @@ pub struct Activity {
     scheduled_turn: Option<StepNumber>,
     /// The wait that began at this step was first noticed at this time.
     wait: Option<(StepNumber, Moment)>,
+    /// What the latest steps without progress have cost, where no incident has been charged for them.
+    charges: Vec<(StepNumber, Charge)>,
 }
 
 impl Activity {
@@ -45,6 +50,24 @@ impl Activity {
             self.wait = Some((wait.since, self.wait_noticed(wait.since).unwrap_or(now)));
         }
         self.pace.requested(now, fold);
+        self.charges.retain(|(number, _)| {
+            let step = fold.timeline.steps().rfind(|step| step.number == *number);
+            step.is_some_and(|step| step.progress != Some(true))
+        });
+    }
+
+    /// Keeps the charge of the reply that opens `step`, in case that turns out to be a repeat.
+    pub fn keep_charge(&mut self, step: StepNumber, charge: Charge) {
+        if self.charges.len() == MAX_CHARGES {
+            self.charges.remove(0);
+        }
+        self.charges.reserve_exact(1);
+        self.charges.push((step, charge));
+    }
+
+    /// Gives up the charges that were kept of the steps from `first` on.
+    pub fn take_charges(&mut self, first: StepNumber) -> Vec<Charge> {
+        self.charges.extract_if(.., |(step, _)| *step >= first).map(|(_, charge)| charge).collect()
     }
 
     /// Takes in the reply that opens `step`.

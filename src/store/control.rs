@@ -7,7 +7,7 @@ use super::orders::{Halt, HaltedCaller, JournalEntry, OrderKind, session_halt_id
 use super::tables::ONLY;
 use super::{Account, Balance, Listed, OperatorHalt, Store};
 use crate::conversation::{ConversationId, Fingerprint, Position};
-use crate::detect::{Cause, Rung};
+use crate::detect::Rung;
 use crate::policy::{EventKind, StoredEvent};
 use crate::telemetry::{self, Incident, IncidentStatus, Mark, Signature, clip_name};
 
@@ -118,7 +118,7 @@ impl Store {
             return Ok(self.settle_after_session_halt(target));
         }
         let mut ids: Vec<_> = latest.iter().map(|one| one.incident.id).collect();
-        let has_spent_budget = |incident: &Incident| !held.is_empty() && matches!(incident.cause, Cause::Budget(_));
+        let has_spent_budget = |incident: &Incident| !held.is_empty() && incident.is_held_by_budget();
         latest.retain(|one| is_unresolved(one.incident.status) && !has_spent_budget(&one.incident));
         for one in &latest {
             self.release_loop(&one.incident);
@@ -133,7 +133,7 @@ impl Store {
             if let Some(earlier) = &incident.mark {
                 mark.signature.at = mark.signature.at.after(earlier.signature.at);
             }
-            incident.mark = Some(mark);
+            incident.add_mark(Some(mark));
         });
     }
 
@@ -144,9 +144,9 @@ impl Store {
         entries
     }
 
-    /// The orders behind the stops and halts that are in force, newest first.
+    /// The orders behind the stops and halts that are in force, newest first. One target may have several.
     pub fn standing_orders(&self) -> Vec<JournalEntry> {
-        let (stops, mut seen) = (self.stops().borrow().clone(), HashSet::new());
+        let (stops, mut lifted) = (self.stops().borrow().clone(), HashSet::new());
         let stands = |entry: &JournalEntry| match (entry.order, entry.target.as_deref()) {
             (OrderKind::Stop, None) => stops.covers(None),
             (OrderKind::Stop, Some(policy)) => stops.policies().any(|stopped| stopped == policy),
@@ -157,7 +157,12 @@ impl Store {
         };
         let mut orders = self.journal();
         orders.retain(|entry| {
-            stands(entry) && seen.insert((entry.order == OrderKind::Stop, entry.target.clone(), entry.owner.clone()))
+            let target = (entry.order.is_about_stop(), entry.target.clone(), entry.owner.clone());
+            if matches!(entry.order, OrderKind::Resume | OrderKind::Release) {
+                lifted.insert(target);
+                return false;
+            }
+            stands(entry) && !lifted.contains(&target)
         });
         orders
     }
@@ -206,7 +211,7 @@ impl Store {
     fn release_sessions(&self, released: &[Listed]) -> Vec<Fingerprint> {
         let cause_of = |incident: &Incident| {
             let session = session_of(incident.credential, incident.session_at_fault.as_deref()?);
-            Some((session, matches!(incident.cause, Cause::Budget(_))))
+            Some((session, incident.is_held_by_budget()))
         };
         let (causes, now): (HashSet<_>, _) =
             (released.iter().filter_map(|one| cause_of(&one.incident)).collect(), telemetry::now());

@@ -7,7 +7,7 @@ use super::record::Record;
 use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
 use crate::detect::{Cause, Rung};
 use crate::policy::Mode;
-use crate::telemetry::{Incident, IncidentStatus, Spend, Timestamp};
+use crate::telemetry::{Incident, IncidentStatus, Spend, TimelineStep, Timestamp};
 
 /// What a later request or reply shows of a loop that has no finding any more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,32 +34,33 @@ impl Record for Arc<Incident> {
 }
 
 impl Store {
-    /// Opens or updates an incident, as one request shows it. Says whether its rung is new, and then queues the webhooks.
+    /// Opens or updates an incident, as one request shows it. Says whether that is a new event. The webhooks are told
+    /// of each rung once.
     pub fn report(&self, mut report: Incident) -> bool {
-        let (rung, mut with_new_rung) = (report.action, None);
+        let (rung, mut is_new_event, mut with_new_rung) = (report.action, true, None);
         self.tables.incidents.edit(report.id, |record| {
             let is_new_rung = record.as_ref().is_none_or(|known| !known.has_reached(rung));
             if let Some(known) = record {
-                let is_halted_again = rung == Rung::Halt && known.status == IncidentStatus::Released;
                 let went_on = report.last_step > known.last_step
                     || (report.last_step == known.last_step && report.history != known.history);
+                is_new_event = number_event(&mut report, known, went_on);
+                let is_graver = rung == Rung::Halt && known.status == IncidentStatus::Open;
                 // Otherwise it is a client's retry.
-                if !(is_new_rung || is_halted_again || went_on) {
+                if !(is_new_event || is_graver || went_on) {
                     return false;
                 }
                 report.duration_seconds = report.updated_at.seconds_since(known.started_at);
                 report.updated_at = report.updated_at.after(known.updated_at);
-                // An operator's halt is no finding, and says nothing of what looped.
-                if report.cause == Cause::Operator {
-                    (report.cause, report.tool) = (known.cause.clone(), known.tool.clone());
-                    (report.reason, report.session_at_fault) = (known.reason.clone(), known.session_at_fault.clone());
-                }
+                keep_what_looped(&mut report, known);
                 report.merge(Incident::clone(known));
             }
             with_new_rung = Some(Arc::clone(record.insert(Arc::new(report)))).filter(|_| is_new_rung);
             true
         });
-        with_new_rung.inspect(|incident| self.webhooks.announce(incident, rung)).is_some()
+        if let Some(incident) = with_new_rung {
+            self.webhooks.announce(&incident, rung);
+        }
+        is_new_event
     }
 
     /// Adds a reply to what the loop of incident `id` has used.
@@ -67,10 +68,18 @@ impl Store {
         self.edit_incident(id, |incident| incident.charge(self.process, spend));
     }
 
-    /// The id of the conversation's latest incident, if that is halted.
-    pub fn halted_incident(&self, conversation: ConversationId) -> Option<Fingerprint> {
-        let id = self.views.latest_incident(conversation)?;
-        self.tables.incidents.read(id, |incident| incident.status == IncidentStatus::Halted)?.then_some(id)
+    /// The conversation's latest incident.
+    pub fn latest_incident(&self, conversation: ConversationId) -> Option<Arc<Incident>> {
+        self.tables.incidents.get(self.views.latest_incident(conversation)?)
+    }
+
+    /// Shows in the incident `id` the `steps` by which its run left the loop.
+    pub fn add_way_out(&self, id: Fingerprint, steps: Vec<TimelineStep>) {
+        self.edit_incident(id, |incident| {
+            let earlier = std::mem::replace(&mut incident.steps, steps);
+            incident.add_earlier_steps(earlier);
+            incident.updated_at = incident.updated_at.after(incident.updated_at);
+        });
     }
 
     /// Tells the incident `id` what `step` shows. True once, and only for a loop that recovered without reaching a halt.
@@ -99,5 +108,31 @@ impl Store {
 
     pub(super) fn edit_incident(&self, id: Fingerprint, change: impl FnOnce(&mut Incident)) {
         self.tables.incidents.edit(id, |record| record.as_mut().map(Arc::make_mut).map(change).is_some());
+    }
+}
+
+/// Gives the event in `report` its round, and says whether the `known` incident lacks it.
+fn number_event(report: &mut Incident, known: &Incident, went_on: bool) -> bool {
+    let is_real_halt = report.is_halted();
+    let Some(event) = report.events.first_mut() else { return false };
+    if let Some(halt) = known.latest_event(Rung::Halt).filter(|_| event.action == Rung::Halt) {
+        let is_still_halted = known.is_halted() && !went_on;
+        if is_still_halted {
+            return false;
+        }
+        event.round = halt.round + u32::from(is_real_halt || known.status == IncidentStatus::Released);
+    }
+    known.events.iter().all(|earlier| earlier.identity() != event.identity())
+}
+
+/// An order or a budget that stops a loop says nothing of what looped.
+fn keep_what_looped(report: &mut Incident, known: &Incident) {
+    let is_order = report.cause == Cause::Operator;
+    if is_order {
+        report.session_at_fault.clone_from(&known.session_at_fault);
+    }
+    if is_order || (known.is_loop() && !report.is_loop()) {
+        (report.cause, report.tool, report.reason) = (known.cause.clone(), known.tool.clone(), known.reason.clone());
+        report.first_step = known.first_step;
     }
 }

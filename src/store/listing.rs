@@ -33,9 +33,26 @@ pub struct Listed {
 }
 
 impl Listed {
-    /// While an operator's halt stands, the conversation is halted, whatever became of its loop.
+    /// While an operator's halt stands, the conversation is halted, whatever became of its loop. Only its
+    /// latest incident can still be going on.
     pub fn status(&self) -> IncidentStatus {
-        if self.operator_halt.is_some() { IncidentStatus::Halted } else { self.incident.status }
+        let is_going_on = match self.incident.status {
+            IncidentStatus::Open => true,
+            IncidentStatus::Halted => !self.incident.is_halted(),
+            _ => false,
+        };
+        if self.operator_halt.is_some() {
+            IncidentStatus::Halted
+        } else if is_going_on && self.superseded_by.is_some() {
+            IncidentStatus::Ended
+        } else {
+            self.incident.status
+        }
+    }
+
+    /// Whether its requests are being refused.
+    pub fn is_halted(&self) -> bool {
+        self.operator_halt.is_some() || self.incident.is_halted()
     }
 
     /// The incident in its public form.
@@ -74,7 +91,7 @@ impl IncidentFilter {
             && self.owner.as_ref().is_none_or(|owner| owner == incident.owner_label())
             && self.policy.as_ref().is_none_or(|policy| *policy == incident.policy)
             && self.mode.is_none_or(|mode| mode == incident.mode)
-            && self.detector.as_ref().is_none_or(|detector| detector == incident.cause.name())
+            && self.detector.as_ref().is_none_or(|detector| incident.detectors().any(|name| name == detector))
             && self.action.is_none_or(|action| action == incident.action)
             && self.status.is_none_or(|status| status == listed.status())
             && (self.marked.is_none() || self.marked == incident.marked_as())
@@ -91,7 +108,13 @@ fn has_name_with(incident: &Incident, part: &str) -> bool {
     let ids = [incident.id.to_string(), incident.conversation.to_string()];
     let optional =
         [owner, session, parent_session, tool, user_agent, request_id, trace_id, excerpt].into_iter().flatten();
-    optional.chain([model, policy]).chain(&ids).any(|name| name.to_lowercase().contains(part))
+    optional
+        .chain([model, policy])
+        .chain(&incident.excerpts)
+        .chain(&ids)
+        .map(String::as_str)
+        .chain(incident.detectors())
+        .any(|name| name.to_lowercase().contains(part))
 }
 
 impl Store {

@@ -37,7 +37,7 @@ pub use handle::Store;
 pub use incidents::AfterLoop;
 pub use listing::{IncidentFilter, Listed, OperatorHalt};
 pub use open::OpenError;
-pub use orders::{OrderKind, Stops, session_of};
+pub use orders::{JournalEntry, Stops, session_of};
 pub use record::Key;
 pub use records::Records;
 pub use table::Table;

@@ -102,6 +102,13 @@ pub enum OrderKind {
     Release,
 }
 
+impl OrderKind {
+    /// Whether it is about all traffic or a policy's, and not about a conversation or a session.
+    pub fn is_about_stop(self) -> bool {
+        matches!(self, Self::Stop | Self::Resume)
+    }
+}
+
 /// One order, for people to read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JournalEntry {
@@ -122,6 +129,12 @@ impl JournalEntry {
     pub(super) fn with_id(self) -> Self {
         let Self { signature, order, target, owner, .. } = &self;
         Self { id: Fingerprint::of(serde_json::json!([signature, order, target, owner]).to_string()), ..self }
+    }
+
+    /// Whether it halts or releases what this `owner` has under one of these `names`.
+    pub fn is_about<'a>(&self, names: impl IntoIterator<Item = &'a str>, owner: &str) -> bool {
+        let is_named = names.into_iter().any(|name| Some(name) == self.target.as_deref());
+        is_named && !self.order.is_about_stop() && self.owner.as_deref().is_none_or(|only| only == owner)
     }
 
     pub(super) fn log(&self) {

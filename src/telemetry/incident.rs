@@ -1,6 +1,8 @@
 //! The record of one loop: who, which detector, the steps, and what was done. It holds no message text,
 //! but for an excerpt that the operator has asked for.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::spend::Shares;
@@ -14,6 +16,14 @@ use crate::wire::Api;
 const MAX_NAME: usize = 128;
 /// The most bytes kept of a reason, which may quote tool names, and of an excerpt.
 const MAX_REASON: usize = 512;
+/// The most steps kept of a long loop: so many from its start, and the latest ones.
+const MAX_STEPS: usize = 64;
+const FIRST_STEPS: usize = 14;
+/// How many steps before a loop count as its start.
+const LEAD_IN: StepNumber = 3;
+const MAX_EVENTS: usize = 32;
+const MAX_EXCERPTS: usize = 8;
+const MAX_EARLIER_MARKS: usize = 16;
 /// The owner of traffic that names none, as in the metrics, so that an alert's label can be used as a filter.
 pub const NO_OWNER: &str = "none";
 
@@ -29,7 +39,7 @@ pub struct TimelineStep {
     pub tool: Option<String>,
     /// Whether it was progress, if there is evidence.
     pub progress: Option<bool>,
-    /// The name of the rule that said so. Incidents of the first release have none.
+    /// The name of the rule that said so.
     pub reason: Option<String>,
     /// The rung reached at this step.
     pub action: Option<Rung>,
@@ -68,7 +78,7 @@ pub struct Mark {
     pub halt: Option<MarkedAs>,
 }
 
-/// The moment at which an incident first reached a rung.
+/// The moment at which a loop, a budget or an order brought an incident to a rung.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IncidentEvent {
     pub step: StepNumber,
@@ -77,6 +87,16 @@ pub struct IncidentEvent {
     pub action: Rung,
     pub reason: String,
     pub at: Timestamp,
+    /// For a halt after a release, how many halts came before it.
+    #[serde(default)]
+    pub round: u32,
+}
+
+impl IncidentEvent {
+    /// Equal for two reports of one event. A loop may pass from one detector to the next.
+    pub fn identity(&self) -> (Rung, u32, bool, bool) {
+        (self.action, self.round, self.cause.is_loop(), self.cause.is_budget())
+    }
 }
 
 /// One loop of one conversation, as the admin API and webhooks show it.
@@ -108,6 +128,9 @@ pub struct Incident {
     pub reason: String,
     /// The start of the repeated call, with `incidents.excerpts`.
     pub excerpt: Option<String>,
+    /// Each different `excerpt` that it has had, such as the calls of a cycle.
+    #[serde(default)]
+    pub excerpts: BTreeSet<String>,
     /// The highest rung so far.
     pub action: Rung,
     pub status: IncidentStatus,
@@ -121,14 +144,16 @@ pub struct Incident {
     /// From the first finding to the latest.
     #[serde(default)]
     pub duration_seconds: f64,
-    /// The sum of `shares`: the replies since the first finding.
+    /// The sum of `shares`: the repeats before the first finding, and the replies since.
     #[serde(flatten)]
     pub spend: Spend,
     /// Stored, and never shown.
     #[serde(default, skip_serializing_if = "Shares::is_empty")]
     pub shares: Shares,
     pub mark: Option<Mark>,
-    /// One event per rung reached, from the mildest.
+    #[serde(default)]
+    pub earlier_marks: BTreeSet<Mark>,
+    /// From the mildest rung, and by time within one.
     pub events: Vec<IncidentEvent>,
     pub steps: Vec<TimelineStep>,
 }
@@ -164,6 +189,7 @@ impl Incident {
         for (text, bytes) in names.map(|name| (name, MAX_NAME)).chain(reasons.map(|reason| (reason, MAX_REASON))) {
             *text = clip(text, bytes).to_owned();
         }
+        self.excerpts.extend(self.excerpt.clone());
         self
     }
 
@@ -179,12 +205,33 @@ impl Incident {
 
     /// Whether it was an operator who brought it to `rung`.
     pub fn is_ordered(&self, rung: Rung) -> bool {
-        self.events.iter().any(|event| event.action == rung && event.cause == Cause::Operator)
+        self.latest_event(rung).is_some_and(|event| event.cause == Cause::Operator)
+    }
+
+    pub fn latest_event(&self, rung: Rung) -> Option<&IncidentEvent> {
+        self.events.iter().rfind(|event| event.action == rung)
+    }
+
+    /// Whether it stands halted, and not only in observe mode's account.
+    pub fn is_halted(&self) -> bool {
+        self.status == IncidentStatus::Halted && self.is_enforced(Rung::Halt)
+    }
+
+    /// Whether a budget is behind it, or has halted its loop.
+    pub fn is_held_by_budget(&self) -> bool {
+        let halt = self.latest_event(Rung::Halt).filter(|_| self.status == IncidentStatus::Halted);
+        self.cause.is_budget() || halt.is_some_and(|halt| halt.cause.is_budget())
+    }
+
+    /// The names of its own detector, and of whatever else has brought it to a rung.
+    pub fn detectors(&self) -> impl Iterator<Item = &str> {
+        let others = self.events.iter().map(|event| &event.cause).filter(|cause| !cause.is_loop());
+        others.chain([&self.cause]).map(Cause::name)
     }
 
     /// Whether it is about a loop, and not only about a budget or an order.
     pub fn is_loop(&self) -> bool {
-        !matches!(self.cause, Cause::Budget(_) | Cause::Operator)
+        self.cause.is_loop()
     }
 
     /// The names of its sessions, from the widest.
@@ -218,11 +265,12 @@ impl Incident {
         const FIXED: usize = 2048;
         const ENTRY: usize = 128;
         let tools: usize = self.steps.iter().filter_map(|step| step.tool.as_ref()).map(String::len).sum();
-        FIXED + ENTRY * (self.steps.len() + self.shares.len()) + tools
+        let texts = self.excerpts.len() + self.earlier_marks.len() + self.events.len().saturating_sub(3);
+        FIXED + ENTRY * (self.steps.len() + self.shares.len()) + tools + MAX_REASON * texts
     }
 
     /// Takes in another version of this incident. The result does not depend on the order in which versions arrive:
-    /// the later version describes the present, and each rung keeps its earliest event.
+    /// the later version describes the present, and each event keeps its earliest report.
     pub fn merge(&mut self, mut other: Self) {
         let rank = |incident: &Self| (incident.updated_at, incident.last_step, incident.status);
         if rank(&other) > rank(self) {
@@ -232,12 +280,42 @@ impl Incident {
         self.action = self.action.max(other.action);
         self.duration_seconds = self.duration_seconds.max(other.duration_seconds);
         self.excerpt = self.excerpt.take().or(other.excerpt);
-        self.mark = self.mark.take().max(other.mark);
+        self.excerpts.append(&mut other.excerpts);
+        self.excerpts = std::mem::take(&mut self.excerpts).into_iter().take(MAX_EXCERPTS).collect();
+        self.earlier_marks.append(&mut other.earlier_marks);
+        self.add_mark(other.mark);
+        self.add_earlier_steps(other.steps);
         self.shares.merge(other.shares);
         self.spend = self.shares.total();
         self.events.append(&mut other.events);
-        self.events.sort_by_key(|event| (event.action, event.at, event.step));
-        self.events.dedup_by_key(|event| event.action);
+        self.events.sort_by_key(|event| (event.identity(), event.at, event.step));
+        self.events.dedup_by_key(|event| event.identity());
+        self.events.sort_by_key(|event| (event.action, event.round, event.at));
+        keep_ends(&mut self.events, MAX_EVENTS / 2, MAX_EVENTS);
+    }
+
+    /// The latest mark holds, and the others stay on record.
+    pub fn add_mark(&mut self, mark: Option<Mark>) {
+        self.earlier_marks.extend(self.mark.take().into_iter().chain(mark));
+        self.mark = self.earlier_marks.pop_last();
+        while self.earlier_marks.len() > MAX_EARLIER_MARKS {
+            self.earlier_marks.pop_first();
+        }
+    }
+
+    /// Takes from an `earlier` timeline the start of the loop, which its own may no longer reach back to.
+    pub fn add_earlier_steps(&mut self, mut earlier: Vec<TimelineStep>) {
+        let own_first = self.steps.first().map_or(StepNumber::MAX, |first| first.step);
+        earlier.retain(|step| (self.first_step.saturating_sub(LEAD_IN)..own_first).contains(&step.step));
+        self.steps.splice(..0, earlier);
+        keep_ends(&mut self.steps, FIRST_STEPS, MAX_STEPS);
+    }
+}
+
+/// Cuts `items` down to `most`, by leaving out those that follow the `first` ones.
+fn keep_ends<T>(items: &mut Vec<T>, first: usize, most: usize) {
+    if let Some(surplus) = items.len().checked_sub(most) {
+        items.drain(first..first + surplus);
     }
 }
 

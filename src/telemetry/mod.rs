@@ -17,6 +17,6 @@ pub use metrics::{
     Write,
 };
 pub use signature::Signature;
-pub use spend::{Shares, Spend};
+pub use spend::{Shares, Spend, round_dollars};
 pub use timestamp::{Timestamp, now};
 pub use webhook::Webhooks;

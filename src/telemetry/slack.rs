@@ -15,7 +15,7 @@ pub fn message(incident: &Incident, action: Rung, link: Option<&str>) -> Value {
     };
     let would = if incident.is_enforced(action) { "" } else { "would have " };
     let whose = incident.owner.as_deref().map(|owner| format!(" of {}", code(owner))).unwrap_or_default();
-    let event = incident.events.iter().find(|event| event.action == action);
+    let event = incident.latest_event(action);
 
     let mut facts = vec![format!("model {}", code(&incident.model))];
     facts.extend(incident.session.as_deref().map(|session| format!("session {}", code(session))));

@@ -28,11 +28,9 @@ impl Spend {
         self.combine(other, u64::saturating_add, |a, b| a + b)
     }
 
-    /// Without the stray last digits that sums of floats have.
     #[must_use]
     pub fn rounded(self) -> Self {
-        let round = |dollars: f64| (dollars * 1e9).round() / 1e9;
-        Self { cost: self.cost.map(round), avoidable_cost: self.avoidable_cost.map(round), ..self }
+        Self { cost: self.cost.map(round_dollars), avoidable_cost: self.avoidable_cost.map(round_dollars), ..self }
     }
 
     fn combine(self, other: Self, tokens: fn(u64, u64) -> u64, dollars: fn(f64, f64) -> f64) -> Self {
@@ -43,6 +41,11 @@ impl Spend {
             estimated: self.estimated || other.estimated,
         }
     }
+}
+
+/// Without the stray last digits that sums of floats have.
+pub fn round_dollars(dollars: f64) -> f64 {
+    (dollars * 1e9).round() / 1e9
 }
 
 /// What each process has counted. A share only grows, so replicas can merge theirs in any order and count nothing twice.

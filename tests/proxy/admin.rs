@@ -57,6 +57,27 @@ async fn only_the_api_needs_the_secret() {
 }
 
 #[tokio::test]
+async fn second_secret_reads_but_gives_no_order_and_sees_no_prompt() {
+    let proxy = Proxy::with(&diligent().await, "admin.read_secret = 'for-teams'\ncheckpoints.enabled = true");
+    let send = async |method, path: &str| {
+        request(method, &proxy.admin_url(path), &[("x-admin-secret", "for-teams")], r#"{"active": true}"#).await
+    };
+    assert_eq!(send("GET", "/api/status").await.json()["access"], "read");
+    assert_eq!(send("GET", "/api/incidents").await.status, 200);
+    let refused = [
+        ("POST", "/api/emergency-stop"),
+        ("POST", "/api/conversations/job/halt"),
+        ("GET", "/api/checkpoints/job/request"),
+        ("GET", "/api//checkpoints"),
+    ];
+    for (method, path) in refused {
+        let answer = send(method, path).await;
+        assert_eq!((answer.status, &answer.json()["error"]["code"]), (403, &json!("read_only")), "{path}");
+    }
+    assert_eq!(healthy(&proxy, "job").ask().await.action(), "-");
+}
+
+#[tokio::test]
 async fn admin_paths_on_the_proxy_port_are_ordinary_traffic() {
     let upstream = Upstream::new(|_| reply(404, &[], "upstream")).await;
     let proxy = Proxy::before(&upstream);
@@ -107,7 +128,7 @@ async fn bad_requests_are_told_what_is_wrong_and_stop_nothing() {
         (stop, Some(json!({"active": true, "polcy": "a"})), 400, "unknown field `polcy`"),
         (stop, Some(json!({"active": true, "policy": "a"})), 400, r#"there is no policy "a"; there are ["default"]"#),
         (stop, Some(json!({"active": true, "policy": "a".repeat(17_000)})), 413, "larger than 16384 bytes"),
-        ("/api/incidents?action=kill", None, 400, "action: unknown variant `kill`"),
+        ("/api/incidents?action=kill", None, 400, r#"action: "kill" is not one of warn, redirect, halt"#),
         ("/api/incidents?limit=-1", None, 400, "limit: expected a whole number"),
         ("/api/incidents?sesion=a", None, 400, r#"unknown parameter "sesion""#),
         ("/api/incidents/0123456789abcdef", None, 404, "no recent incident"),

@@ -68,7 +68,7 @@ async fn budgets_warning_and_halt_are_one_incident_apart_from_a_loop_and_without
 
     let facts = |one: &Value| json!([one["detector"], one["first_step"], one["status"], one["cost"]]);
     let listed: Value = incidents(&proxy, "").await.iter().map(facts).collect();
-    assert_eq!(listed, json!([["budget", 1, "halted", null], ["repeat", 1, "recovered", 1.0]]));
+    assert_eq!(listed, json!([["budget", 1, "halted", null], ["repeat", 1, "recovered", 3.0]]));
     assert_eq!(latest(&proxy, &["events"]).await[0].as_array().unwrap().len(), 2);
     assert_eq!(proxy.api("/api/summary", None).await.json()["all"]["cost_unknown"], 0);
 }

@@ -21,6 +21,7 @@ mod late;
 mod layers;
 mod manual;
 mod one_engine;
+mod one_incident;
 mod orders;
 mod providers;
 mod record;

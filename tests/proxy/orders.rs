@@ -137,10 +137,34 @@ async fn release_or_resume_that_names_an_order_is_refused_if_a_newer_one_stands(
             proxy.api(&format!("/api/{path}"), Some(order.clone())).await;
             ids.push(proxy.api("/api/status", None).await.json()["orders"][0]["id"].clone());
         }
-        for (id, status, standing) in [(&ids[0], 409, 1), (&ids[1], 200, 0)] {
+        for (id, status, standing) in [(&ids[0], 409, 2), (&ids[1], 200, 0)] {
             lifting["order"] = id.clone();
             assert_eq!(proxy.api(&format!("/api/{lifting_path}"), Some(lifting.clone())).await.status, status);
             assert_eq!(proxy.api("/api/status", None).await.json()["orders"].as_array().unwrap().len(), standing);
         }
     }
+}
+
+#[tokio::test]
+async fn orders_are_filtered_and_say_whose_conversation_they_name() {
+    let proxy = Proxy::with(&diligent().await, "clients.owner_header = 'x-team'");
+    looping(&proxy, "nightly", 3).header("x-team", "ads").ask().await;
+    let conversation = field(&proxy, "conversation").await;
+    order(&proxy, &conversation, "halt").await;
+    proxy.api("/api/conversations/review/halt", Some(json!({"owner": "search", "reason": "Too dear"}))).await;
+
+    let listed = async |query| proxy.api(&format!("/api/orders?{query}"), None).await.json();
+    let cases = [
+        ("owner=ads", &*conversation),
+        ("session=nightly", &conversation),
+        ("offset=1", &conversation),
+        ("owner=search", "review"),
+        ("search=dear", "review"),
+    ];
+    for (query, target) in cases {
+        let orders = listed(query).await["orders"].take();
+        assert_eq!((&orders[0]["target"], &orders[1]), (&json!(target), &Value::Null), "{query}");
+    }
+    assert_eq!(listed("owner=ads").await["orders"][0]["conversation"]["session"], "nightly");
+    assert_eq!(listed("until=1h").await["total"], 0);
 }

@@ -9,7 +9,7 @@ use crate::admin::{diligent, healthy, incidents, order};
 use crate::kit::{Agent, Ending, Launch, Proxy, Say, Upstream, eventually};
 
 /// A reply of the scripted model has 10 input and 5 output tokens, and so costs 2 cents.
-const PRICED: &str = "clients.owner_header = 'x-team'\nprices.m = { input = 1000, output = 2000 }\n";
+pub const PRICED: &str = "clients.owner_header = 'x-team'\nprices.m = { input = 1000, output = 2000 }\n";
 const RECORD: &str = ".local/state/loopfuse/record.sqlite";
 
 /// An agent that has made the same call `repeats` times.
@@ -37,8 +37,8 @@ async fn incident_tells_whose_it_was_and_what_it_cost() {
 
     let whose = latest(&proxy, &["owner", "user_agent", "request_id", "trace_id", "excerpt"]).await;
     assert_eq!(whose, json!(["search", "crawler/2", "req-7", "4bf92f3577b34da6a3ce929d0e0e4736", null]));
-    // Two warned replies and three withheld ones.
-    assert_eq!(latest(&proxy, &["tokens", "cost", "avoidable_cost", "shares"]).await, json!([75, 0.1, null, null]));
+    // Two repeats before the warning, two warned replies and three withheld ones.
+    assert_eq!(latest(&proxy, &["tokens", "cost", "avoidable_cost", "shares"]).await, json!([105, 0.14, null, null]));
     assert_eq!(proxy.metric("loopfuse_owner_detections_total", &[("owner", "search"), ("action", "halt")]).await, 1);
 }
 
@@ -48,7 +48,7 @@ async fn excerpt_is_kept_on_request_and_a_cost_without_a_price_is_unknown() {
     Agent::chat(&proxy).run().await;
     let fields = latest(&proxy, &["excerpt", "tokens", "cost"]).await;
     assert!(fields[0].as_str().unwrap().contains("make"), "{fields}");
-    assert_eq!((&fields[1], &fields[2]), (&json!(75), &Value::Null));
+    assert_eq!((&fields[1], &fields[2]), (&json!(105), &Value::Null));
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn observe_mode_tells_what_enforcing_would_have_saved_each_owner() {
     let summary = proxy.api("/api/summary?since=7d", None).await.json();
     let of_owner = |sums: &Value| json!([sums["owner"], sums["would_halt"], sums["cost"], sums["avoidable_cost"]]);
     let owners: Value = summary["by_owner"].as_array().unwrap().iter().map(of_owner).collect();
-    assert_eq!(owners, json!([["search", 1, 0.18, 0.08], ["ads", 0, 0.02, null]]));
+    assert_eq!(owners, json!([["search", 1, 0.22, 0.08], ["ads", 0, 0.06, null]]));
     let periods = summary["by_period"].as_array().unwrap();
     assert_eq!((periods.len(), periods.iter().map(|one| one["loops"].as_u64().unwrap()).sum::<u64>()), (57, 2));
     assert!(proxy.metrics().await.contains("loopfuse_avoidable_cost_dollars_total{owner=\"search\"} 0.08"));

@@ -6,7 +6,8 @@ use serde_json::json;
 use super::input::Query;
 use crate::admin::respond::{self, Refusal, Response};
 use crate::conversation::Fingerprint;
-use crate::store::{IncidentFilter, Listed, OperatorHalt, Store, parse_id};
+use crate::detect::Rung;
+use crate::store::{IncidentFilter, JournalEntry, Listed, OperatorHalt, Store, parse_id};
 use crate::telemetry::{Incident, Timestamp};
 
 /// The parameters that select incidents.
@@ -26,7 +27,7 @@ pub const FILTERS: [&str; 13] = [
     "search",
 ];
 /// The most incidents in one answer.
-const MAX_LIMIT: usize = 2000;
+pub const MAX_LIMIT: usize = 2000;
 
 /// An incident with what is so now.
 #[derive(Serialize)]
@@ -37,18 +38,37 @@ struct Shown {
     halted_session: Option<String>,
 
     superseded_by: Option<String>,
+    /// The operator's order that holds it.
+    order: Option<JournalEntry>,
+    /// Stands for that order, or else for its own latest halt.
+    halt_id: Option<String>,
 }
 
-impl From<&Listed> for Shown {
-    fn from(listed: &Listed) -> Self {
+impl Shown {
+    /// `standing` are the orders in force.
+    fn new(listed: &Listed, standing: &[JournalEntry]) -> Self {
         Self {
             incident: listed.shown(),
             operator_halt: listed.operator_halt,
             halted_session: listed.halted_session.clone(),
-
             superseded_by: listed.superseded_by.map(|id| id.to_string()),
+            order: holding_order(listed, standing).cloned(),
+            halt_id: halt_id(listed, standing).map(|id| id.to_string()),
         }
     }
+}
+
+fn holding_order<'a>(listed: &Listed, standing: &'a [JournalEntry]) -> Option<&'a JournalEntry> {
+    listed.operator_halt?;
+    let name = listed.halted_session.clone().unwrap_or_else(|| listed.incident.conversation.to_string());
+    standing.iter().find(|order| order.is_about([name.as_str()], listed.incident.owner_label()))
+}
+
+/// What a release can name, so as to lift no halt that came later.
+pub fn halt_id(listed: &Listed, standing: &[JournalEntry]) -> Option<Fingerprint> {
+    let own = listed.incident.latest_event(Rung::Halt).filter(|_| listed.incident.is_halted());
+    let of_own = own.map(|halt| listed.incident.id.and(halt.round.to_le_bytes()));
+    holding_order(listed, standing).map(|order| order.id).or(of_own)
 }
 
 /// A place in the list. New incidents come before it, so they shift no page.
@@ -97,10 +117,10 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
     let mut all = store.listing();
     all.retain(|listed| filter.matches(listed));
     let start = after.map_or(0, |after| all.partition_point(|listed| Cursor::of(listed) >= after));
-    let end = all.len().min(start + limit);
+    let (end, standing) = (all.len().min(start + limit), store.standing_orders());
     let cursor_before = |index: usize| Some(Cursor::of(&all[index.checked_sub(1)?]).text());
     respond::json(&json!({
-        "incidents": all[start..end].iter().map(Shown::from).collect::<Vec<_>>(),
+        "incidents": all[start..end].iter().map(|listed| Shown::new(listed, &standing)).collect::<Vec<_>>(),
         "total": all.len(),
         "offset": start,
         "next": if end < all.len() { cursor_before(end) } else { None },
@@ -109,7 +129,7 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
 }
 
 pub fn show(store: &Store, id: &str) -> Result<Response, Refusal> {
-    respond::json(&Shown::from(&find(store, id)?))
+    respond::json(&Shown::new(&find(store, id)?, &store.standing_orders()))
 }
 
 pub fn find(store: &Store, id: &str) -> Result<Listed, Refusal> {

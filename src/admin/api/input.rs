@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use serde::de::DeserializeOwned;
-use serde::de::value::{Error, StrDeserializer};
+use serde::de::value::StrDeserializer;
+use serde::de::{self, DeserializeOwned};
 
 use crate::admin::respond::Refusal;
 use crate::conversation::Fingerprint;
@@ -26,14 +26,16 @@ impl Query {
     pub fn parse(query: Option<&str>, known: &[&str]) -> Result<Self, Refusal> {
         let pairs: BTreeMap<_, _> = form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
         match pairs.keys().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => Err(Refusal::BadRequest(format!("unknown parameter {name:?}; this path takes {known:?}"))),
+            Some(name) => {
+                Err(Refusal::BadRequest(format!("unknown parameter {name:?}; this path takes {}", known.join(", "))))
+            }
             None => Ok(Self(pairs)),
         }
     }
 
     /// A parameter that is text, or one of a set of words.
     pub fn word<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Refusal> {
-        self.read(name, |text| T::deserialize(StrDeserializer::<Error>::new(text)).map_err(|error| error.to_string()))
+        self.read(name, |text| T::deserialize(StrDeserializer::<NoSuchWord>::new(text)).map_err(|error| error.0))
     }
 
     /// A time in RFC 3339, or a span before now such as `7d`.
@@ -48,13 +50,36 @@ impl Query {
 
     /// The most items to list.
     pub fn limit(&self) -> Result<usize, Refusal> {
-        let limit = self.read("limit", |text| text.parse().map_err(|_| "expected a whole number".into()))?;
-        Ok(limit.unwrap_or(DEFAULT_LIMIT))
+        Ok(self.count("limit")?.unwrap_or(DEFAULT_LIMIT))
+    }
+
+    /// How many items to pass over.
+    pub fn offset(&self) -> Result<usize, Refusal> {
+        Ok(self.count("offset")?.unwrap_or_default())
+    }
+
+    fn count(&self, name: &str) -> Result<Option<usize>, Refusal> {
+        self.read(name, |text| text.parse().map_err(|_| "expected a whole number".into()))
     }
 
     pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<Option<T>, Refusal> {
         let parsed = self.0.get(name).filter(|text| !text.is_empty()).map(|text| parse(text));
         parsed.transpose().map_err(|problem| Refusal::BadRequest(format!("{name}: {problem}")))
+    }
+}
+
+/// Says in a caller's terms that a parameter is none of its words.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NoSuchWord(String);
+
+impl de::Error for NoSuchWord {
+    fn custom<T: std::fmt::Display>(problem: T) -> Self {
+        Self(problem.to_string())
+    }
+
+    fn unknown_variant(word: &str, words: &'static [&'static str]) -> Self {
+        Self(format!("{word:?} is not one of {}", words.join(", ")))
     }
 }
 

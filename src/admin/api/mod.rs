@@ -3,6 +3,7 @@
 mod checkpoints;
 mod incidents;
 mod input;
+mod journal;
 mod orders;
 mod stop;
 mod summary;
@@ -17,6 +18,7 @@ use serde_json::json;
 
 use super::Context;
 use super::respond::{self, Refusal, Response};
+use super::secret::Access;
 use crate::detect::{NO_CALL, RULES};
 use crate::telemetry::{Signature, Timestamp, clip_name};
 
@@ -38,21 +40,25 @@ pub async fn handle(
         ..Signature::default()
     };
     let secret = head.headers.get(SECRET_HEADER).ok_or(Refusal::Unauthorized)?;
-    if !context.secret.admits(secret.as_bytes()) {
+    let Some(access) = context.secret.access(secret.as_bytes()) else {
         context.secret.log_wrong_guess(&caller.from, forwarded_for);
         return Err(Refusal::Unauthorized);
-    }
+    };
     let segments: Vec<&str> = head.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1).collect();
+    // Checkpoints hold prompts.
+    if access == Access::Read && (head.method != Method::GET || segments.first() == Some(&"checkpoints")) {
+        return Err(Refusal::ReadOnly);
+    }
     let (store, query) = (&context.store, head.uri.query());
     match (head.method, segments.as_slice()) {
-        (Method::GET, ["status"]) => status(context, started),
+        (Method::GET, ["status"]) => status(context, started, access),
         (Method::GET, ["emergency-stop"]) => respond::json(&stop::state(store)),
         (Method::POST, ["emergency-stop"]) => stop::set(context, caller, body).await,
         (Method::GET, ["incidents"]) => incidents::list(store, query),
         (Method::GET, ["incidents", id]) => incidents::show(store, id),
         (Method::GET, ["summary"]) => summary::show(store, query),
         (Method::GET, ["reasons"]) => reasons(),
-        (Method::GET, ["orders"]) => orders::list(store, query),
+        (Method::GET, ["orders"]) => journal::list(store, query),
         (Method::POST, ["incidents", id, "mark"]) => orders::mark(store, id, caller, body).await,
         (Method::POST, ["incidents", id, "release"]) => orders::release_incident(store, id, caller, body).await,
         (Method::POST, ["conversations", name, "halt"]) => orders::halt(store, &input::name(name), caller, body).await,
@@ -75,12 +81,13 @@ pub async fn handle(
     }
 }
 
-fn status(context: &Context, started: Instant) -> Result<Response, Refusal> {
+fn status(context: &Context, started: Instant, access: Access) -> Result<Response, Refusal> {
     let config = context.config.load();
     respond::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "uptime_seconds": started.elapsed().as_secs(),
         "mode": config.default_policy().settings.mode,
+        "access": access,
         "config_hash": config.hash.to_string(),
         "store": context.store.health(),
         "emergency_stop": stop::state(&context.store),

@@ -1,15 +1,15 @@
-//! Halts, releases and marks, and the list of what operators have ordered.
+//! Halts, releases and marks.
 
 use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::incidents;
-use super::input::{self, Query};
+use super::input;
 use crate::admin::respond::{self, Refusal, Response};
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
-use crate::store::{NotLifted, OrderKind, Store, Target};
+use crate::store::{NotLifted, Store, Target};
 use crate::telemetry::{Mark, MarkedAs, Signature};
 
 /// Other fields are ignored, since a halt must not fail over a remark.
@@ -33,23 +33,6 @@ struct Marking {
     reason: Option<String>,
 }
 
-pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
-    let query = Query::parse(query, &["incident", "limit"])?;
-    let mut orders = store.journal();
-    if let Some(id) = query.word::<String>("incident")? {
-        let incident = incidents::find(store, &id)?.incident;
-        let conversation = incident.conversation.to_string();
-        let names: Vec<_> = incident.sessions().chain([conversation.as_str()]).map(Some).collect();
-        orders.retain(|entry| {
-            matches!(entry.order, OrderKind::Halt | OrderKind::Release)
-                && names.contains(&entry.target.as_deref())
-                && entry.owner.as_deref().is_none_or(|owner| owner == incident.owner_label())
-        });
-    }
-    orders.truncate(query.limit()?);
-    respond::json(&json!({"orders": orders}))
-}
-
 pub async fn halt(store: &Store, name: &str, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
     let remarks = Remarks::read(body).await?;
     let (order, incidents) = store.halt(Target { name, owner: remarks.owner.as_deref() }, remarks.signed(caller));
@@ -64,12 +47,17 @@ pub async fn release(store: &Store, name: &str, caller: Signature, body: Incomin
 
 /// Releases an incident's conversation, unless that has gone on to another loop, which the caller has not seen.
 pub async fn release_incident(store: &Store, id: &str, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
-    let remarks = Remarks { owner: None, ..Remarks::read(body).await? };
+    let mut remarks = Remarks { owner: None, ..Remarks::read(body).await? };
     let listed = incidents::find(store, id)?;
     if let Some(newer) = listed.superseded_by {
         return Err(Refusal::Conflict(format!(
             "its conversation has a newer incident, {newer}, so nothing was released"
         )));
+    }
+    let (meant, standing) =
+        (input::meant(remarks.order.take().as_deref())?, incidents::halt_id(&listed, &store.standing_orders()));
+    if meant.is_some() && meant != standing {
+        return Err(NotLifted::OtherOrder(standing).into());
     }
     release_by_name(store, &listed.incident.conversation.to_string(), &remarks, caller).await
 }
@@ -119,9 +107,11 @@ impl From<NotLifted> for Refusal {
                 Self::Conflict(format!("an operator halted its whole session; release {session} to let it go on"))
             }
             NotLifted::OtherOrder(Some(newer)) => {
-                Self::Conflict(format!("a newer order stands, {newer}, so nothing was lifted"))
+                Self::Conflict(format!("a newer stop or halt stands, {newer}, so nothing was lifted"))
             }
-            NotLifted::OtherOrder(None) => Self::Conflict("that order is not in force, so nothing was lifted".into()),
+            NotLifted::OtherOrder(None) => {
+                Self::Conflict("that stop or halt is no longer in force, so nothing was lifted".into())
+            }
         }
     }
 }

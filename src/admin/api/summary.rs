@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use super::incidents::{self, FILTERS};
 use super::input::Query;
 use crate::admin::respond::{self, Refusal, Response};
+use crate::conversation::Fingerprint;
 use crate::detect::Rung;
 use crate::store::{Listed, Store};
-use crate::telemetry::{IncidentStatus, MarkedAs, Spend, Timestamp};
+use crate::telemetry::{IncidentStatus, MarkedAs, Spend, Timestamp, round_dollars};
 
 /// The most periods that the time is cut into, give or take one at either end.
 const MAX_PERIODS: u64 = 60;
@@ -24,31 +25,48 @@ const MAX_OWNERS: usize = 500;
 #[derive(Clone, Default, Serialize)]
 struct Sums {
     loops: u64,
+    /// Those whose requests are being refused.
     halted: u64,
-    /// Halts that observe mode only recorded.
-    would_halt: u64,
+    released: u64,
+    /// The runs with a halt that observe mode only recorded.
+    #[serde(serialize_with = "serialize_count")]
+    would_halt: BTreeSet<Fingerprint>,
     recovered: u64,
     marked_right: u64,
     marked_wrong: u64,
     /// The loops that `cost` leaves out.
     cost_unknown: u64,
+    /// Its tokens and cost are those of loops alone.
     #[serde(flatten)]
     spend: Spend,
+    /// The part of `avoidable_cost` that was no loop, but work past a budget.
+    past_budget_cost: f64,
+}
+
+fn serialize_count<S: Serializer>(runs: &BTreeSet<Fingerprint>, serializer: S) -> Result<S::Ok, S::Error> {
+    runs.len().serialize(serializer)
 }
 
 impl Sums {
     fn add(&mut self, listed: &Listed) {
         let incident = &listed.incident;
-        let reached_halt = incident.action == Rung::Halt;
-        let was_halted = listed.operator_halt.is_some() || (reached_halt && incident.is_enforced(Rung::Halt));
         self.loops += 1;
-        self.halted += u64::from(was_halted);
-        self.would_halt += u64::from(reached_halt && !was_halted);
+        self.halted += u64::from(listed.is_halted());
+        self.released += u64::from(listed.status() == IncidentStatus::Released);
+        if incident.action == Rung::Halt && !incident.is_enforced(Rung::Halt) && !listed.is_halted() {
+            self.would_halt.insert(incident.conversation.0);
+        }
         self.recovered += u64::from(listed.status() == IncidentStatus::Recovered);
         self.marked_right += u64::from(incident.marked_as() == Some(MarkedAs::Right));
         self.marked_wrong += u64::from(incident.marked_as() == Some(MarkedAs::Wrong));
-        self.cost_unknown += u64::from(incident.is_loop() && incident.spend.cost.is_none());
-        self.spend = self.spend.plus(incident.spend).rounded();
+        let mut spend = incident.spend;
+        if incident.is_loop() {
+            self.cost_unknown += u64::from(spend.cost.is_none());
+        } else {
+            self.past_budget_cost = round_dollars(self.past_budget_cost + spend.avoidable_cost.unwrap_or_default());
+            spend = Spend { avoidable_cost: spend.avoidable_cost, ..Spend::default() };
+        }
+        self.spend = self.spend.plus(spend).rounded();
     }
 }
 
@@ -81,7 +99,7 @@ pub fn show(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
     let start = filter.since.unwrap_or(earliest.min(Timestamp(end.0.saturating_sub(30 * MINUTE)))).min(end);
     let period = period_millis(end.0 - start.0);
 
-    let detectors: BTreeSet<_> = all.iter().map(|listed| listed.incident.cause.name()).collect();
+    let detectors: BTreeSet<_> = all.iter().flat_map(|listed| listed.incident.detectors()).collect();
     let owners: BTreeSet<_> = all.iter().map(|listed| listed.incident.owner_label()).collect();
     respond::json(&json!({
         "all": sums,
