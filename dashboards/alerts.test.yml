@@ -229,3 +229,20 @@ tests:
           - exp_labels: { severity: warning, job: a }
             exp_annotations:
               summary: Webhooks failed or were dropped, so incidents went unannounced.
+
+  - name: an owner's budget fires from four fifths on any replica, until it resets
+    interval: 1m
+    input_series:
+      - series: loopfuse_owner_budget_used_ratio{job="a", instance="1", owner="ads"}
+        values: 0.5 0.85 0
+      - series: loopfuse_owner_budget_used_ratio{job="a", instance="2", owner="ads"}
+        values: 0.79 0.79 0
+    alert_rule_test:
+      - { alertname: LoopfuseOwnerBudgetNearlyUsed, eval_time: 0m, exp_alerts: [] }
+      - alertname: LoopfuseOwnerBudgetNearlyUsed
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: a, owner: ads }
+            exp_annotations:
+              summary: ads has used 85% of its owner_budget.
+      - { alertname: LoopfuseOwnerBudgetNearlyUsed, eval_time: 2m, exp_alerts: [] }

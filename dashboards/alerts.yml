@@ -69,6 +69,13 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the {{ $labels.api }} requests end in an error."
 
+      - alert: LoopfuseOwnerBudgetNearlyUsed
+        expr: max by (job, owner) (loopfuse_owner_budget_used_ratio) >= 0.8
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.owner }} has used {{ $value | humanizePercentage }} of its owner_budget."
+
       - alert: LoopfuseSlow
         expr: histogram_quantile(0.99, sum by (job, instance, le) (rate(loopfuse_overhead_seconds_bucket[5m]))) > 0.05
         for: 10m

@@ -13,6 +13,7 @@ AVOIDABLE = f"loopfuse_avoidable_cost_dollars_total{{{OWNERS}}}"
 LOOP_TOKENS = f'loopfuse_owner_tokens_total{{{CHOSEN}, spent!="healthy"}}'
 WARNINGS = f'loopfuse_owner_detections_total{{{CHOSEN}, action="warn"}}'
 HALTS = f'loopfuse_owner_detections_total{{{CHOSEN}, action="halt"}}'
+BUDGET_USED = f"max by (owner) (loopfuse_owner_budget_used_ratio{{{OWNERS}}})"
 
 DOLLARS = "currencyUSD"
 OWNERS_SHOWN = 50
@@ -40,7 +41,8 @@ def build() -> Dashboard:
         dashboard.with_panel(ranking(title, description, "owner", query, DOLLARS, OWNERS_SHOWN).span(12).height(16))
     per_hour = {"{{owner}}": f"3600 * {rate(LOOP_COST, 'owner')}"}
     for panel in (
-        graph("Cost of loops per hour", IN_LOOPS, per_hour, DOLLARS, span=24),
+        ranking("Budget used", "Of `owner_budget`, in the present period.", "owner", BUDGET_USED, "percentunit"),
+        graph("Cost of loops per hour", IN_LOOPS, per_hour, DOLLARS, span=16),
         ranking("Loops", "Loops that reached a warning.", "owner", total(WARNINGS, "owner")),
         ranking("Halts", "Loops that reached a halt, in the chosen modes.", "owner", total(HALTS, "owner")),
         ranking("Tokens in loops", "Input and output together.", "owner", total(LOOP_TOKENS, "owner")),

@@ -208,9 +208,12 @@ pub struct Store {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub timeout: Duration,
-    /// No state folder is used, as under `loopfuse run`.
+    /// State stays in this process, as under `loopfuse run`.
     #[serde(skip)]
     pub is_private: bool,
+    /// A private store still shares the owners' accounts.
+    #[serde(skip)]
+    pub shares_owners: bool,
 }
 
 impl Default for Store {
@@ -222,6 +225,7 @@ impl Default for Store {
             prefix: "loopfuse".into(),
             timeout: Duration::from_millis(150),
             is_private: false,
+            shares_owners: false,
         }
     }
 }
@@ -229,7 +233,7 @@ impl Default for Store {
 impl Store {
     /// The state folder, or `None` where state lives in memory alone.
     pub fn state_dir(&self) -> Option<PathBuf> {
-        if self.is_private {
+        if self.is_private && !self.shares_owners {
             return None;
         }
         let folder = |variable| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());

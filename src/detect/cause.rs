@@ -30,11 +30,12 @@ pub enum Cause {
 pub enum BudgetScope {
     Conversation,
     Session,
+    Owner,
 }
 
 impl Cause {
     /// All but the loops that one history shows.
-    pub const OTHERS: [Self; 11] = [
+    pub const OTHERS: [Self; 12] = [
         Self::Recurrence,
         Self::Scratchpad,
         Self::Reviewer,
@@ -44,6 +45,7 @@ impl Cause {
         Self::Burst,
         Self::Budget(BudgetScope::Conversation),
         Self::Budget(BudgetScope::Session),
+        Self::Budget(BudgetScope::Owner),
         Self::Operator,
         Self::Latch,
     ];
@@ -84,7 +86,11 @@ impl Cause {
     }
 
     fn stored_name(&self) -> &str {
-        if *self == Self::Budget(BudgetScope::Session) { "session_budget" } else { self.name() }
+        match self {
+            Self::Budget(BudgetScope::Session) => "session_budget",
+            Self::Budget(BudgetScope::Owner) => "owner_budget",
+            _ => self.name(),
+        }
     }
 }
 

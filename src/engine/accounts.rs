@@ -99,7 +99,15 @@ impl Judged {
     }
 
     /// What the budgets are held against. `events` are the conversation's.
-    pub(super) fn spending(&self, events: &[StoredEvent]) -> Spending {
+    pub(super) fn spending(&self, events: &[StoredEvent]) -> Spending<'_> {
+        let owner = self.owner_use.as_ref();
+        let is_about_this_period = |event: &StoredEvent| matches!((&event.kind, owner), (EventKind::OwnerNote { term, .. }, Some(owner)) if *term == owner.term.stored_name());
+        let may_warn_of_owner = self.fold().outline.steps > 0 && !events.iter().any(is_about_this_period);
+        Spending { owner, may_warn_of_owner, ..self.spending_of_run(events) }
+    }
+
+    /// The part of that which is the conversation's and the session's.
+    fn spending_of_run(&self, events: &[StoredEvent]) -> Spending<'_> {
         let (fold, settings, is_chained) = (self.fold(), &self.policy().settings, self.envelope.is_chained());
         if settings.budget.steps.is_none() && !settings.budget.needs_totals() && !settings.session_budget.is_set() {
             return Spending::default();
@@ -125,6 +133,7 @@ impl Judged {
             session: self.session_accounts().next().map(|_| self.session_balance().used(self.began)),
             may_warn: !was_warned && fold.outline.steps > 0,
             opens_conversation: self.opens_conversation(None),
+            ..Spending::default()
         }
     }
 
@@ -140,6 +149,7 @@ impl Judged {
     /// Adds `tally` to the accounts. With a `reply`, the conversation goes on from it.
     pub(super) fn book(&mut self, tally: Tally, reply: Option<&RawReply<'_>>, now: Moment) {
         let more = Balance { tally, began: Some(self.began), latest: now };
+        self.book_to_owner(more);
         self.book_to_session(more);
         if !self.counts_conversation() {
             return;

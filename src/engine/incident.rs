@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::Judged;
+use super::owners::owner_account;
 use crate::conversation::{ConversationId, Fingerprint, Moment, StepNumber};
 use crate::detect::{BudgetScope, Cause, Finding, Rung};
 use crate::policy::Charge;
@@ -95,10 +96,13 @@ impl Judged {
     }
 
     /// Until its first reply a conversation has no id of its own, and unrelated ones would share an incident. Those that
-    /// their session's state turns away share one, or a script that keeps starting them would flood the list.
+    /// their session's or owner's state turns away share one, or a script that keeps starting them would flood the list.
     fn incident_conversation(&self, finding: &Finding) -> ConversationId {
         if self.fold().outline.steps > 0 {
             return self.conversation;
+        }
+        if let Some(owner) = self.owner_use.as_ref().filter(|_| finding.cause == Cause::Budget(BudgetScope::Owner)) {
+            return ConversationId(owner_account(self.who.owner.as_deref(), &owner.term));
         }
         let session = self.who.ids.session.filter(|_| is_about_session(finding) || finding.cause == Cause::Operator);
         ConversationId(session.unwrap_or_else(|| self.engine.store.process.and(self.began.0.to_le_bytes())))

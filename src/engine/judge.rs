@@ -47,6 +47,7 @@ impl Engine {
             activity: ActivityKey::default(),
             growing: None,
             balance: Balance::default(),
+            owner_use: None,
         });
         let chain = call.chain(&input, loaded)?;
         let is_needed = call.watched_session().is_some()
@@ -79,6 +80,7 @@ impl Engine {
             call.judgement.fold = fold(&mut input, &events);
         }
         Missing::check(call.missing_accounts(), loaded)?;
+        call.owner_use = self.owner_use(call.who.owner.as_deref(), policy, now, loaded)?;
         call.decide(&input, &events);
         Ok(call)
     }

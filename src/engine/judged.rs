@@ -6,7 +6,7 @@ use super::activities::ActivityKey;
 use super::growing::Growing;
 use super::{Engine, Who};
 use crate::conversation::{ConversationId, Moment};
-use crate::policy::{EventKind, Fold, Judgement, Policy};
+use crate::policy::{EventKind, Fold, Judgement, OwnerUse, Policy};
 use crate::store::Balance;
 use crate::wire::{Api, Envelope};
 
@@ -30,6 +30,8 @@ pub struct Judged {
     pub(super) growing: Option<Growing>,
     /// What the conversation has used, where a budget needs that.
     pub(super) balance: Balance,
+    /// What its owner had used when it came, where owners have a budget.
+    pub(super) owner_use: Option<OwnerUse>,
 }
 
 impl Judged {

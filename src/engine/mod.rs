@@ -14,6 +14,7 @@ mod input;
 mod judge;
 mod judged;
 mod memo;
+mod owners;
 mod record;
 mod replay;
 mod reply;

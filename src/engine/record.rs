@@ -22,7 +22,7 @@ impl Judged {
         if let Some(verdict) = verdict {
             self.report(&verdict.finding, verdict.since, self.began);
         }
-        if let Some(note) = self.judgement.note_to_store() {
+        if let Some(note) = self.judgement.note_to_store(self.owner_use.as_ref().map(|owner| &owner.term)) {
             self.apply(note);
         }
     }

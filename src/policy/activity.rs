@@ -29,7 +29,10 @@ impl Activity {
     /// Whether a conversation's first reply is worth remembering. Most never have a second.
     pub fn needed_from_start(policy: &Policy) -> bool {
         let settings = &policy.settings;
-        settings.burst.enabled || settings.budget.needs_totals() || settings.session_budget.is_set()
+        settings.burst.enabled
+            || settings.budget.needs_totals()
+            || settings.session_budget.is_set()
+            || settings.owner_budget.is_set()
     }
 
     /// Whether a repeated turn comes after an idle gap, as a heartbeat does. True once between two human turns.

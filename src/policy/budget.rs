@@ -1,10 +1,11 @@
-//! Budgets: the limits on a conversation and on a session, and how near to them what was used has come.
+//! Budgets: the limits on a conversation, a session and an owner, and how near to them what was used has come.
 
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::period::{Period, Term};
 use super::wording::spell;
 
 use crate::conversation::{MARKER, StepNumber};
@@ -48,7 +49,28 @@ pub struct SessionBudget {
     pub conversations: Option<u32>,
 }
 
-/// What a conversation or a session has used since it began, or since an operator last released it.
+/// Limits on all of one owner's traffic in a day, a week or a month. Each is off until set.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct OwnerBudget {
+    /// Halt after this many tokens, input and output together.
+    pub tokens: Option<u64>,
+    /// Halt after this many US dollars.
+    pub cost: Option<f64>,
+    /// How long the budget lasts. A week begins on Monday.
+    pub period: Period,
+    /// Where periods begin at midnight, such as Europe/Berlin. The default is this machine's time zone.
+    pub time_zone: Option<String>,
+}
+
+/// What an owner has used of its present period.
+#[derive(Clone, Debug)]
+pub struct OwnerUse {
+    pub used: Used,
+    pub term: Term,
+}
+
+/// What was used since an account began, or since an operator last released it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Used {
     pub steps: u32,
@@ -61,11 +83,15 @@ pub struct Used {
 
 /// What a request's budgets are held against.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Spending {
+pub struct Spending<'a> {
     /// Its steps are taken from the history.
     pub conversation: Used,
     /// `None` where the traffic names no session.
     pub session: Option<Used>,
+    /// `None` where owners have no budget.
+    pub owner: Option<&'a OwnerUse>,
+    /// The model can be given a note, and has not yet been told of its owner's budget in this period.
+    pub may_warn_of_owner: bool,
     /// The model can be given a note, and has not yet been told to wrap up.
     pub may_warn: bool,
     /// The request would begin a conversation.
@@ -104,6 +130,31 @@ impl SessionBudget {
     pub(super) fn limits(&self) -> impl Iterator<Item = Limit> + use<> {
         let Self { steps, tokens, cost, time, conversations } = *self;
         Budget { steps, tokens, cost, time }.limits().chain(conversations.map(Limit::Conversations))
+    }
+}
+
+impl OwnerBudget {
+    pub fn is_set(&self) -> bool {
+        self.limits().next().is_some()
+    }
+
+    pub(super) fn limits(&self) -> impl Iterator<Item = Limit> + use<> {
+        Budget { tokens: self.tokens, cost: self.cost, ..Budget::default() }.limits()
+    }
+
+    /// How much of the nearest limit is `used`, where 1 is all of it.
+    pub fn share(&self, used: &Used) -> f64 {
+        self.limits().map(|limit| limit.share(used)).fold(0.0, f64::max)
+    }
+
+    /// Says that a limit is used up, for a halt, or nearly so, for a warning.
+    pub(super) fn finding(&self, rung: Rung, OwnerUse { used, term }: &OwnerUse, since: StepNumber) -> Option<Finding> {
+        let is_due = if rung == Rung::Halt { Limit::is_reached } else { Limit::is_near };
+        let limit = self.limits().find(|limit| is_due(*limit, used))?;
+        let mut finding = limit.finding(rung, BudgetScope::Owner, used, since);
+        let resets = format!(" That is for {}, and resets at {}.", term.period.present(), term.spelled_end());
+        finding.reason.push_str(&resets);
+        Some(finding)
     }
 }
 
@@ -152,6 +203,7 @@ impl Limit {
         let whose = match scope {
             BudgetScope::Conversation => "conversation",
             BudgetScope::Session => "session",
+            BudgetScope::Owner => "owner",
         };
         let limit = match self {
             Self::Steps(steps) => counted(steps.into(), "step"),
@@ -183,11 +235,17 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// The note that tells the model to wrap up.
+/// The note that tells the model to wrap up. A fifth of an owner's budget may last for days, so that one lets it go on.
 pub(super) fn note(finding: &Finding) -> String {
-    format!(
-        "{MARKER} Budget notice: {} It will be halted at the limit. Start no new work and no sub-agent: finish or save \
-         what is in hand, and report what is done and what remains.",
-        finding.reason
-    )
+    let advice = if finding.cause == Cause::Budget(BudgetScope::Owner) {
+        "Carry on, save your work as you go, and avoid needless work."
+    } else {
+        "Start no new work and no sub-agent: finish or save what is in hand, and report what is done and what remains."
+    };
+    format!("{MARKER} Budget notice: {} It will be halted at the limit. {advice}", finding.reason)
+}
+
+/// The line that tells the human the same.
+pub(super) fn notice(finding: &Finding) -> String {
+    format!("{MARKER} Budget warning: {}", finding.reason)
 }

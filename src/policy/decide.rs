@@ -17,8 +17,8 @@ pub struct Situation<'a> {
     pub order: Order,
     /// What this replica has seen of the conversation.
     pub activity: &'a Activity,
-    /// What the conversation and its session have used.
-    pub spending: Spending,
+    /// What the conversation, its session and its owner have used.
+    pub spending: Spending<'a>,
     /// What the session's earlier histories show.
     pub recurrence: Option<&'a Finding>,
     pub now: Moment,
@@ -82,7 +82,10 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     if purpose == Purpose::AfterHaltMessage {
         return Some(after_halt_message());
     }
-    if let Some(halt) = session_over_budget(situation, policy).or_else(|| conversation_over_budget(situation, policy)) {
+    let over_budget = owner_over_budget(situation, policy)
+        .or_else(|| session_over_budget(situation, policy))
+        .or_else(|| conversation_over_budget(situation, policy));
+    if let Some(halt) = over_budget {
         return Some(halt);
     }
     // A summary is how a long conversation goes on, and a note would end up in it.
@@ -93,7 +96,7 @@ pub fn decide(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let on_loop = on_loop(situation, policy);
     // A step takes one note, and a loop's comes first.
     let has_room = on_loop.as_ref().is_none_or(|verdict| verdict.finding.rung == Rung::Warn) && !fold.has_fresh_note();
-    if situation.spending.may_warn && has_room {
+    if has_room {
         return near_budget(situation, policy).or(on_loop);
     }
     on_loop
@@ -158,6 +161,11 @@ fn conversation_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterat
     policy.settings.budget.limits().chain(of_session).map(move |limit| (limit, used))
 }
 
+fn owner_over_budget(Situation { fold, spending, .. }: Situation<'_>, policy: &Policy) -> Option<Verdict> {
+    let finding = policy.settings.owner_budget.finding(Rung::Halt, spending.owner?, fold.ladder.released_at() + 1)?;
+    Some(Verdict { way_on: WayOn::NextPeriod, ..final_halt(finding, fold) })
+}
+
 fn session_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let (limit, used) = session_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
     let finding = limit.finding(Rung::Halt, BudgetScope::Session, &used, situation.fold.ladder.released_at() + 1);
@@ -170,15 +178,22 @@ fn conversation_over_budget(situation: Situation<'_>, policy: &Policy) -> Option
     Some(final_halt(limit.finding(Rung::Halt, BudgetScope::Conversation, &used, since), situation.fold))
 }
 
-/// The warning that tells the model to wrap up.
+/// The warning that a budget is nearly used.
 fn near_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
-    let steps = situation.fold.outline.steps;
+    let (steps, spending) = (situation.fold.outline.steps, situation.spending);
     let warning = |scope| {
         move |(limit, used): (Limit, Used)| limit.is_near(&used).then(|| limit.finding(Rung::Warn, scope, &used, steps))
     };
-    let finding = session_limits(situation, policy)
-        .find_map(warning(BudgetScope::Session))
-        .or_else(|| conversation_limits(situation, policy).find_map(warning(BudgetScope::Conversation)))?;
+    let of_run = || {
+        session_limits(situation, policy)
+            .find_map(warning(BudgetScope::Session))
+            .or_else(|| conversation_limits(situation, policy).find_map(warning(BudgetScope::Conversation)))
+    };
+    let of_owner = || {
+        let owner = spending.owner.filter(|_| spending.may_warn_of_owner)?;
+        policy.settings.owner_budget.finding(Rung::Warn, owner, steps)
+    };
+    let finding = spending.may_warn.then(of_run).flatten().or_else(of_owner)?;
     Some(Verdict { since: situation.fold.ladder.released_at() + 1, ..Verdict::on(finding) })
 }
 

@@ -25,6 +25,8 @@ pub enum EventKind {
     Note { text: String },
     /// The same for the note that tells the model to wrap up.
     BudgetNote { text: String },
+    /// The same for a note on the owner's budget, in the period that has this name.
+    OwnerNote { text: String, term: String },
     /// The client was given a halt.
     Halt {
         #[serde(rename = "detector")]

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::wording::Placeholders;
-use super::{Bursting, EventKind, Fold, HaltForm, Mode, Policy, Purpose, Verdict, budget};
-use crate::detect::{Cause, Finding, Rung, Style};
+use super::{Bursting, EventKind, Fold, HaltForm, Mode, Policy, Purpose, Term, Verdict, budget};
+use crate::detect::{BudgetScope, Cause, Finding, Rung, Style};
 use crate::wire::{Envelope, ToolChoice};
 
 /// What was decided about one request.
@@ -67,10 +67,15 @@ impl Judgement {
     }
 
     /// The note for a warning that does not follow from the history, unless it was given. It must be stored.
-    pub fn note_to_store(&self) -> Option<EventKind> {
+    pub fn note_to_store(&self, owners_term: Option<&Term>) -> Option<EventKind> {
         let finding = self.action().filter(|finding| finding.rung == Rung::Warn)?;
         let is_noted = finding.cause.is_in_history() || self.fold.splices.has_note_since(finding.since);
-        (!is_noted).then(|| self.note(finding))
+        (!is_noted).then(|| match owners_term {
+            Some(term) if finding.cause == Cause::Budget(BudgetScope::Owner) => {
+                EventKind::OwnerNote { text: budget::note(finding), term: term.stored_name() }
+            }
+            _ => self.note(finding),
+        })
     }
 
     /// The note to the model on a `finding` from outside the history.
@@ -85,8 +90,12 @@ impl Judgement {
 
     /// The one-line notice, where this reply is the one in its turn to carry it and the client can take it.
     pub fn notice(&self, envelope: &Envelope) -> Option<String> {
-        let (verdict, outline) = (self.verdict.as_ref().filter(|verdict| verdict.is_loop())?, &self.fold.outline);
+        let (verdict, outline) = (self.verdict.as_ref()?, &self.fold.outline);
         let is_safe = outline.style == Some(Style::Calls) && !envelope.demands.structured && !envelope.is_chained();
+        if !verdict.is_loop() {
+            // A budget warns only once.
+            return is_safe.then(|| budget::notice(&verdict.finding));
+        }
         let is_due = self.policy.settings.ladder.notice && self.fold.splices.notice_at == Some(outline.steps);
         (is_safe && is_due && !self.is_control).then(|| self.policy.settings.wording.notice(&verdict.finding.reason))
     }

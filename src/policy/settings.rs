@@ -6,7 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::budget::{self, Budget, SessionBudget};
+use super::budget::{self, Budget, OwnerBudget, SessionBudget};
+use super::period::Calendar;
 use super::prices::{Price, Prices};
 use super::review::ReviewerSettings;
 use super::wording::Wording;
@@ -101,6 +102,8 @@ pub struct Settings {
     pub budget: Budget,
     /// Limits per session, over all its sub-agents, compactions and restarts.
     pub session_budget: SessionBudget,
+    /// Limits on all of one owner's traffic in a day, a week or a month. Traffic with no owner counts as one owner.
+    pub owner_budget: OwnerBudget,
     /// Prices by model name or glob, over the built-in ones.
     pub prices: BTreeMap<String, Price>,
     /// Blocks one call made several times in quick succession, whatever its results.
@@ -121,6 +124,7 @@ impl Settings {
     fn check(&self) -> Result<(), String> {
         budget::check("budget", self.budget.limits())?;
         budget::check("session_budget", self.session_budget.limits())?;
+        budget::check("owner_budget", self.owner_budget.limits())?;
         let (ladder, burst) = (&self.ladder, &self.burst);
         let is_label = |name: &str| (1..=MAX_OWNER_BYTES).contains(&name.len()) && !name.contains(char::is_control);
         let faults = [
@@ -222,6 +226,8 @@ pub struct Policy {
     /// Tool profiles, masks and message patterns: the built-in ones and the policy's own.
     pub knowledge: Knowledge,
     pub prices: Prices,
+    /// The periods in which owners' use is counted: that of its own `owner_budget`, and then other policies'.
+    pub calendars: Vec<Calendar>,
 }
 
 impl Policy {
@@ -232,6 +238,15 @@ impl Policy {
 
     /// The name of the policy for requests that match no other.
     pub const DEFAULT: &str = "default";
+
+    /// Has this policy's traffic count towards owners' budgets that run by `others` too.
+    pub fn count_in(&mut self, others: &[Calendar]) {
+        for other in others {
+            if self.calendars.iter().all(|own| own.period != other.period) {
+                self.calendars.push(other.clone());
+            }
+        }
+    }
 
     pub fn is_default(&self) -> bool {
         self.name == Self::DEFAULT
@@ -248,8 +263,11 @@ impl Policy {
         let knowledge =
             Knowledge::new(&settings.tools, &settings.noise, &settings.results, &settings.messages, &others)?
                 .with_commands(&settings.commands)?;
-        let has_dollar_cap = settings.budget.cost.is_some() || settings.session_budget.cost.is_some();
+        let of_owner = &settings.owner_budget;
+        let calendar = of_owner.is_set().then(|| Calendar::new(of_owner.period, of_owner.time_zone.as_deref()));
+        let calendars = calendar.into_iter().collect::<Result<_, _>>()?;
+        let has_dollar_cap = settings.budget.cost.or(settings.session_budget.cost).or(of_owner.cost).is_some();
         let prices = Prices::new(&settings.prices, has_dollar_cap)?;
-        Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge, prices })
+        Ok(Self { name: name.to_owned(), members: vec![name.to_owned()], settings, knowledge, prices, calendars })
     }
 }

@@ -29,6 +29,8 @@ pub enum WayOn {
     NewConversation,
     /// The whole session has used its budget.
     NewSession,
+    /// The owner has used its budget for this period.
+    NextPeriod,
     /// An operator halted the whole session.
     SessionRelease,
 }

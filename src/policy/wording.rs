@@ -104,6 +104,7 @@ impl Wording {
             ),
             WayOn::NewConversation => (&self.final_halt, ""),
             WayOn::SessionRelease => (&"{reason}".to_owned(), "To go on, have an operator release its session."),
+            WayOn::NextPeriod => (&"{reason}".to_owned(), "To go on sooner, raise `owner_budget` in the config."),
             WayOn::NewSession => (&"{reason}".to_owned(), "To go on, raise the budget or start a new session."),
         };
         let reason = format!("{reason} {advice}");

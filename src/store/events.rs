@@ -42,9 +42,10 @@ impl Record for Events {
 
     fn weight(&self) -> usize {
         let text = |event: &StoredEvent| match &event.kind {
-            EventKind::Note { text } | EventKind::BudgetNote { text } | EventKind::Halt { reason: text, .. } => {
-                text.len()
-            }
+            EventKind::Note { text }
+            | EventKind::BudgetNote { text }
+            | EventKind::OwnerNote { text, .. }
+            | EventKind::Halt { reason: text, .. } => text.len(),
             EventKind::AnswerReceived(answer) | EventKind::AnswerApplied(answer) => answer.advice.len(),
             _ => 0,
         };

@@ -12,7 +12,8 @@ use super::disk::Disk;
 use super::events::Events;
 use super::link::Link;
 use super::orders::{HaltedCaller, session_halt_id};
-use super::record::Key;
+use super::record::{Key, Place};
+use super::records::AnyRecords as _;
 use super::redis::Redis;
 use super::tables::Tables;
 use super::views::Views;
@@ -130,7 +131,7 @@ impl Store {
 
     /// Whether other replicas write to it too, so that a read may lag.
     pub fn is_shared(&self) -> bool {
-        self.redis.is_some()
+        self.tables.conversations.is_kept_in(Place::Redis)
     }
 
     /// Which store this is, and whether it answers in time.

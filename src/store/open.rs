@@ -74,9 +74,12 @@ impl Store {
             drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
             let link = Link::new(&store.tables, metrics, settings.timeout, client.is_none(), wake);
             open_disk(&link, dir, store.process).await?;
+            if !settings.is_private {
+                migrations::from_folder(dir, &link).await?;
+            }
             store.disk = Some(link);
         }
-        let key_file = state_dir.as_ref().map(|dir| dir.join(SCOPE_KEY));
+        let key_file = state_dir.as_ref().filter(|_| !settings.is_private).map(|dir| dir.join(SCOPE_KEY));
         let own_key =
             key_file.and_then(|path| folder::lasting_secret(&path).ok()).map_or_else(folder::random_secret, Ok)?;
         metrics.store_up(client.is_none());
@@ -100,7 +103,7 @@ impl Store {
     }
 }
 
-/// Reads the record and what earlier versions have left in `dir`, and keeps `link` going until the runtime ends.
+/// Reads the record in `dir`, and keeps `link` going until the runtime ends.
 async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint) -> Result<(), OpenError> {
     let disk = Arc::new(Disk::new(dir, process, link.tables().map(AnyRecords::kind).collect()));
     let read = async {
@@ -121,7 +124,7 @@ async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint) -> 
             }
         }
     });
-    migrations::from_folder(dir, link).await
+    Ok(())
 }
 
 /// Two replicas may reach the same rung before they hear of each other, so Redis picks the one that announces it. In

@@ -54,6 +54,8 @@ pub const CONVERSATIONS: Kind = Kind {
     life: Some(DAY.saturating_mul(90)),
     ..SESSIONS
 };
+/// One for each owner and period, under an id that no scope key is part of.
+pub const OWNERS: Kind = Kind { name: "owner", disk_bytes: 64 * MIB, life: Some(DAY.saturating_mul(62)), ..SESSIONS };
 pub const CHAINS: Kind =
     Kind { name: "chain", memory_bytes: 64 * MIB, disk_bytes: 0, redis_keys: None, life: Some(DAY), ..SESSIONS };
 
@@ -64,6 +66,7 @@ pub struct Tables {
     pub(super) halts: Records<Halt>,
     pub(super) journal: Records<JournalEntry>,
     pub events: Records<Events>,
+    pub owners: Records<Account>,
     pub sessions: Records<Account>,
     pub conversations: Records<Account>,
     pub incidents: Records<Arc<Incident>>,
@@ -72,6 +75,8 @@ pub struct Tables {
 
 impl Tables {
     pub(super) fn new(config: &Config, writers: &Writers, views: &Arc<Views>) -> Self {
+        let (owners, unwritten) = (Records::new(OWNERS, writers), Writers::default());
+        let writers = if config.store.is_private { &unwritten } else { writers };
         let (life, bytes) = (Some(config.incidents.max_age), config.incidents.max_bytes);
         let incidents = Kind { life, memory_bytes: bytes, disk_bytes: bytes, ..INCIDENTS };
         let [of_keys, of_stops, of_incidents] = [(); 3].map(|()| Arc::clone(views));
@@ -81,6 +86,7 @@ impl Tables {
             halts: Records::new(HALTS, writers),
             journal: Records::new(JOURNAL, writers),
             events: Records::new(Kind { life, ..EVENTS }, writers),
+            owners,
             sessions: Records::new(SESSIONS, writers),
             conversations: Records::new(CONVERSATIONS, writers),
             incidents: Records::new(incidents, writers)
@@ -90,9 +96,10 @@ impl Tables {
     }
 
     /// In the order in which they are read and written: what stops traffic comes first.
-    pub(super) fn all(&self) -> [&dyn AnyRecords; 9] {
-        let Self { scope_keys, stops, halts, journal, events, sessions, conversations, incidents, chains } = self;
-        [scope_keys, stops, halts, journal, events, chains, sessions, conversations, incidents]
+    pub(super) fn all(&self) -> [&dyn AnyRecords; 10] {
+        let Self { scope_keys, stops, halts, journal, events, owners, sessions, conversations, incidents, chains } =
+            self;
+        [scope_keys, stops, halts, journal, events, chains, owners, sessions, conversations, incidents]
     }
 
     pub(super) fn named(&self, kind: &str) -> Option<&dyn AnyRecords> {

@@ -33,7 +33,7 @@ POLICIES = [
 @pytest.fixture(scope="module")
 def scraped(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Prometheus]:
     with (
-        Fleet.start(PRICED | {"policies": json.dumps(POLICIES)}) as fleet,
+        Fleet.start(PRICED | {"policies": json.dumps(POLICIES), "owner_budget.cost": "1000"}) as fleet,
         prometheus(fleet.proxy.admin_url.removeprefix("http://"), tmp_path_factory.mktemp("prometheus")) as server,
     ):
         server.await_scrapes(1)

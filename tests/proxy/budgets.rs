@@ -36,8 +36,12 @@ async fn dollar_cap_gives_one_note_that_stays_and_then_halts_in_every_api() {
         let mut agent = reading(Agent::new(&proxy, api, stream));
         assert_eq!(agent.run().await, Ending::Halted);
         assert_eq!(agent.actions(), "- - - - - - - - warn - halt", "{api:?} {stream}");
-        let notes = |seen: &crate::kit::Seen| seen.text().matches("most of its budget of $10.00").count();
+        let notes =
+            |seen: &crate::kit::Seen| seen.text().matches("Budget notice: The conversation has used most").count();
         assert_eq!(upstream.seen().iter().rev().take(3).map(notes).collect::<Vec<_>>(), [1, 1, 0]);
+        assert!(
+            agent.heard[8].say.text.contains("Budget warning: The conversation has used most of its budget of $10.00")
+        );
         let halt = &agent.heard[10].say.text;
         assert!(halt.contains("It has spent $10.00 and 150 tokens on 10 steps"), "{halt}");
     }

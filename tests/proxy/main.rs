@@ -23,6 +23,7 @@ mod manual;
 mod one_engine;
 mod one_incident;
 mod orders;
+mod owner_budget;
 mod providers;
 mod record;
 mod replay;

@@ -166,6 +166,28 @@ async fn max_cost_holds_for_calls_that_are_not_inspected_and_over_a_policys_own_
 }
 
 #[tokio::test]
+async fn runs_and_a_server_share_the_owners_budget_and_no_order() {
+    let (upstream, config) = (crate::budgets::busy().await, crate::owner_budget::daily(2));
+    let launch = crate::kit::Launch::new(&upstream.url(), &config);
+    let server = launch.start();
+    crate::kit::Agent::chat(&server).ask().await;
+    assert_eq!(server.api("/api/emergency-stop", Some(serde_json::json!({"active": true}))).await.status, 200);
+
+    let state = launch.home().join(".local/state");
+    for (expected, told) in [(0, "spent $1.00"), (3, "raise `owner_budget`")] {
+        let run = Run::before(&upstream).env("XDG_STATE_HOME", state.to_str().unwrap());
+        let running = run
+            .env("LOOPFUSE_CONFIG", launch.config_file().to_str().unwrap())
+            .shell(&format!("{TELL_URLS}; exit 0"))
+            .await;
+        running.ask(0).await;
+        let (status, summary) = running.finish().await;
+        assert!(status == expected && summary.contains(told), "{status} {summary}");
+    }
+    assert_eq!(upstream.calls(), 2);
+}
+
+#[tokio::test]
 async fn stop_on_halt_ends_the_command_and_the_children_that_it_left() {
     let mut run = Run::before(&Upstream::stuck().await);
     run.command.arg("--stop-on-halt");

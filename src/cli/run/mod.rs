@@ -87,6 +87,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         ));
     }
     let has_dollar_cap = snapshot.default_policy().prices.charges_unpriced;
+    snapshot.settings.store.shares_owners = !snapshot.default_policy().calendars.is_empty();
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
     for line in launch.opening_lines(&snapshot.settings) {
         tell(&line);
@@ -132,13 +133,15 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 }
 
 /// Cuts every tie to a server that uses the same config file: its port, certificate, orders and
-/// incidents. What is left serves one session.
+/// incidents. What is left serves one session, which still counts towards its owner's budget.
 fn make_private(settings: &mut Config, on_terminal: bool) {
     settings.listen = (Ipv4Addr::LOCALHOST, 0).into();
     settings.server.tls = None;
     settings.server.workers = settings.server.workers.max(1);
     settings.clients.is_one_run = true;
-    settings.store.url = None;
+    if !settings.store.shares_owners {
+        settings.store.url = None;
+    }
     settings.store.is_private = true;
     settings.checkpoints.enabled = false;
     // A log line would land in the middle of a full-screen program's display.

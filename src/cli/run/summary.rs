@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::detect::Rung;
+use crate::detect::{BudgetScope, Cause, Rung};
 use crate::policy::Mode;
 use crate::proxy::{Given, GivenHalt};
 use crate::telemetry::{Expenses, Incident, Totals};
@@ -45,7 +45,11 @@ impl Summary<'_> {
         if let Some(halt) = &self.halts.of_run {
             let command = halt.resume.as_deref().unwrap_or("COMMAND");
             lines.push(format!("halt by {}: {}", halt.cause.name(), halt.reason));
-            lines.push(format!("  a new run has a new budget; to go on: loopfuse run --max-cost DOLLARS -- {command}"));
+            lines.push(if halt.cause == Cause::Budget(BudgetScope::Owner) {
+                format!("  to go on sooner, raise `owner_budget` in the config, and then: loopfuse run -- {command}")
+            } else {
+                format!("  a new run has a new budget; to go on: loopfuse run --max-cost DOLLARS -- {command}")
+            });
         }
         // Tool names and calls are the model's choice, and must not drive the terminal.
         lines.iter().map(|line| line.replace(char::is_control, " ")).collect()

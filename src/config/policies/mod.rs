@@ -207,12 +207,20 @@ impl Policies {
     /// Compiles the policies of `config` over `top_level`, the policy settings at the top of the file.
     pub(super) fn new(config: &Config, top_level: &Tree, routes: &[&str]) -> Result<Self, Problem> {
         let base = layers::merge([&layers::tree_of(&Settings::default()), &preset::tree(config.preset)?, top_level])?;
-        let default = Arc::new(compile(Policy::DEFAULT, [&base], None, &[])?);
+        let mut default = compile(Policy::DEFAULT, [&base], None, &[])?;
         let mut entries = Vec::new();
         for (index, rule) in config.policies.iter().enumerate() {
             let entry = Entry::new(rule, &base, &default, routes, &entries);
             entries.push(entry.map_err(|problem| problem.within("policies", index))?);
         }
+        // An owner's budget covers all its traffic, under whichever policy.
+        for entry in &entries {
+            default.count_in(&entry.alone.calendars);
+        }
+        for policy in entries.iter_mut().filter_map(|entry| Arc::get_mut(&mut entry.alone)) {
+            policy.count_in(&default.calendars);
+        }
+        let default = Arc::new(default);
         let hashes_keys = entries.iter().any(|entry| entry.conditions.credential.is_some());
         Ok(Self { base, default, entries, hashes_keys, combinations: Mutex::new(LruCache::new(COMBINATIONS)) })
     }
@@ -269,7 +277,8 @@ impl Policies {
             compile(&alone.name, [&self.base, overrides], Some(&self.default), &self.entries)
         });
         // The same settings were compiled at load.
-        let Ok(policy) = compiled else { return Arc::clone(alone) };
+        let Ok(mut policy) = compiled else { return Arc::clone(alone) };
+        policy.count_in(&self.default.calendars);
         // A stop on any policy that matched holds, even where its settings do not.
         let members = matched.iter().map(|index| self.entries[*index].alone.name.clone()).collect();
         let policy = Arc::new(Policy { members, ..policy });

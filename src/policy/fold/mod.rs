@@ -210,7 +210,9 @@ impl Fold {
     pub fn apply(&mut self, event: &EventKind) -> bool {
         let steps = self.outline.steps;
         match event {
-            EventKind::Note { text } => return self.splices.add_note(steps, text, false),
+            EventKind::Note { text } | EventKind::OwnerNote { text, .. } => {
+                return self.splices.add_note(steps, text, false);
+            }
             EventKind::BudgetNote { text } => return self.splices.add_note(steps, text, true),
             EventKind::Halt { cause, reason } => self.halt_was_given(cause, reason),
             EventKind::SingledOut => self.outline.is_singled_out = true,

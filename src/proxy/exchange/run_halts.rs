@@ -28,7 +28,7 @@ pub struct Given {
     pub is_any: bool,
     /// The first few of single conversations.
     pub first: Vec<GivenHalt>,
-    /// The first by the run's own budget.
+    /// The first by the budget of the run or of its owner.
     pub of_run: Option<GivenHalt>,
 }
 
@@ -48,7 +48,7 @@ impl RunHalts {
     pub fn add(&self, halt: GivenHalt, is_new: bool) {
         self.given.send_modify(|given| {
             given.is_any = true;
-            if halt.cause == Cause::Budget(BudgetScope::Session) {
+            if matches!(halt.cause, Cause::Budget(BudgetScope::Session | BudgetScope::Owner)) {
                 given.of_run.get_or_insert(halt);
             } else if is_new && given.first.len() < KEPT {
                 given.first.push(halt);

@@ -19,6 +19,7 @@ use super::disk::Disk;
 use super::link::{BATCH, Backend as _, Fault, Link, RETRY};
 use super::record::{Key, Place};
 use super::records::AnyRecords;
+use super::tables::HALTS;
 use super::{OpenError, migrations};
 use crate::config;
 use crate::conversation::Moment;
@@ -54,7 +55,10 @@ impl Task {
     async fn connected(&self) -> Result<Infallible, Fault> {
         let redis = Arc::new(Redis::connect(&self.address).await?);
         self.link.catch_up(&redis).await?;
-        let earlier_version = migrations::from_redis(&redis, &self.address.prefix).await?;
+        // A store that shares no orders would lose those that it imported.
+        let shares_orders = self.link.tables().any(|table| table.kind().name == HALTS.name);
+        let earlier_version =
+            if shares_orders { migrations::from_redis(&redis, &self.address.prefix).await? } else { None };
         let sharing = async {
             if let Some((rows, done)) = earlier_version
                 && self.link.import(&rows).await?

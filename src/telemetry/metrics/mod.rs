@@ -82,6 +82,7 @@ impl Metrics {
 
     /// Everything in Prometheus' text format, with the standard `process_` metrics on Linux.
     pub fn render(&self) -> String {
+        self.owners.reset_budgets(super::now());
         let mut families = self.registry.gather();
         // The default registry holds the process collector and nothing else.
         families.extend(prometheus::gather());

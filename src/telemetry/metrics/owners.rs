@@ -1,10 +1,13 @@
 //! What each owner's agents use and run into. These are families of their own, so that owners multiply no other label.
 
-use prometheus::{CounterVec, IntCounterVec, Opts, Result};
+use prometheus::core::Collector as _;
+use prometheus::proto::MetricFamily;
+use prometheus::{CounterVec, GaugeVec, IntCounterVec, Opts, Result};
 
 use super::Metrics;
 use super::families::Registrar;
-use super::labels::{Names, Spent};
+use super::labels::{Names, OTHER, Spent};
+use crate::conversation::Moment;
 use crate::detect::Rung;
 use crate::policy::Mode;
 use crate::wire::Usage;
@@ -17,11 +20,16 @@ pub(super) struct Owners {
     detections: IntCounterVec,
     tokens: IntCounterVec,
     avoidable_cost: CounterVec,
+    budget_used: GaugeVec,
+    budget_resets: GaugeVec,
 }
 
 impl Owners {
     pub(super) fn register(r: &Registrar) -> Result<Self> {
+        let gauges = |name, help| r.add(GaugeVec::new(Opts::new(name, help), &["owner"])?);
         Ok(Self {
+            budget_used: gauges("owner_budget_used_ratio", "The share of its budget that an owner has used.")?,
+            budget_resets: gauges("owner_budget_reset_timestamp_seconds", "When that budget resets.")?,
             names: Names::new(MAX_OWNERS),
             detections: r.counters(
                 "owner_detections_total",
@@ -40,6 +48,15 @@ impl Owners {
         })
     }
 
+    /// Empties the budgets whose period has ended, since their owners may send nothing more that would.
+    pub(super) fn reset_budgets(&self, now: Moment) {
+        for series in self.budget_resets.collect().iter().flat_map(MetricFamily::get_metric) {
+            if series.get_gauge().get_value() <= now.unix_seconds() as f64 {
+                self.budget_used.with_label_values(&[series.get_label()[0].value()]).set(0.0);
+            }
+        }
+    }
+
     /// Makes an owner's series at zero, so that `increase()` sees its first loop.
     fn declare(&self, owner: &str, mode: Mode) {
         for rung in Rung::ALL {
@@ -56,6 +73,15 @@ impl Metrics {
     /// The value of the label `owner`: the name, `none` without one, or `other` past the bound.
     pub(super) fn owner_label<'a>(&self, owner: Option<&'a str>) -> &'a str {
         self.owners.names.admit(owner.unwrap_or_default())
+    }
+
+    /// Records the `share` of its budget that `owner` has used. Shares of several owners cannot be put together.
+    pub fn owner_budget(&self, owner: Option<&str>, share: f64, resets: Moment) {
+        let label = self.owner_label(owner);
+        if label != OTHER || owner == Some(OTHER) {
+            self.owners.budget_resets.with_label_values(&[label]).set(resets.unix_seconds() as f64);
+            self.owners.budget_used.with_label_values(&[label]).set(share);
+        }
     }
 
     /// Counts to `owner` a loop that reached `rung`.

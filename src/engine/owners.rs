@@ -1,0 +1,45 @@
+//! The owners' accounts: one for each owner and period, whatever the key, the session or the process.
+
+use super::{Engine, Judged, Missing};
+use crate::conversation::{Fingerprint, Moment};
+use crate::policy::{OwnerUse, Policy, Term};
+use crate::store::{Account, Balance, Key};
+use crate::telemetry::NO_OWNER;
+
+pub(super) fn owner_account(owner: Option<&str>, term: &Term) -> Fingerprint {
+    Fingerprint::of(owner.unwrap_or(NO_OWNER)).and(term.stored_name())
+}
+
+impl Engine {
+    /// What `owner` has used of its present period, if `policy` gives owners a budget. The records that were
+    /// [`Missing`] before have been `loaded`.
+    pub fn owner_use(
+        &self,
+        owner: Option<&str>,
+        policy: &Policy,
+        now: Moment,
+        loaded: &[Key],
+    ) -> Result<Option<OwnerUse>, Missing> {
+        let (budget, table) = (&policy.settings.owner_budget, &self.store.tables.owners);
+        let Some(term) = policy.calendars.first().filter(|_| budget.is_set()).map(|calendar| calendar.term(now)) else {
+            return Ok(None);
+        };
+        let id = owner_account(owner, &term);
+        Missing::check(table.missing(id), loaded)?;
+        let used = table.read(id, Account::balance).unwrap_or_default().used(now);
+        self.metrics.owner_budget(owner, budget.share(&used), term.ends());
+        Ok(Some(OwnerUse { used, term }))
+    }
+}
+
+impl Judged {
+    pub(super) fn book_to_owner(&self, more: Balance) {
+        let (engine, owner) = (&self.engine, self.who.owner.as_deref());
+        for calendar in &self.policy().calendars {
+            let id = owner_account(owner, &calendar.term(more.latest));
+            engine.store.tables.owners.spend(id, engine.store.process, more);
+        }
+        // This brings the metrics up to date.
+        _ = engine.owner_use(owner, self.policy(), more.latest, &[]);
+    }
+}
