@@ -14,6 +14,8 @@ use super::{Call, CommandProfile, Fingerprint, Kind, Knowledge};
 
 /// So much of a call's text is read word by word.
 const READ_BYTES: usize = 512;
+/// A call with more numbers than this points at no element of a page.
+const MOST_NUMBERS: usize = 16;
 
 /// One call, structured or written as text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,6 +57,8 @@ pub struct Action {
     pub labels: Option<Labels>,
     /// What the operator has said about its commands.
     pub command_profile: CommandProfile,
+    /// A short call without its numbers, and those numbers, any of which may be that of an element.
+    pub numbered: Option<(Fingerprint, Vec<u32>)>,
 }
 
 /// What a call is known to do to the world.
@@ -77,6 +81,18 @@ impl Action {
     /// Whether the call is known to change something.
     pub fn writes(&self) -> bool {
         self.effect == Effect::Writes
+    }
+
+    /// This call, known by the `element` behind each of its numbers that has one.
+    pub(super) fn pointing_at(&self, element: impl Fn(u32) -> Option<Fingerprint>) -> Cow<'_, Self> {
+        match &self.numbered {
+            Some((rest, numbers)) if numbers.iter().any(|&number| element(number).is_some()) => {
+                let parts = numbers.iter().map(|&number| element(number).unwrap_or(Fingerprint(number.into())));
+                let call = parts.fold(*rest, Fingerprint::then);
+                Cow::Owned(Self { call, shape: call, other_details: call, ..self.clone() })
+            }
+            _ => Cow::Borrowed(self),
+        }
     }
 
     /// Reads a call whose arguments are JSON or free text.
@@ -131,6 +147,7 @@ impl Action {
             typed: script.as_deref().map(typed_lines),
             labels: command.labels,
             command_profile: command.profile,
+            numbered: if shape.left > 0 { split_numbers(name, &arguments.to_string()) } else { None },
         }
     }
 
@@ -169,8 +186,43 @@ fn identifying(mut arguments: Value, tool: &Tool, knowledge: &Knowledge) -> Valu
         let remarks = &knowledge.built_in.arguments.remark[..];
         let remarks = if fields.keys().any(|key| !remarks.contains(key)) { remarks } else { &[] };
         fields.retain(|key, _| tool.identifies(key, remarks));
+        // A catch-all tool has a list of the real calls, beside thoughts under any name.
+        let lists_calls = fields.get("action").is_some_and(|calls| first_keyed_call(calls).is_some());
+        if lists_calls && tool.get(|profile| profile.identity.as_ref().or(profile.ignore.as_ref())).is_none() {
+            fields.retain(|key, value| key == "action" || !holds_prose(value));
+        }
     }
     arguments
+}
+
+/// The tool of the first call in a list such as `[{"click": {"index": 4}}]`, as browser agents write them.
+pub(super) fn first_keyed_call(calls: &Value) -> Option<&String> {
+    calls.as_array()?.first()?.as_object().filter(|call| call.len() == 1)?.keys().next()
+}
+
+/// Whether `value` is or holds a sentence: three words or more, or as much in a script without spaces.
+pub(super) fn holds_prose(value: &Value) -> bool {
+    match value {
+        Value::String(text) => {
+            text.split_whitespace().nth(2).is_some()
+                || text.chars().filter(|letter| !letter.is_ascii()).nth(7).is_some()
+        }
+        Value::Array(items) => items.iter().any(holds_prose),
+        Value::Object(fields) => fields.values().any(holds_prose),
+        _ => false,
+    }
+}
+
+/// The hash of the tool `name` and its `arguments` without their numbers, and those numbers.
+fn split_numbers(name: Fingerprint, arguments: &str) -> Option<(Fingerprint, Vec<u32>)> {
+    let (mut rest, mut numbers) = (name, Vec::new());
+    for piece in arguments.as_bytes().chunk_by(|one, other| one.is_ascii_digit() == other.is_ascii_digit()) {
+        match str::from_utf8(piece).ok().and_then(|digits| digits.parse().ok()) {
+            Some(number) => numbers.push(number),
+            None => rest = rest.and(piece),
+        }
+    }
+    (1..=MOST_NUMBERS).contains(&numbers.len()).then_some((rest, numbers))
 }
 
 /// The command in a call: text, or the words of a program and its arguments.

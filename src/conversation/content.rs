@@ -10,6 +10,8 @@ use super::words::Words;
 
 /// So much of each end of a long result is read line by line.
 const SAMPLE_BYTES: usize = 8 * 1024;
+/// The same for a page, whose news may stand anywhere.
+const PAGE_SAMPLE_BYTES: usize = 32 * 1024;
 /// With more ids than this, the ids are the content: a listing, not a stamp.
 const MOST_STAMPS: u32 = 4;
 /// A longer line is split at punctuation, so that one-line JSON has many lines.
@@ -78,8 +80,16 @@ pub struct Content {
 
 impl Content {
     pub(super) fn new(text: &str, media: Option<Fingerprint>, noise: &Noise) -> Self {
+        Self::sampled(text, media, noise, SAMPLE_BYTES)
+    }
+
+    pub(super) fn of_page(text: &str, media: Option<Fingerprint>, noise: &Noise) -> Self {
+        Self::sampled(text, media, noise, PAGE_SAMPLE_BYTES)
+    }
+
+    fn sampled(text: &str, media: Option<Fingerprint>, noise: &Noise, each_end: usize) -> Self {
         let text = noise.strip(text);
-        let [head, middle, tail] = ends(text.as_bytes(), SAMPLE_BYTES);
+        let [head, middle, tail] = ends(text.as_bytes(), each_end);
         let mut reader = Reader { is_short: text.len() <= SHORT_BYTES, ..Reader::default() };
         if reader.is_short {
             reader.words.make_room(text.len());

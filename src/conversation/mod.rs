@@ -1,6 +1,7 @@
 //! The API-neutral view of a conversation: text, calls, results and their fingerprints.
 
 mod action;
+mod chatter;
 mod commands;
 mod content;
 mod fingerprint;
@@ -12,6 +13,7 @@ mod moment;
 mod noise;
 mod outcome;
 mod part;
+mod passage;
 mod phrases;
 mod profile;
 mod prose;
@@ -27,6 +29,7 @@ mod words;
 mod written;
 
 pub use action::{Action, Effect};
+pub use chatter::{Answer, Asked, Chatter};
 pub use commands::{CommandProfile, spaced};
 pub use content::Sketch;
 pub use fingerprint::Fingerprint;
@@ -38,6 +41,7 @@ pub use moment::Moment;
 pub use noise::NoiseSettings;
 pub use outcome::{Outcome, ResultPhrases, Status, listed_words};
 pub use part::{Call, Part, RawReply, Returned, ToolResult};
+pub use passage::{Passage, Searchable};
 pub use profile::{Kind, ToolProfile, can_name_a_tool, reportable_name};
 pub use prose::Prose;
 pub use reply::Reply;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Fingerprint;
 use super::phrases::Terms;
-use super::token::{Class, Token, Tokens, ends_in_hex_letters, mix};
+use super::token::{Class, Token, Tokens, ends_in_hex_letters, mix, word};
 
 /// The longest user message that is searched for counters.
 const COUNTED_MESSAGE_BYTES: usize = 2048;
@@ -36,6 +36,18 @@ pub struct NotQuantities {
     budget: Vec<String>,
     counters: Vec<String>,
     unless_after: Vec<String>,
+}
+
+/// What the words around a figure call it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FigureName {
+    None,
+    /// A measure of the work, as in "score 40".
+    Amount,
+    /// The run's own count, as in "step 4".
+    Counter,
+    /// What may be spent or left of the run, as in "4 credits".
+    Budget,
 }
 
 /// The compiled masks.
@@ -86,7 +98,9 @@ impl Noise {
 
     /// Whether a token with digits is volatile, given the two tokens `before` it. A unit after it is consumed.
     pub fn masks(&self, token: &Token, before: [u64; 2], after: &mut Tokens) -> bool {
+        let is_clock = before[0] == word("time") && matches!(token.bytes, [_, .., b':', _, _]);
         token.class == Class::Volatile
+            || is_clock
             || (token.class != Class::Label && self.take_unit(token, after))
             || self.labels.ends(before)
     }
@@ -133,6 +147,19 @@ impl Noise {
             }
         }
         has_counter.then_some(Fingerprint(hash))
+    }
+
+    /// What a figure is called by the two words `before` it and the `next`.
+    pub fn name_figure(&self, before: [u64; 2], next: u64) -> FigureName {
+        if self.amounts.has(before[1]) {
+            FigureName::Amount
+        } else if self.counters.has(before[1]) {
+            FigureName::Counter
+        } else if [before[0], before[1], next].into_iter().any(|word| self.budgets.has(word)) {
+            FigureName::Budget
+        } else {
+            FigureName::None
+        }
     }
 
     fn take_unit(&self, token: &Token, after: &mut Tokens) -> bool {

@@ -134,7 +134,16 @@ impl Outcome {
             return Self { status: Status::Unknown, ..Self::default() };
         };
         let text = knowledge.without_reminders(&result.text);
-        let content = Content::new(text, result.media, &knowledge.noise);
+        Self::read(action, result, text, Content::new(text, result.media, &knowledge.noise), knowledge)
+    }
+
+    /// Reads the page that `action` has led to.
+    pub fn of_page(action: &Action, page: &ToolResult, knowledge: &Knowledge) -> Self {
+        let text = knowledge.without_reminders(&page.text);
+        Self::read(action, page, text, Content::of_page(text, page.media, &knowledge.noise), knowledge)
+    }
+
+    fn read(action: &Action, result: &ToolResult, text: &str, content: Content, knowledge: &Knowledge) -> Self {
         let size = content.sketch.size;
         let mut reading = Reading { action, text, size, said: Status::Plain, cues: 0, is_firm: result.failed };
         let [head, _, tail] = ends(text.as_bytes(), EDGE_BYTES);

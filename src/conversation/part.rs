@@ -69,4 +69,6 @@ pub struct Returned<'a> {
     pub user: Vec<Cow<'a, str>>,
     /// User-role images and files, by their content.
     pub media: Option<Fingerprint>,
+    /// The user text is one message that the harness builds anew at each step, with the history in it.
+    pub is_rebuilt: bool,
 }

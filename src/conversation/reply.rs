@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::written::{self, Markup};
-use super::{Action, Fingerprint, Knowledge, Prose, RawReply};
+use super::{Action, Fingerprint, Knowledge, Passage, Prose, RawReply};
 
 /// The digest of a reply. It holds tool names, but no other text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub struct Reply {
     /// The text, a written action included.
     pub text: Prose,
     pub reasoning: Prose,
+    #[serde(default)]
+    pub passages: Vec<Passage>,
     /// The model says that it is not getting on, as with "still" or "the same error".
     #[serde(default)]
     pub complains: bool,
@@ -41,6 +43,7 @@ impl Reply {
             written: raw.calls.is_empty().then(|| written::read(&raw.text, knowledge)),
             text: Prose::new(&raw.text),
             reasoning: Prose::new(&raw.reasoning),
+            passages: Passage::all_of(raw, knowledge),
             complains: knowledge.complains(if raw.text.trim().is_empty() { &raw.reasoning } else { &raw.text }),
         }
     }

@@ -4,10 +4,15 @@ use memchr::memmem;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::action::{first_keyed_call, holds_prose};
 use super::{Action, Effect, Fingerprint, Knowledge};
 
 /// A reply of up to this size may be a command with no markup, as in a game.
 const BARE_COMMAND_BYTES: usize = 80;
+/// The key or tag that says that a reply is no plain answer.
+const ACTION: &str = "action";
+/// So many fields beside it may be thoughts.
+const MOST_FIELDS: usize = 16;
 
 /// How plainly a reply without structured calls asks for something to be run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,7 +20,7 @@ pub enum Markup {
     /// Not at all, or by a code block amid prose.
     #[default]
     None,
-    /// It ends in a code block, as an answer to a human may too.
+    /// It ends in a code block or a command, as an answer to a human may too.
     Code,
     /// It spells out a call.
     Call,
@@ -32,6 +37,9 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
         return (action, Markup::None);
     }
     let Some((block, after)) = last_block(text, "```", "```").or_else(|| last_block(text, "<code>", "</code>")) else {
+        if let Some(command) = closing_command(text, knowledge) {
+            return (Action::of_value("", command.into(), knowledge), Markup::Code);
+        }
         // All replies without an action share one shape, so that rewording is no progress. A short line may be a command.
         let call = Fingerprint::of(text);
         let other_details = if text.len() <= BARE_COMMAND_BYTES { call } else { Fingerprint::default() };
@@ -41,6 +49,27 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
     let code = language.map_or(block, |(_, code)| code).trim();
     let markup = if matches!(after.trim_start(), "" | "<end_code>") { Markup::Code } else { Markup::None };
     (Action::of_value("", code.into(), knowledge), markup)
+}
+
+/// The command that follows a reply's thoughts: in a tag that names an action, after `Action:`, or a function call alone
+/// in the last line or element.
+fn closing_command<'a>(text: &'a str, knowledge: &Knowledge) -> Option<&'a str> {
+    let keys = &knowledge.built_in.written.commands;
+    let in_tag = |piece: &'a str| {
+        let (tag, content) = piece.split_once('>')?;
+        let tag = tag.trim_matches('|').to_ascii_lowercase();
+        (tag == ACTION || keys.contains(&tag)).then_some(content)
+    };
+    let labelled = || after_label(text).filter(|rest| !rest.trim().contains('\n'));
+    let last_piece = || {
+        let in_element = text.strip_suffix('>').and_then(|text| text.rsplit_once("</"));
+        let in_element = in_element.and_then(|(inner, name)| inner.rsplit_once(&format!("<{name}>")));
+        in_element.map(|(_, content)| content).or(text.lines().next_back()).map(str::trim)
+    };
+    let is_function_call =
+        |piece: &&str| piece.ends_with(')') && piece.split_once('(').is_some_and(|(name, _)| is_name(name));
+    let command = text.rsplit('<').find_map(in_tag).or_else(labelled).or_else(|| last_piece().filter(is_function_call));
+    command.map(str::trim).filter(|command| !command.is_empty())
 }
 
 /// What the last block holds, and what follows it.
@@ -108,8 +137,11 @@ fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
     }
     let name =
         lists.name.iter().find_map(|key| Some(fields.get(key)?.as_str()?.to_owned())).filter(|name| is_name(name));
-    let action = match (name, lists.arguments.iter().find_map(|key| fields.remove(key))) {
+    let action = match (name, lists.arguments.iter().find_map(|key| fields.get(key).cloned())) {
         (Some(name), Some(arguments)) => Action::of_value(&name, arguments, knowledge),
+        _ if fields.contains_key(ACTION) && !lists.commands.iter().any(|key| fields.contains_key(key)) => {
+            among_thoughts(json, fields, knowledge)?
+        }
         _ => match lists.commands.iter().find_map(|key| fields.remove(key))? {
             Value::Array(commands) if commands.is_empty() => {
                 Action { effect: Effect::Idles, ..Action::of_value("", "wait".into(), knowledge) }
@@ -121,10 +153,29 @@ fn json_call(text: &str, knowledge: &Knowledge) -> Option<Action> {
     Some(action)
 }
 
-/// A list of calls such as `[{"click": {"index": 4}}]`, as browser agents write them. The first names the tool.
+/// The action in the `fields` of `json`, with its arguments beside it. Prose that the model wrote before it is thought,
+/// and so is any beside an action that holds its own arguments.
+fn among_thoughts(json: &str, mut fields: Map<String, Value>, knowledge: &Knowledge) -> Option<Action> {
+    let place = |key: &str| find(json, &format!("\"{key}\""));
+    let action = fields.remove(ACTION).filter(|action| !action.is_null())?;
+    let action_at = place(ACTION);
+    let thoughts: Vec<_> = fields
+        .iter()
+        .take(MOST_FIELDS)
+        .filter(|(key, value)| holds_prose(value) && (!action.is_string() || place(key) < action_at))
+        .map(|(key, _)| key.clone())
+        .collect();
+    fields.retain(|key, _| !thoughts.contains(key));
+    if let Some(name) = action.as_str().filter(|name| is_name(name)) {
+        return Some(Action::of_value(name, Value::Object(fields), knowledge));
+    }
+    fields.insert(ACTION.to_owned(), action);
+    Some(Action::of_value("", Value::Object(fields), knowledge))
+}
+
+/// A list of calls, of which the first names the tool.
 fn keyed_calls(calls: &Value, knowledge: &Knowledge) -> Option<Action> {
-    let first = calls.as_array()?.first()?.as_object().filter(|call| call.len() == 1)?;
-    let name = first.keys().next().filter(|name| is_name(name))?;
+    let name = first_keyed_call(calls).filter(|name| is_name(name))?;
     Some(Action::of_value(name, calls.clone(), knowledge))
 }
 

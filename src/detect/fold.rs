@@ -1,18 +1,14 @@
 //! The fold over a conversation's steps: pairs calls with results, judges them, and asks each detector.
 
-use std::collections::{BTreeMap, VecDeque};
-
 use serde::{Deserialize, Serialize};
 
+use super::answers::Answers;
 use super::history::{Count, Settings, States};
 use super::progress::{NO_CALL, Progress, TurnMemory};
 use super::speaker::{Speaker, Speakers};
 use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
 use super::{Finding, Rung};
-use crate::conversation::{
-    Action, Fingerprint, Knowledge, Markup, Outcome, Reply, Returned, StepNumber, ToolResult, listed_words,
-    reportable_name,
-};
+use crate::conversation::{Action, Fingerprint, Knowledge, Markup, Reply, Returned, StepNumber, listed_words};
 
 /// What the detectors' own windows can weigh at most with default settings.
 const WINDOWS_WEIGHT: usize = 3 * 1024;
@@ -24,6 +20,7 @@ pub struct Detectors {
     #[serde(alias = "ledger")]
     memory: TurnMemory,
     speakers: Speakers,
+    answers: Answers,
     states: States,
     /// The agent has made structured calls, so a code block in its text is no action.
     makes_calls: bool,
@@ -46,7 +43,7 @@ pub struct Observed {
 impl Detectors {
     /// Roughly the bytes that this state holds.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.memory.weight() + WINDOWS_WEIGHT
+        size_of::<Self>() + self.memory.weight() + self.answers.weight() + WINDOWS_WEIGHT
     }
 
     /// Folds in step `number`.
@@ -60,17 +57,16 @@ impl Detectors {
     ) -> Observed {
         let style = self.style(reply, returned, knowledge);
         self.makes_calls |= style == Style::Calls;
-        let outcomes = outcomes(style, reply, returned, knowledge);
+        let answered = self.answers.read(number, style, reply, returned, knowledge);
         let text = (style == Style::Calls).then_some(&reply.text);
-        let mut calls = self.memory.judge_step(number, text, &outcomes, settings.repeat.window);
+        let mut calls = self.memory.judge_step(number, text, &answered.calls, settings.repeat.window);
         for call in &mut calls {
             call.limits = limits(call.action, knowledge);
         }
-        let speaker = match style {
-            Style::TextAction => Speaker::Nobody,
-            Style::Calls | Style::Finished => {
-                self.speakers.identify(number, returned, style == Style::Calls, knowledge)
-            }
+        let speaker = if answered.takes_user_text {
+            Speaker::Nobody
+        } else {
+            self.speakers.identify(number, returned, style == Style::Calls, knowledge)
         };
         let summary = summarise(reply, &calls, style, speaker);
         if self.latest.0 != summary.fingerprint {
@@ -133,61 +129,13 @@ impl Detectors {
         let Some((_, markup)) = &reply.written else { return Style::Calls };
         let written = match markup {
             Markup::Call | Markup::Code if !self.makes_calls => !returned.user.is_empty() || returned.media.is_some(),
-            _ => returned.user.first().is_some_and(|text| knowledge.is_observation(text)),
+            _ => returned
+                .user
+                .first()
+                .is_some_and(|text| knowledge.is_observation(text) || self.answers.opens_as_usual(text)),
         };
-        if written || !returned.results.is_empty() { Style::TextAction } else { Style::Finished }
+        if written || returned.is_rebuilt || !returned.results.is_empty() { Style::TextAction } else { Style::Finished }
     }
-}
-
-/// Each of a step's calls, with what it gave.
-fn outcomes<'a>(
-    style: Style,
-    reply: &'a Reply,
-    returned: &Returned,
-    knowledge: &Knowledge,
-) -> Vec<(&'a Action, Outcome)> {
-    let read = |action: &'a Action, result: Option<&ToolResult>| {
-        // A screenshot may come in a message of its own, after the results.
-        let shown = result.zip(returned.media).map(|(result, media)| ToolResult {
-            text: result.text.as_ref().into(),
-            media: Some(result.media.unwrap_or_default().then(media)),
-            failed: result.failed,
-            ..ToolResult::default()
-        });
-        (action, Outcome::new(action, shown.as_ref().or(result), knowledge))
-    };
-    if let (Style::TextAction, Some((action, _))) = (style, &reply.written) {
-        return vec![read(action, Some(&observation(returned)))];
-    }
-    reply.calls.iter().zip(pair(&reply.calls, &returned.results)).map(|(call, result)| read(call, result)).collect()
-}
-
-/// Everything that came back for a written action, as one result.
-fn observation<'a>(returned: &'a Returned) -> ToolResult<'a> {
-    let results = returned.results.iter().map(|result| result.text.as_ref());
-    let blocks: Vec<&str> = results.chain(returned.user.iter().map(AsRef::as_ref)).collect();
-    let text = if let [only] = blocks[..] { only.into() } else { blocks.join("\n").into() };
-    ToolResult { text, ..ToolResult::default() }
-}
-
-/// Each call's result: by id where ids tell, else by order.
-fn pair<'r, 'a>(calls: &[Action], results: &'r [ToolResult<'a>]) -> Vec<Option<&'r ToolResult<'a>>> {
-    let id = |result: &ToolResult| Fingerprint::of(result.call_id.as_bytes());
-    let by_order = || (0..calls.len()).map(|index| results.get(index)).collect();
-    let agree = |(call, result): (&Action, &ToolResult)| {
-        call.id == id(result) && (result.name.is_empty() || reportable_name(&result.name) == call.tool)
-    };
-    if calls.iter().zip(results).all(agree) {
-        return by_order();
-    }
-    let no_id = Fingerprint::of("");
-    let key = |id: Fingerprint, name: &str| if id == no_id { Fingerprint::of(name) } else { id };
-    let mut waiting = BTreeMap::<_, VecDeque<_>>::new();
-    for result in results {
-        waiting.entry(key(id(result), reportable_name(&result.name))).or_default().push_back(result);
-    }
-    let paired: Vec<_> = calls.iter().map(|call| waiting.get_mut(&key(call.id, &call.tool))?.pop_front()).collect();
-    if paired.iter().any(Option::is_some) { paired } else { by_order() }
 }
 
 fn limits(action: &Action, knowledge: &Knowledge) -> ToolLimits {

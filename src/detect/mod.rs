@@ -3,6 +3,7 @@
 //! `progress` says whether each step gained anything, `history` counts the steps that did not, and `reply` watches one
 //! reply as it is written.
 
+mod answers;
 mod cause;
 mod finding;
 mod fold;

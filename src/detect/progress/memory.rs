@@ -1,5 +1,7 @@
 //! What a turn has shown so far, from which the facts about each new call follow.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::Progress;
@@ -77,7 +79,7 @@ impl TurnMemory {
         &mut self,
         number: StepNumber,
         text: Option<&Prose>,
-        calls: &[(&'a Action, Outcome)],
+        calls: &'a [(Cow<'a, Action>, Outcome)],
         window: u32,
     ) -> Vec<JudgedCall<'a>> {
         self.recent.retain(|recent| number.saturating_sub(recent.step) < window);
@@ -385,7 +387,7 @@ impl TurnMemory {
 }
 
 /// Whether a call has no arguments and is only acknowledged, so that the work is in the text beside it.
-fn is_handover((action, outcome): &(&Action, Outcome)) -> bool {
+fn is_handover((action, outcome): &(Cow<'_, Action>, Outcome)) -> bool {
     let went_through = !matches!(outcome.status, Status::Failed | Status::Unknown);
     action.effect == Effect::HandsOver && went_through && outcome.content.sketch.size <= ACKNOWLEDGEMENT_WORDS
 }

@@ -15,7 +15,7 @@ pub use memory::TurnMemory;
 #[cfg(test)]
 pub use rules::SWITCHED_OFF;
 pub use rules::{NO_CALL, NO_RESULT, RULES, Rule};
-pub use tuning::{FEW_WORDS, MESSAGE_WORDS};
+pub use tuning::{ACKNOWLEDGEMENT_WORDS, FEW_WORDS, MESSAGE_WORDS};
 
 /// What a call brought, from the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -130,9 +130,9 @@ fn parallel_calls_are_one_step() {
 }
 
 #[test]
-fn same_click_with_a_changing_image_is_not_a_loop() {
+fn same_click_with_a_changing_image_has_the_budget_of_a_wait() {
     for in_own_message in [false, true] {
-        let chat = chat().times(30, |chat, n| {
+        let chat = chat().times(19, |chat, n| {
             let (reply, mut returned) = exchange("", &[("act", &json!({"x": 1}), "done")]);
             let image = Some(Fingerprint::of(word(n)));
             *if in_own_message { &mut returned.media } else { &mut returned.results[0].media } = image;

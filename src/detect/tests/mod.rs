@@ -6,6 +6,7 @@ mod healthy;
 mod lookalikes;
 mod loops;
 mod outcomes;
+mod pages;
 mod proof;
 mod rules;
 mod settings;

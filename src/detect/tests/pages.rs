@@ -1,0 +1,107 @@
+//! Browser, phone and game agents: the action among thoughts, and the answer among chatter.
+
+use super::*;
+
+const CHECKOUT: &str = "Checkout\nYour basket has a kettle and two cups\nTotal 12 EUR";
+
+fn thought(n: usize) -> String {
+    format!("The {} attempt did not register, so I press it again.", word(n))
+}
+
+/// Step `n` of an agent that is sent its history, `page` and a counter in one message. The button's number shifts.
+fn browse<'a>(chat: &'a mut Chat, n: usize, page: &str) -> &'a mut Chat {
+    let reply = json!({"memory": thought(n), "action": [{"click": {"index": 40 + 7 * n}}]}).to_string();
+    let history = (1..=n).map(|n| format!("{}\nClicked Next\n", thought(n))).collect::<Vec<_>>().concat();
+    let message =
+        format!("Finish the order.\n{history}Step {} of 100\n{page}\n[{}]<button>Next</button>", n + 1, 47 + 7 * n);
+    let nudge = (n > 20).then(|| format!("You have acted alike {n} times.").into());
+    let user = std::iter::once(message.into()).chain(nudge).collect();
+    chat.step((
+        exchange(&reply, &[]).0,
+        Returned { user, media: Some(Fingerprint::of(word(n))), ..Returned::default() },
+    ))
+}
+
+#[test]
+fn dead_button_is_halted_under_retold_history_shifting_numbers_and_new_screenshots() {
+    // The first click is on a page that no step has shown.
+    assert_eq!(chat().times(12, |chat, n| browse(chat, n, CHECKOUT)).halt(), Some((9, "repeat")));
+}
+
+#[test]
+fn nudge_counts_once() {
+    let chat = chat().times(30, |chat, n| browse(chat, n, &format!("{CHECKOUT}\n{}", word(n.min(20)))));
+    assert_eq!((chat.steps[20].step.rule.name, chat.steps[23].step.rule.name), ("new_output", "same_result"));
+    assert!(chat.halt().is_some());
+}
+
+#[test]
+fn price_score_or_page_that_moves_is_progress() {
+    for label in ["Price:", "Score", "Page"] {
+        let chat = chat().times(19, |chat, n| browse(chat, n, &format!("{CHECKOUT}\n{label} {n}")));
+        assert_eq!(chat.ladder(), QUIET, "{label}");
+    }
+}
+
+#[test]
+fn counter_is_learnt_from_moving_whatever_the_model_does() {
+    let run = |status: fn(usize) -> String| {
+        chat().times(16, |chat, n| {
+            chat.call("click", &json!({"on": word(n.min(5))}), &format!("{}\n{CHECKOUT}", status(n)))
+        })
+    };
+    assert_eq!(run(|n| format!("Zug {}/90, {} credits", n + 30, 900 - 17 * n)).halt(), Some((12, "repeat")));
+    assert_eq!(run(|n| format!("Zug {}/90, score {n}", n + 30)).ladder(), QUIET);
+}
+
+#[test]
+fn action_is_found_among_new_thoughts() {
+    let forms: [fn(String) -> String; 6] = [
+        |thought| format!("{thought}<|ACTION|>go east<|END|>"),
+        |thought| format!("<think>{thought}</think><answer>do(action=\"Tap\", element=[9,7])</answer>"),
+        |thought| format!("{thought}\nclick('12')"),
+        |thought| format!("{thought}\nAction: go east"),
+        |thought| format!(r#"{{"musing": "{thought}", "action": "tap", "x": 4}}"#),
+        |thought| format!(r#"{{"musing": "{thought}", "action": {{"type": "tap", "x": 4}}}}"#),
+    ];
+    for form in forms {
+        let chat = chat().times(8, |chat, n| chat.says(&form(thought(n)), "You are in a cellar."));
+        assert_eq!(chat.ladder(), PLAINEST, "{}", form(String::new()));
+    }
+    let output = |n| json!({"state": {"memory": thought(n), "goal": thought(n + 1)}, "action": [{"tap": {"x": 4}}]});
+    assert_eq!(chat().times(8, |chat, n| chat.call("Output", &output(n), CHECKOUT)).ladder(), PLAINEST);
+}
+
+#[test]
+fn prose_after_the_action_is_its_argument() {
+    let reply = |n| format!(r#"{{"action": "mail", "body": "{}"}}"#, thought(n));
+    assert_eq!(chat().times(20, |chat, n| chat.says(&reply(n), "Sent.")).ladder(), QUIET);
+}
+
+#[test]
+fn page_in_a_message_after_the_call_is_its_result() {
+    let run = |page: fn(usize) -> String| {
+        chat().times(12, |chat, n| {
+            let (reply, returned) = exchange("", &[("click", &json!({"mark": 4}), "")]);
+            chat.step((reply, Returned { user: vec![page(n).into()], ..returned }))
+        })
+    };
+    assert_eq!(run(|_| CHECKOUT.to_owned()).halt(), Some((9, "repeat")));
+    let paging = run(|n| format!("{CHECKOUT}\nItems from {}", n * 20));
+    assert_eq!((paging.ladder(), paging.steps[11].step.speaker), (QUIET, Speaker::Nobody));
+}
+
+#[test]
+fn new_bytes_of_a_screenshot_are_weak_evidence() {
+    let run = |text: &'static str, image: fn(usize) -> usize, key: fn(usize) -> usize| {
+        chat().times(70, |chat, n| {
+            let (reply, mut returned) = exchange("", &[("press", &json!({"key": word(key(n))}), text)]);
+            returned.results[0].media = Some(Fingerprint::of(word(image(n))));
+            chat.step((reply, returned))
+        })
+    };
+    assert_eq!(run("", |_| 0, |_| 0).halt(), Some((8, "repeat")));
+    assert_eq!(run(CHECKOUT, |n| n, |_| 0).halt(), Some((8, "repeat")));
+    assert_eq!(run("Pressed.", |n| n, |_| 0).halt(), Some((60, "poll")));
+    assert_eq!(run("", |n| n, |n| n / 2 % 3).ladder(), QUIET);
+}
