@@ -2,6 +2,8 @@
 
 mod config;
 mod failure;
+mod hook;
+mod jsonc;
 mod options;
 mod reload;
 mod replay;
@@ -9,6 +11,7 @@ mod run;
 mod scan;
 mod serve;
 mod service;
+mod status;
 
 use std::io::{self, Write as _};
 use std::process::ExitCode;
@@ -24,6 +27,9 @@ Getting started:
 
   Protect one run of an agent:
     loopfuse run -- python agent.py
+
+  Protect every session of Claude Code, Codex or Gemini CLI, with no proxy:
+    loopfuse hook install claude-code
 
   Or start a proxy and point any number of agents at it:
     loopfuse serve
@@ -48,6 +54,12 @@ enum Command {
     Serve(serve::Args),
     /// Run one command behind a private proxy
     Run(run::Args),
+    /// Raise the cap that has halted a run, from inside its agent
+    Raise(run::RaiseArgs),
+    /// Protect an agent through its own hooks, with no proxy
+    Hook(hook::Args),
+    /// Show the spend and its limits in one line
+    Status(status::Args),
     /// Find loops and spend in the logs that agents have kept
     Scan(scan::Args),
     /// Show what would have happened to recorded conversations
@@ -60,9 +72,19 @@ enum Command {
 /// Runs the command that the process's arguments name, and returns its exit status.
 #[must_use]
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() && hook::is_started_by_agent() => {
+            return hook::fail_open(error.to_string().lines().next().unwrap_or_default());
+        }
+        Err(error) => error.exit(),
+    };
+    let outcome = match cli.command {
+        Command::Hook(args) => hook::hook(args),
         Command::Serve(args) => serve::serve(args),
         Command::Run(args) => run::run(args),
+        Command::Raise(args) => run::raise(&args),
+        Command::Status(args) => status::status(args),
         Command::Scan(args) => scan::scan(args),
         Command::Replay(args) => replay::replay(args),
         Command::Config(command) => config::config(command),
@@ -84,6 +106,11 @@ fn print(text: &str) -> Result<(), Failure> {
 /// Writes a line for the user to standard error, if that is still open.
 fn tell(text: &str) {
     writeln!(io::stderr(), "loopfuse: {text}").ok();
+}
+
+/// `text` as one word of a shell script.
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 #[cfg(test)]

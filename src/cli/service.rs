@@ -10,9 +10,9 @@ use tokio::net::TcpSocket;
 use super::Failure;
 use crate::config::{Config, Live, Snapshot};
 use crate::detect::{self, Cause};
-use crate::engine::Engine;
+use crate::engine::{Engine, Missing};
 use crate::proxy::{self, RunHalts};
-use crate::store::Store;
+use crate::store::{Key, Store};
 use crate::telemetry::Metrics;
 
 /// Connections that may wait to be accepted, so that a fleet can reconnect all at once.
@@ -68,6 +68,20 @@ pub fn block_on<T>(task: impl Future<Output = Result<T, Failure>>) -> Result<T, 
     // A name look-up that hangs must not delay the exit.
     runtime.shutdown_background();
     outcome
+}
+
+/// Asks the engine until it misses no record.
+pub async fn with_records<T>(store: &Store, mut ask: impl FnMut(&[Key]) -> Result<T, Missing>) -> T {
+    let mut loaded = Vec::new();
+    loop {
+        match ask(&loaded) {
+            Ok(answer) => return answer,
+            Err(Missing(keys)) => {
+                store.load(&keys).await;
+                loaded.extend(keys);
+            }
+        }
+    }
 }
 
 /// A listener on `address`, and the address that it got. `flag` is what the user would change.

@@ -128,6 +128,15 @@ impl Clients {
         })
     }
 
+    /// The name by which the sender's own hook can learn that a proxy serves it, if it is an agent that has hooks.
+    pub fn name_for_hook(headers: &HeaderMap) -> Option<&str> {
+        let text = |name| header(headers, name)?.to_str().ok();
+        if text("user-agent").is_some_and(|agent| agent.starts_with("GeminiCLI")) {
+            return text("host");
+        }
+        text("x-claude-code-session-id").or_else(|| text("thread-id").and(text("session-id")))
+    }
+
     /// Whether the sender retries a 403.
     pub fn retries_403(&self, headers: &HeaderMap) -> bool {
         self.halt_with_400.iter().any(|sign| sign.is_in(headers))

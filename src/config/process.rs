@@ -11,7 +11,7 @@ use super::error::Problem;
 use super::policies::PolicyRule;
 use super::preset::Preset;
 use super::routes::Route;
-use super::sections::{Admin, Checkpoints, Egress, Incidents, Limits, Log, Server, Store, Webhook};
+use super::sections::{Admin, Checkpoints, Egress, Guardrail, Incidents, Limits, Log, Server, Store, Webhook};
 use super::values::{self, HttpUrl, Secret, Spelled};
 
 const MAX_WORKERS: usize = 1024;
@@ -37,6 +37,8 @@ pub struct Config {
     pub policies: Vec<PolicyRule>,
     /// Where incidents are announced.
     pub webhooks: Vec<Webhook>,
+    /// A program and its arguments, to run at each halt. It gets one more argument, which says what was halted.
+    pub on_halt: Vec<String>,
     /// How clients are told apart.
     pub clients: Clients,
     /// Connections from agents.
@@ -47,6 +49,8 @@ pub struct Config {
     pub limits: Limits,
     /// The operator's port.
     pub admin: Admin,
+    /// LiteLLM's guardrail call, which the proxy port can answer.
+    pub guardrail: Guardrail,
     /// The log on standard error.
     pub log: Log,
     /// State that outlives a request.
@@ -67,11 +71,13 @@ impl Default for Config {
             routes: Vec::new(),
             policies: Vec::new(),
             webhooks: Vec::new(),
+            on_halt: Vec::new(),
             clients: Clients::default(),
             server: Server::default(),
             egress: Egress::default(),
             limits: Limits::default(),
             admin: Admin::default(),
+            guardrail: Guardrail::default(),
             log: Log::default(),
             store: Store::default(),
             incidents: Incidents::default(),
@@ -117,6 +123,12 @@ impl Config {
         if read_secret.is_some_and(|read| read.is_empty() || Some(read) == secret) {
             return Err(Problem::at("admin.read_secret", "must not be empty, or the same as admin.secret"));
         }
+        if self.guardrail.secret.as_ref().is_some_and(|secret| secret.expose().trim().is_empty()) {
+            return Err(Problem::at("guardrail.secret", "is empty; leave it out to turn the guardrail off"));
+        }
+        if self.on_halt.first().is_some_and(|program| program.is_empty() || program.contains(" -")) {
+            return Err(Problem::at("on_halt", "expected a program and its arguments, each as an item of the list"));
+        }
         if self.clients.owner_header.as_ref().is_some_and(|name| name.parse::<http::HeaderName>().is_err()) {
             return Err(Problem::at("clients.owner_header", "expected a header's name, such as x-team"));
         }
@@ -132,6 +144,7 @@ impl Config {
         let changed = [
             ("listen", self.listen != running.listen),
             ("webhooks", self.webhooks != running.webhooks),
+            ("on_halt", self.on_halt != running.on_halt),
             ("server.tls", self.server.tls != running.server.tls),
             ("server.workers", self.server.workers != running.server.workers),
             ("egress.ca_file", self.egress.ca_file != running.egress.ca_file),

@@ -12,7 +12,13 @@ const SYNTAX: &str = "expected ${NAME} or ${file:PATH}; write $${ for the charac
 
 /// Replaces every reference in the secrets of `tree`. One that leads nowhere is an error, and never the secret itself.
 pub(super) fn fill_in(tree: &mut Tree, variables: &[(String, String)]) -> Result<(), Problem> {
-    for (section, key) in [("admin", "secret"), ("admin", "read_secret"), ("store", "url"), ("reviewer", "api_key")] {
+    for (section, key) in [
+        ("admin", "secret"),
+        ("admin", "read_secret"),
+        ("guardrail", "secret"),
+        ("store", "url"),
+        ("reviewer", "api_key"),
+    ] {
         if let Some(Value::String(secret)) = tree.get_mut(section).and_then(|section| section.get_mut(key)) {
             *secret = filled(secret, variables).map_err(|why| Problem::at(&format!("{section}.{key}"), why))?;
         }

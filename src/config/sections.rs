@@ -160,6 +160,14 @@ impl Default for Admin {
     }
 }
 
+/// LiteLLM's guardrail call, which the proxy port can answer.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Guardrail {
+    /// Turns it on. The gateway must send this as x-api-key.
+    pub secret: Option<Secret>,
+}
+
 /// The log on standard error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

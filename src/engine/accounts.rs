@@ -23,7 +23,10 @@ static NO_SESSION: Once = Once::new();
 impl Judged {
     /// The session's account and its former ones, if it has a budget.
     fn session_accounts(&self) -> impl Iterator<Item = Fingerprint> {
-        self.who.all_ids().filter_map(|ids| ids.session).filter(|_| self.policy().settings.session_budget.is_set())
+        self.who
+            .all_ids()
+            .filter_map(|ids| ids.session)
+            .filter(|_| self.who.keeps_total || self.policy().settings.session_budget.is_set())
     }
 
     /// Whether the conversation's own totals are kept.

@@ -1,4 +1,4 @@
-//! Every decision about a call, for whichever front end asks: the relay, `replay` or `scan`.
+//! Every decision about a call, for whichever front end asks: the relay, a hook, `replay` or `scan`.
 //!
 //! [`Engine::judge`] takes who is asking, the policy, an input and the time, and gives a [`Judged`] call. The front end
 //! tells that what happens next: it is admitted or halted, a reply is withheld or delivered, and its charge is settled.
@@ -9,6 +9,7 @@ mod activities;
 mod chain;
 mod growing;
 mod history;
+mod hooked;
 mod incident;
 mod input;
 mod judge;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use self::activities::Activities;
 pub use self::history::History;
+pub use self::hooked::HookedRun;
 pub use self::input::{Input, NextStep};
 pub use self::judge::Missing;
 pub use self::judged::Judged;

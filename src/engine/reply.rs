@@ -85,7 +85,7 @@ impl Judged {
         }
     }
 
-    fn report_withheld(&self, why: &Withheld, now: Moment) {
+    pub(super) fn report_withheld(&self, why: &Withheld, now: Moment) {
         match why {
             // The call's own verdict has been reported.
             Withheld::Repeat => {}

@@ -43,6 +43,8 @@ pub struct Who {
     pub origin: Origin,
     /// The operator wants the start of a repeated call in its incidents.
     pub keeps_excerpts: bool,
+    /// Its session's total is kept even without a budget, for `loopfuse status`.
+    pub(super) keeps_total: bool,
     pub(super) ids: Ids,
     /// The same under each of the store's former scope keys.
     former_ids: Vec<Ids>,

@@ -1,5 +1,7 @@
 //! What one replica has seen of a conversation: its pace, its waits and its recent calls.
 
+use serde::{Deserialize, Serialize};
+
 use super::burst::RecentCalls;
 use super::fold::Fold;
 use super::ladder::OperatorRelease;
@@ -11,7 +13,8 @@ use crate::conversation::{Moment, StepNumber};
 const MAX_CHARGES: usize = 50;
 
 /// A conversation's activity since it began, or since an operator last released it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Activity {
     pub recent_calls: RecentCalls,
     counted_from: Option<OperatorRelease>,
@@ -22,6 +25,7 @@ pub struct Activity {
     /// The wait that began at this step was first noticed at this time.
     wait: Option<(StepNumber, Moment)>,
     /// What the latest steps without progress have cost, where no incident has been charged for them.
+    #[serde(skip)]
     charges: Vec<(StepNumber, Charge)>,
 }
 

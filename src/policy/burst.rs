@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use super::Policy;
 use super::fold::Fold;
 use super::wording::{spell, tool_name};
@@ -12,7 +14,7 @@ use crate::detect::{Cause, Finding, Rung};
 const CALLS_KEPT: usize = 64;
 
 /// The latest calls of a conversation, with their steps and times.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RecentCalls {
     calls: VecDeque<(StepNumber, Moment, Fingerprint)>,
     /// The turn that began after this step has had this many bursts blocked.

@@ -83,9 +83,14 @@ impl Judgement {
         if finding.cause.is_budget() {
             return EventKind::BudgetNote { text: budget::note(finding) };
         }
+        EventKind::Note { text: self.note_text(finding) }
+    }
+
+    /// What the model is told of a loop, where no step is at hand to quote.
+    pub fn note_text(&self, finding: &Finding) -> String {
         let suggestion = self.policy.knowledge.suggestion("");
         let values = Placeholders { reason: &finding.reason, suggestion, ..Placeholders::default() };
-        EventKind::Note { text: self.policy.settings.wording.note(finding.rung, values) }
+        self.policy.settings.wording.note(finding.rung, values)
     }
 
     /// The one-line notice, where this reply is the one in its turn to carry it and the client can take it.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Activity, Fold, Policy};
 use crate::conversation::{Moment, StepNumber};
 use crate::detect::Finding;
@@ -12,7 +14,7 @@ const HURRIED: Duration = Duration::from_secs(1);
 const HURRIED_POLLS: u32 = 10;
 
 /// How quickly the polls of a wait that was warned about follow each other.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Pace {
     last_poll: Option<(StepNumber, Moment)>,
     hurried_polls: u32,

@@ -1,8 +1,9 @@
 //! Moves the bytes of each exchange. What to do with them is decided in `engine`.
 //!
-//! Imports point down this list: `listen`, `phases`, `reply`, `upstream`, `request`, `exchange`.
+//! Imports point down this list: `listen`, `phases`, `guardrail`, `reply`, `upstream`, `request`, `exchange`.
 
 mod exchange;
+mod guardrail;
 mod listen;
 mod phases;
 mod reply;

@@ -6,8 +6,8 @@ use http::{Request, Response};
 use hyper::body::Incoming;
 
 use super::exchange::{Body, Exchange, Worker};
-use super::reply;
 use super::request::{self, Judging};
+use super::{guardrail, reply};
 
 /// Serves one request. However it ends, it is counted when its [`Exchange`] is dropped.
 ///
@@ -15,6 +15,9 @@ use super::request::{self, Judging};
 pub async fn handle(worker: Arc<Worker>, request: Request<Incoming>) -> Response<Body> {
     let (head, incoming) = request.into_parts();
     let mut exchange = Exchange::new(worker, head);
+    if guardrail::is_call(&exchange) {
+        return Box::pin(guardrail::serve(exchange, incoming)).await;
+    }
     if let Err(failure) = exchange.admit() {
         return Box::pin(reply::refuse(exchange, incoming, &failure)).await;
     }

@@ -144,6 +144,11 @@ impl Retry {
         next
     }
 
+    /// The same for a front end that denies calls, and has denied those of so many replies in a row.
+    pub fn on_call(judgement: &Judgement, reply: &RawReply<'_>, repeats_withheld: u32) -> Next {
+        Self { repeats_withheld, ..Self::new(judgement) }.on_reply(judgement, reply, false)
+    }
+
     /// What to store once the latest reply is delivered: that the fallback model got the run out, if it is to keep it.
     pub fn on_delivery(&self, judgement: &Judgement) -> Option<EventKind> {
         let got_out = self.latest == Sent::OtherModel && self.repeats_withheld > 0;

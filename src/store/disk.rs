@@ -61,10 +61,13 @@ impl Disk {
         Self { path: folder.join(FILE), process, kinds, reader, writer, cursor }
     }
 
-    /// Makes the file if there is none, and reads it whole, since damage may hide a halt or a spent budget.
-    pub async fn prepare(&self) -> Result<(), Fault> {
-        // A disk that takes no writes is reported at the first that is due.
+    /// Makes the file if there is none. A disk that takes no writes is reported at the first that is due.
+    pub async fn prepare(&self) {
         _ = self.writing(|_| Ok(())).await;
+    }
+
+    /// Reads the file whole, since damage may hide a halt or a spent budget.
+    pub async fn check(&self) -> Result<(), Fault> {
         self.reading(|database| {
             match database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
                 verdict if verdict == "ok" => Ok(()),
@@ -111,6 +114,20 @@ impl Disk {
             outcome.map_err(|fault| format!("{}: {fault}", path.display()).into())
         })
         .await?
+    }
+
+    /// Prunes, unless some process has done so lately. A disk that takes no writes is reported by the writer.
+    pub async fn prune_if_due(&self) -> Result<(), Fault> {
+        let oldest: Option<i64> = self
+            .reading(|database| {
+                let mut oldest = database.prepare_cached("SELECT at FROM changes ORDER BY number LIMIT 1")?;
+                Ok(oldest.query_row([], |row| row.get(0)).optional()?)
+            })
+            .await?;
+        if oldest.is_some_and(|at| at < micros(telemetry::now().before(PRUNE_INTERVAL))) {
+            _ = self.prune().await;
+        }
+        Ok(())
     }
 
     /// Removes what is past its bounds, and old announcements.
@@ -183,21 +200,15 @@ impl Backend for Disk {
     async fn news(&self) -> Result<Vec<String>, Fault> {
         tokio::time::sleep(TICK).await;
         let (process, cursor) = (self.process.to_string(), self.cursor.load(Ordering::Relaxed));
-        let (news, oldest): (Vec<(i64, String)>, Option<i64>) = self
+        let news: Vec<(i64, String)> = self
             .reading(move |database| {
                 let query = "SELECT number, iif(writer = ?2, '', keys) FROM changes WHERE number > ?1";
                 let mut query = database.prepare_cached(query)?;
-                let news =
-                    query.query_map(params![cursor, process], |row| row.try_into())?.collect::<Result<_, _>>()?;
-                let mut oldest = database.prepare_cached("SELECT at FROM changes ORDER BY number LIMIT 1")?;
-                Ok((news, oldest.query_row([], |row| row.get(0)).optional()?))
+                Ok(query.query_map(params![cursor, process], |row| row.try_into())?.collect::<Result<_, _>>()?)
             })
             .await?;
         self.cursor.store(news.last().map_or(cursor, |(number, _)| *number), Ordering::Relaxed);
-        if oldest.is_some_and(|at| at < micros(telemetry::now().before(PRUNE_INTERVAL))) {
-            // A disk that takes no writes is reported by the writer.
-            _ = self.prune().await;
-        }
+        self.prune_if_due().await?;
         Ok(news.iter().flat_map(|(_, keys)| keys.split_whitespace()).map(str::to_owned).collect())
     }
 }

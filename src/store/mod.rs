@@ -19,6 +19,7 @@ mod orders;
 mod record;
 mod records;
 mod redis;
+mod run;
 mod scope;
 mod table;
 mod tables;
@@ -32,7 +33,7 @@ pub use account::{Account, Balance, Tally};
 pub use chain::{StoredChain, chain_id};
 pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, Checkpoints, Restored, Summary as CheckpointSummary};
 pub use control::{NotLifted, Target, parse_id};
-pub use folder::{lasting_secret, random_secret};
+pub use folder::{lasting_secret, open_locked, random_secret};
 pub use handle::Store;
 pub use incidents::AfterLoop;
 pub use listing::{IncidentFilter, Listed, OperatorHalt};
@@ -40,6 +41,7 @@ pub use open::OpenError;
 pub use orders::{JournalEntry, Stops, session_of};
 pub use record::Key;
 pub use records::Records;
+pub use run::{Charged, StoredRun};
 pub use table::Table;
 
 /// Locks `mutex` even if a panic poisoned it, so that one request's panic costs the others nothing.

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
@@ -25,6 +26,9 @@ use crate::telemetry::{self, Metrics, Webhooks};
 /// The file with the folder's own scope key.
 const SCOPE_KEY: &str = "scope-key";
 
+/// How long a brief process waits for the disk. It has nothing in memory to go on with.
+const BRIEF_DEADLINE: Duration = Duration::from_secs(3);
+
 /// Why the store cannot start. A Redis that does not answer and a disk that takes no writes are no such reasons.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -43,15 +47,15 @@ pub enum OpenError {
 impl Store {
     /// A store that keeps nothing beyond this process, and tells nobody of anything.
     pub fn in_memory(config: &Config, metrics: &Arc<Metrics>) -> Self {
-        let store = Self::new(config, metrics, &Writers::default(), Fingerprint::default());
+        let store = Self::new(config, metrics, &Writers::default(), Fingerprint::default(), false);
         store.tables.scope_keys.merge(ONLY, ScopeKeys::one(String::new(), Moment::default(), None));
         store
     }
 
-    fn new(config: &Config, metrics: &Arc<Metrics>, writers: &Writers, process: Fingerprint) -> Self {
+    fn new(config: &Config, metrics: &Arc<Metrics>, writers: &Writers, process: Fingerprint, is_brief: bool) -> Self {
         let views = Arc::new(Views::new(Arc::clone(metrics)));
         Self {
-            tables: Arc::new(Tables::new(config, writers, &views)),
+            tables: Arc::new(Tables::new(config, writers, &views, is_brief)),
             views,
             disk: None,
             redis: None,
@@ -64,16 +68,34 @@ impl Store {
 
     /// Opens the store and starts its tasks on the current runtime.
     pub async fn open(config: &Config, metrics: &Arc<Metrics>) -> Result<Arc<Self>, OpenError> {
+        Self::start(config, metrics, false).await
+    }
+
+    /// The same for a process that lives for milliseconds. It loads only what it is asked for, and follows no changes.
+    pub async fn open_briefly(config: &Config, metrics: &Arc<Metrics>) -> Result<Arc<Self>, OpenError> {
+        Self::start(config, metrics, true).await
+    }
+
+    /// Ends a brief use. There may be no other process to remove old records.
+    pub async fn close_briefly(&self) {
+        self.flush().await;
+        if let Some(disk) = self.disk.as_ref().and_then(|link| link.backend()) {
+            _ = disk.prune_if_due().await;
+        }
+    }
+
+    async fn start(config: &Config, metrics: &Arc<Metrics>, is_brief: bool) -> Result<Arc<Self>, OpenError> {
         let (settings, state_dir) = (&config.store, config.store.state_dir());
         let client = settings.url.as_ref().map(|url| redis::client(url.expose(), settings)).transpose()?;
         let writers = [state_dir.is_some(), client.is_some()].map(|is_used| is_used.then(Arc::<Notify>::default));
-        let mut store = Self::new(config, metrics, &writers, Fingerprint::of(folder::random_secret()?));
+        let mut store = Self::new(config, metrics, &writers, Fingerprint::of(folder::random_secret()?), is_brief);
         let [disk_writer, redis_writer] = writers;
         if let (Some(dir), Some(wake)) = (&state_dir, disk_writer) {
             // Once this signal has a handler, a limit on file size fails the write in place of killing the process.
             drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
-            let link = Link::new(&store.tables, metrics, settings.timeout, client.is_none(), wake);
-            open_disk(&link, dir, store.process).await?;
+            let deadline = if is_brief { BRIEF_DEADLINE } else { settings.timeout };
+            let link = Link::new(&store.tables, metrics, deadline, client.is_none(), wake);
+            open_disk(&link, dir, store.process, is_brief).await?;
             if !settings.is_private {
                 migrations::from_folder(dir, &link).await?;
             }
@@ -93,7 +115,7 @@ impl Store {
             store.tables.scope_keys.merge(ONLY, ScopeKeys::one(own_key, telemetry::now(), None));
             _ = timeout(START_DEADLINE, store.shared()).await;
         }
-        if config.checkpoints.enabled {
+        if config.checkpoints.enabled && !is_brief {
             let dir = state_dir.ok_or(OpenError::NoFolder)?;
             store.checkpoints = Some(Checkpoints::start(&dir, &config.checkpoints, Arc::clone(metrics))?);
         }
@@ -104,27 +126,35 @@ impl Store {
 }
 
 /// Reads the record in `dir`, and keeps `link` going until the runtime ends.
-async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint) -> Result<(), OpenError> {
+async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint, is_brief: bool) -> Result<(), OpenError> {
     let disk = Arc::new(Disk::new(dir, process, link.tables().map(AnyRecords::kind).collect()));
     let read = async {
-        disk.prepare().await?;
-        disk.skip_news().await?;
+        disk.prepare().await;
+        if !is_brief {
+            disk.check().await?;
+            disk.skip_news().await?;
+        }
         link.catch_up(&disk).await
     };
     read.await.map_err(|cause| OpenError::Record { path: dir.join(disk::FILE), cause })?;
     let (writer, reader, shared_disk) = (Arc::clone(link), Arc::clone(link), Arc::clone(&disk));
     tokio::spawn(async move { writer.keep_writing(&shared_disk).await });
-    tokio::spawn(async move {
-        loop {
-            let Err(fault) = reader.keep_reading(&disk).await;
-            reader.lose(&fault);
-            sleep(RETRY).await;
-            while reader.catch_up(&disk).await.is_err() {
-                sleep(RETRY).await;
-            }
-        }
-    });
+    if !is_brief {
+        tokio::spawn(follow(reader, disk));
+    }
     Ok(())
+}
+
+/// Takes in what other processes write, until the runtime ends.
+async fn follow(link: Arc<Link<Disk>>, disk: Arc<Disk>) {
+    loop {
+        let Err(fault) = link.keep_reading(&disk).await;
+        link.lose(&fault);
+        sleep(RETRY).await;
+        while link.catch_up(&disk).await.is_err() {
+            sleep(RETRY).await;
+        }
+    }
 }
 
 /// Two replicas may reach the same rung before they hear of each other, so Redis picks the one that announces it. In

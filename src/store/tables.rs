@@ -9,6 +9,7 @@ use super::events::Events;
 use super::orders::{Halt, JournalEntry, Stops};
 use super::record::{Key, Kind};
 use super::records::{AnyRecords, Records, Writers};
+use super::run::{Proxied, StoredRun};
 use super::scope::ScopeKeys;
 use super::views::Views;
 use crate::config::Config;
@@ -59,6 +60,10 @@ pub const OWNERS: Kind = Kind { name: "owner", disk_bytes: 64 * MIB, life: Some(
 pub const CHAINS: Kind =
     Kind { name: "chain", memory_bytes: 64 * MIB, disk_bytes: 0, redis_keys: None, life: Some(DAY), ..SESSIONS };
 
+pub const RUNS: Kind = Kind { name: "run", disk_bytes: 64 * MIB, life: Some(DAY.saturating_mul(30)), ..CHAINS };
+/// A hook may ask right after the request, so these go to disk at once.
+pub const PROXIED: Kind = Kind { name: "proxied", memory_bytes: MIB, disk_bytes: MIB, is_busy: false, ..CHAINS };
+
 /// Every record that this process has in memory.
 pub struct Tables {
     pub(super) scope_keys: Records<ScopeKeys>,
@@ -71,35 +76,43 @@ pub struct Tables {
     pub conversations: Records<Account>,
     pub incidents: Records<Arc<Incident>>,
     pub chains: Records<StoredChain>,
+    pub runs: Records<StoredRun>,
+    pub(super) proxied: Records<Proxied>,
 }
 
 impl Tables {
-    pub(super) fn new(config: &Config, writers: &Writers, views: &Arc<Views>) -> Self {
+    /// A process that `is_brief` reads only the orders at its start.
+    pub(super) fn new(config: &Config, writers: &Writers, views: &Arc<Views>, is_brief: bool) -> Self {
+        let is_preloaded = !is_brief;
         let (owners, unwritten) = (Records::new(OWNERS, writers), Writers::default());
         let writers = if config.store.is_private { &unwritten } else { writers };
         let (life, bytes) = (Some(config.incidents.max_age), config.incidents.max_bytes);
-        let incidents = Kind { life, memory_bytes: bytes, disk_bytes: bytes, ..INCIDENTS };
+        let incidents = Kind { life, memory_bytes: bytes, disk_bytes: bytes, is_preloaded, ..INCIDENTS };
         let [of_keys, of_stops, of_incidents] = [(); 3].map(|()| Arc::clone(views));
         Self {
             scope_keys: Records::new(SCOPE_KEYS, writers).observed_by(move |keys| of_keys.set_keys(keys)),
             stops: Records::new(STOPS, writers).observed_by(move |stops| of_stops.set_stops(stops)),
             halts: Records::new(HALTS, writers),
-            journal: Records::new(JOURNAL, writers),
-            events: Records::new(Kind { life, ..EVENTS }, writers),
+            journal: Records::new(Kind { is_preloaded, ..JOURNAL }, writers),
+            events: Records::new(Kind { life, is_preloaded, ..EVENTS }, writers),
             owners,
             sessions: Records::new(SESSIONS, writers),
             conversations: Records::new(CONVERSATIONS, writers),
             incidents: Records::new(incidents, writers)
                 .observed_by(move |incident: &Arc<Incident>| of_incidents.add_incident(incident)),
             chains: Records::new(CHAINS, writers),
+            runs: Records::new(RUNS, writers),
+            proxied: Records::new(PROXIED, writers),
         }
     }
 
     /// In the order in which they are read and written: what stops traffic comes first.
-    pub(super) fn all(&self) -> [&dyn AnyRecords; 10] {
-        let Self { scope_keys, stops, halts, journal, events, owners, sessions, conversations, incidents, chains } =
-            self;
-        [scope_keys, stops, halts, journal, events, chains, owners, sessions, conversations, incidents]
+    pub(super) fn all(&self) -> [&dyn AnyRecords; 12] {
+        let Self {
+            scope_keys, stops, halts, journal, events, owners, sessions, conversations, incidents, chains, ..
+        } = self;
+        let Self { runs, proxied, .. } = self;
+        [scope_keys, stops, halts, journal, events, chains, owners, sessions, conversations, incidents, runs, proxied]
     }
 
     pub(super) fn named(&self, kind: &str) -> Option<&dyn AnyRecords> {

@@ -4,6 +4,7 @@ pub mod as_text;
 mod incident;
 mod log;
 mod metrics;
+mod on_halt;
 mod signature;
 mod slack;
 mod spend;

@@ -12,6 +12,7 @@ use serde::Serialize;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{sleep, timeout};
 
+use super::on_halt::OnHalt;
 use super::{Delivery, Incident, Metrics, Timestamp, slack};
 use crate::config::{Config, Webhook, WebhookFormat};
 use crate::conversation::Fingerprint;
@@ -56,13 +57,19 @@ pub struct Webhooks {
     queues: Vec<(Webhook, mpsc::Sender<Job>)>,
     /// The status page's address, where there is one.
     page: OnceLock<String>,
+    on_halt: OnHalt,
     metrics: Arc<Metrics>,
 }
 
 impl Webhooks {
     /// With no receiver.
     pub fn none(metrics: &Arc<Metrics>) -> Self {
-        Self { queues: Vec::new(), page: OnceLock::new(), metrics: Arc::clone(metrics) }
+        Self {
+            queues: Vec::new(),
+            page: OnceLock::new(),
+            on_halt: OnHalt::new(Vec::new()),
+            metrics: Arc::clone(metrics),
+        }
     }
 
     /// Starts the tasks. Before each delivery, `claim` is asked whether this replica is the one to make it.
@@ -82,7 +89,7 @@ impl Webhooks {
             tokio::spawn(deliverer.run(jobs, claim.clone()));
             queues.push((webhook.clone(), queue));
         }
-        Ok(Self { queues, ..Self::none(metrics) })
+        Ok(Self { queues, on_halt: OnHalt::new(config.on_halt.clone()), ..Self::none(metrics) })
     }
 
     /// Makes later messages link to the status page at `url`.
@@ -92,6 +99,9 @@ impl Webhooks {
 
     /// Queues the news that `incident` reached the rung `action`.
     pub fn announce(&self, incident: &Incident, action: Rung) {
+        if action == Rung::Halt && incident.is_enforced(action) {
+            self.on_halt.run(incident);
+        }
         for (webhook, queue) in self.queues.iter().filter(|(webhook, _)| is_wanted(webhook, incident, action)) {
             let id = format!("{}-{}", incident.id, action.as_str());
             let url = self.page.get().map(|page| format!("{page}/#/incidents/{}", incident.id));
@@ -260,7 +270,7 @@ mod tests {
     fn a_full_queue_drops_and_counts_only_the_wanted_rungs() {
         let (queue, jobs) = mpsc::channel(QUEUE);
         let webhook = serde_json::from_str(r#"{"url": "http://127.0.0.1:0", "actions": ["halt"]}"#).unwrap();
-        let webhooks = Webhooks { queues: vec![(webhook, queue)], page: OnceLock::new(), metrics: Metrics::new() };
+        let webhooks = Webhooks { queues: vec![(webhook, queue)], ..Webhooks::none(&Metrics::new()) };
         let incident = Incident::sample(1, Rung::Halt, 8, Timestamp(0));
         for _ in 0..QUEUE + 3 {
             webhooks.announce(&incident, Rung::Warn);

@@ -15,6 +15,8 @@ mod emergency_stop;
 mod faults;
 mod formats;
 mod growing;
+mod guardrail;
+mod hook;
 mod hostile;
 mod ladder;
 mod late;

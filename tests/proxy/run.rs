@@ -87,11 +87,19 @@ impl Running {
 
     /// Sends a Chat request whose history has the same call and result `repeats` times.
     async fn ask(&self, repeats: usize) {
+        self.ask_with(repeats, None).await;
+    }
+
+    /// The same, with a human's `remark` at its end.
+    async fn ask_with(&self, repeats: usize, remark: Option<&str>) {
         let steps = (0..repeats).map(|step| Say::run("make").numbered(step)).flat_map(|say| {
             let results = vec![(say.calls[0].clone(), "error: no such target".to_owned())];
             [Item::Model(say), Item::Results(results)]
         });
-        let history: Vec<_> = std::iter::once(Item::User("Fix the build.".to_owned())).chain(steps).collect();
+        let history: Vec<_> = std::iter::once(Item::User("Fix the build.".to_owned()))
+            .chain(steps)
+            .chain(remark.map(|text| Item::User(text.to_owned())))
+            .collect();
         let body = Api::Chat.request(&history, false).to_string();
         assert_eq!(post(&format!("{}/chat/completions", self.words[0]), body).await.status, 200);
     }
@@ -361,6 +369,9 @@ async fn claude_codes_tool_search_is_kept_on_only_before_anthropics_own_host() {
 async fn agent_that_cannot_be_protected_is_named_before_it_starts() {
     let cases = [
         (Run::new().env("CLAUDE_CODE_USE_BEDROCK", "1"), "claude"),
+        (Run::new().env("CLAUDE_CODE_USE_ANTHROPIC_AWS", "1"), "claude"),
+        (Run::new().env("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "1"), "claude"),
+        (Run::new().env("GEMINI_SANDBOX", "docker"), "gemini"),
         (Run::new().file(".codex/config.toml", "model_provider = 'ollama'"), "codex"),
         (
             Run::new().file(".gemini/settings.json", r#"{"security": {"auth": {"selectedType": "oauth-personal"}}}"#),
@@ -370,8 +381,60 @@ async fn agent_that_cannot_be_protected_is_named_before_it_starts() {
     for (run, agent) in cases {
         let run = run.file(&format!("bin/{agent}"), "#!/bin/sh\necho started >&2").start(&[agent]).await;
         let said = run.finish().await.1;
-        assert!(said.split_once("started").unwrap().0.contains(&format!("{agent} is not protected: ")), "{said}");
+        let (before, after) = said.split_once("started").unwrap();
+        assert!([before, after].iter().all(|part| part.contains(&format!("{agent} is not protected: "))), "{said}");
     }
+}
+
+#[tokio::test]
+async fn what_would_escape_the_cap_or_lose_its_proxy_is_not_started() {
+    for (mut run, flag) in [(Run::new().env("CLAUDE_CODE_USE_BEDROCK", "1"), "-p"), (Run::new(), "--bg")] {
+        run.command.args(["--max-cost", "5"]);
+        let run = run.file("bin/claude", "#!/bin/sh\necho started").start(&["claude", flag]).await;
+        assert_eq!(run.words, [""; 0]);
+        let (status, said) = run.finish().await;
+        assert!(status == 2 && said.contains("loopfuse hook install claude-code"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn codex_is_asked_for_a_login_in_the_keyring_and_geminis_key_is_found_in_a_file() {
+    let codex = "#!/bin/sh\n[ $1 = login ] && echo 'Logged in using ChatGPT' >&2; echo; read _";
+    let run = Run::new().file(".codex/config.toml", "cli_auth_credentials_store = 'keyring'").file("bin/codex", codex);
+    let said = run.start(&["codex"]).await.finish().await.1;
+    assert!(said.contains("following Codex's settings to https://chatgpt.com/"), "{said}");
+
+    let run = Run::new().file(".gemini/.env", "GEMINI_API_KEY=key").shell("echo $GEMINI_CLI_AUTH_OVERRIDE").await;
+    assert_eq!(run.words, ["gemini-api-key"]);
+}
+
+#[tokio::test]
+async fn cap_that_the_last_call_passes_is_told_and_exits_3() {
+    let mut run = Run::before(&crate::budgets::busy().await).file("bin/prices.toml", crate::budgets::PRICES);
+    run.command.args(["--config", "bin/prices.toml", "--max-cost", "0.5"]);
+    let run = run.shell(TELL_URLS).await;
+    run.ask(0).await;
+    let (status, said) = run.finish().await;
+    assert!(status == 3 && said.contains("the last model call used up the cap of $0.50"), "{said}");
+}
+
+#[tokio::test]
+async fn halt_of_an_outer_run_ends_what_an_inner_one_has_left() {
+    let mut run = Run::before(&Upstream::stuck().await).env("INNER", env!("CARGO_BIN_EXE_loopfuse"));
+    run.command.arg("--stop-on-halt");
+    let run = run.shell("$INNER run -- sh -c '(sleep 100 &)'; echo $OPENAI_BASE_URL; sleep 100").await;
+    run.ask(8).await;
+    // The orphan holds the output open, so this returns only when it has ended.
+    assert_eq!(run.finish().await.0, 3);
+}
+
+#[tokio::test]
+async fn halt_that_a_human_has_resolved_is_counted_but_not_described() {
+    let run = Run::before(&Upstream::stuck().await).shell(TELL_URLS).await;
+    run.ask(8).await;
+    run.ask_with(8, Some("I have added the target.")).await;
+    let said = run.finish().await.1;
+    assert!(said.contains("1 halted") && !said.contains("halt by"), "{said}");
 }
 
 #[cfg(target_os = "linux")]

@@ -14,6 +14,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::family::Family;
+use super::terminal::{self, Terminal};
 use crate::cli::{Failure, service};
 
 const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
@@ -22,7 +23,12 @@ const PASSED_ON: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Runs `command` to its end, or ends its `family` once the run is `over`. Returns its status as a shell would give it.
-pub async fn supervise(command: Command, family: Family, over: impl Future<Output = ()>) -> Result<u8, Failure> {
+pub async fn supervise(
+    command: Command,
+    family: &mut Family,
+    terminal: Option<&Terminal>,
+    over: impl Future<Output = ()>,
+) -> Result<u8, Failure> {
     let mut signals = signals_to_pass_on().map_err(|error| Failure::Io("cannot catch signals", error))?;
     let program = command.get_program().to_string_lossy().into_owned();
     let mut child =
@@ -32,23 +38,24 @@ pub async fn supervise(command: Command, family: Family, over: impl Future<Outpu
     let mut over = std::pin::pin!(over);
     loop {
         tokio::select! {
-            // A command that has exited after its halt may have left children behind.
-            biased;
-            () = &mut over => {
-                _ = timeout(GRACE, child.wait()).await;
-                family.end().await;
-                // In case the system does not list its processes.
-                _ = child.start_kill();
-                break;
-            }
-            _ = child.wait() => break,
-            Some(signal) = signals.recv() => {
-                if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                    // This fails only if the command has just ended, which the next turn sees.
-                    kill_process(pid, signal).ok();
+                    // A command that has exited after its halt may have left children behind.
+                    biased;
+                    () = &mut over => {
+                        _ = timeout(GRACE, child.wait()).await;
+                        family.end().await;
+                        // In case the system does not list its processes.
+                        _ = child.start_kill();
+        terminal.inspect(|terminal| terminal.restore());
+        break;
+                    }
+                    _ = child.wait() => break,
+                    Some(signal) = signals.recv() => {
+                        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+                            // This fails only if the command has just ended, which the next turn sees.
+                            kill_process(pid, signal).ok();
+                        }
+                    }
                 }
-            }
-        }
     }
     child.wait().await.map(shell_status).map_err(|error| Failure::Io("cannot wait for the command", error))
 }
@@ -62,7 +69,9 @@ fn signals_to_pass_on() -> io::Result<mpsc::Receiver<Signal>> {
     std::thread::Builder::new().name("signals".into()).spawn(move || {
         for origin in caught.forever() {
             // The terminal sends Ctrl-C to the whole group, and agents take a second one to mean "quit now".
-            let from_keyboard = origin.process.is_none() && matches!(origin.signal, SIGINT | SIGQUIT);
+            // Only Linux tells it from a signal that a process has sent.
+            let may_be_typed = origin.process.is_none() || (!cfg!(target_os = "linux") && terminal::is_in_foreground());
+            let from_keyboard = may_be_typed && matches!(origin.signal, SIGINT | SIGQUIT);
             if let Some(signal) = Signal::from_named_raw(origin.signal).filter(|_| !from_keyboard) {
                 sender.try_send(signal).ok();
             }

@@ -17,8 +17,7 @@ const FOUNDRY: &str = "ANTHROPIC_FOUNDRY_BASE_URL";
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
 const PROJECT_FILES: [(&str, &str); 2] =
     [("local", ".claude/settings.local.json"), ("project", ".claude/settings.json")];
-const MANAGED_FILES: [&str; 2] =
-    ["/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json"];
+const MANAGED_FOLDERS: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
 
 /// What it takes to protect Claude Code, beyond the variables that every command gets.
 #[derive(Default)]
@@ -107,7 +106,7 @@ impl Claude {
         settings.insert("env".to_owned(), env.into());
         let file = scratch.write("", "claude-settings.json", &Value::from(settings).to_string())?;
 
-        let here = wrapper::quote(&std::env::current_dir()?.to_string_lossy());
+        let here = crate::cli::quote(&std::env::current_dir()?.to_string_lossy());
         let has_flag = wrapper::arguments_hold(&[" --settings".to_owned()]);
         let has_own_url = format!("{has_flag} || {{ [ ! . -ef {here} ] && grep -qs {name} .claude/settings*.json; }}");
         Ok(Some(Wrapping {
@@ -146,7 +145,10 @@ fn layers(variable: impl Fn(&str) -> Option<String>, arguments: &[String], flag:
     let sources = wrapper::values(arguments, &["--setting-sources"]).pop();
     let is_read = |source: &str| sources.is_none_or(|sources| sources.contains(source));
     let is_users = |file: &str| user.as_ref() == Some(&here.join(file));
-    let managed = MANAGED_FILES.iter().map(|file| layer(Path::new(file), Some("nothing overrides that file")));
+    let managed = MANAGED_FOLDERS
+        .iter()
+        .flat_map(|it| managed_files(Path::new(it)))
+        .map(|file| layer(&file, Some("nothing overrides that file")));
     let project = PROJECT_FILES.iter().filter(|(source, file)| is_read(source) && !is_users(file));
     managed
         .chain(flag.map(|settings| Layer { name: "--settings".to_owned(), settings, is_fixed: None }))
@@ -156,11 +158,25 @@ fn layers(variable: impl Fn(&str) -> Option<String>, arguments: &[String], flag:
         .collect()
 }
 
+/// The strongest first: the drop-in files from the last name, and then the main one.
+fn managed_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder.join("managed-settings.d")).into_iter().flatten().flatten();
+    let mut files: Vec<_> =
+        entries.map(|it| it.path()).filter(|it| it.extension().is_some_and(|it| it == "json")).collect();
+    files.sort();
+    files.into_iter().rev().chain([folder.join("managed-settings.json")]).collect()
+}
+
 /// The variable that holds the chosen provider's base URL, and the URL that applies without it.
 fn provider(value: impl Fn(&str) -> Option<String>) -> Result<(&'static str, Option<String>), &'static str> {
     let uses = |provider| value(&format!("CLAUDE_CODE_USE_{provider}")).is_some_and(|it| it != "0" && it != "false");
     if uses("BEDROCK") || uses("MANTLE") {
         return Err("Claude Code is set to use Bedrock's own API, which loopfuse does not read");
+    }
+    if uses("ANTHROPIC_AWS") || uses("ANTHROPIC_GOOGLE_CLOUD") {
+        return Err(
+            "Claude Code is set to use Anthropic's platform on AWS or Google Cloud, which has its own base URL",
+        );
     }
     if uses("FOUNDRY") {
         let resource = value("ANTHROPIC_FOUNDRY_RESOURCE");

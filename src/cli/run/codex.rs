@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use figment::Figment;
 use figment::providers::{Format as _, Toml};
@@ -16,6 +17,9 @@ pub const PROGRAM: &str = "codex";
 const CHATGPT_BACKEND: &str = "https://chatgpt.com/backend-api/codex";
 const FLAG: [&str; 2] = ["-c", "--config"];
 const OPENAI_KEY: &str = "openai_base_url";
+/// The machine's settings, under the user's, and those over all others, flags included.
+const SYSTEM_FILE: &str = "/etc/codex/config.toml";
+const MANAGED_FILE: &str = "/etc/codex/managed_config.toml";
 const PROFILE_ENDING: &str = ".config.toml";
 
 /// The settings that hold Codex's base URLs, and the URLs that replace them.
@@ -40,9 +44,10 @@ impl Codex {
         let home = variable("CODEX_HOME").or_else(|| Some(variable("HOME")? + "/.codex")).map(PathBuf::from);
         let read = |name: &str| fs::read_to_string(home.as_ref()?.join(name)).ok();
         let login: Value = read("auth.json").and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-        let uses_chatgpt = login["auth_mode"] == "chatgpt" && variable("CODEX_API_KEY").is_none();
         let settings = settings(read, arguments);
-
+        let has_keyring = matches!(settings["cli_auth_credentials_store"].as_str(), Some("keyring" | "auto"));
+        let uses_chatgpt = variable("CODEX_API_KEY").is_none()
+            && if has_keyring && inherit { says_it_uses_chatgpt() } else { login["auth_mode"] == "chatgpt" };
         let provider = settings["model_provider"].as_str().unwrap_or("openai");
         let chosen = if provider == "openai" { OPENAI_KEY.to_owned() } else { provider_key(provider) };
         let mut base_urls = Vec::new();
@@ -62,6 +67,11 @@ impl Codex {
              Codex's config.toml"
                 .to_owned()
         });
+        let managed = base_url_settings(&merged(fs::read_to_string(MANAGED_FILE).ok()), false)
+            .iter()
+            .any(|(key, url)| *key == chosen && url.is_some());
+        let obstacle =
+            obstacle.or(managed.then(|| format!("{MANAGED_FILE} sets {chosen}, and nothing overrides that file")));
         Self { base_urls, obstacle, profiles: home.as_deref().map(profiles_with_urls).unwrap_or_default() }
     }
 
@@ -79,19 +89,35 @@ impl Codex {
     }
 }
 
-/// The user's file, then the profile's, then each `-c` flag.
+/// Only Codex itself can read a login in the system's keyring.
+fn says_it_uses_chatgpt() -> bool {
+    let status = Command::new(PROGRAM).args(["login", "status"]).output();
+    status.is_ok_and(|said| String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).contains("using ChatGPT"))
+}
+
+/// The machine's file, the user's, the profile's, each `-c` flag, and then the managed file.
 fn settings(read: impl Fn(&str) -> Option<String>, arguments: &[String]) -> Value {
-    let is_toml = |text: &String| Toml::from_str::<Value>(text).is_ok();
     let reads_file = !arguments.iter().any(|argument| argument == "--ignore-user-config");
     let profile = wrapper::values(arguments, &["-p", "--profile"]).pop();
-    let files =
-        [read("config.toml").filter(|_| reads_file), profile.and_then(|name| read(&format!("{name}{PROFILE_ENDING}")))];
+    let files = [
+        fs::read_to_string(SYSTEM_FILE).ok(),
+        read("config.toml").filter(|_| reads_file),
+        profile.and_then(|name| read(&format!("{name}{PROFILE_ENDING}"))),
+    ];
     // A value that is not TOML counts as a string.
     let flags = wrapper::values(arguments, &FLAG).into_iter().map(|flag| {
         let as_string = flag.split_once('=').map(|(key, value)| format!("{key}={}", Value::from(value.trim())));
-        Some(flag.to_owned()).filter(is_toml).or(as_string)
+        Some(flag.to_owned()).filter(|text| is_toml(text)).or(as_string)
     });
-    let layers = files.into_iter().chain(flags).flatten().filter(is_toml);
+    merged(files.into_iter().chain(flags).chain([fs::read_to_string(MANAGED_FILE).ok()]).flatten())
+}
+
+fn is_toml(text: &str) -> bool {
+    Toml::from_str::<Value>(text).is_ok()
+}
+
+fn merged(layers: impl IntoIterator<Item = String>) -> Value {
+    let layers = layers.into_iter().filter(|text| is_toml(text));
     layers.fold(Figment::new(), |all, layer| all.merge(Toml::string(&layer))).extract().unwrap_or_default()
 }
 

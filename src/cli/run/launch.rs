@@ -11,15 +11,18 @@ use super::dotenv;
 use super::environment::{self, BaseUrl, Found};
 use super::gemini::{self, Gemini};
 use super::wrapper::{Scratch, Wrapping};
-use crate::cli::{Failure, service};
+use crate::cli::{Failure, hook, service};
 use crate::config::{Config, Inherited, RouteQuery, Snapshot};
-use crate::wire::Api;
+use crate::wire::{Agent, Api};
 
 const AZURE_ONLY: &str = "OPENAI_BASE_URL is left unset, since Azure OpenAI's clients would follow it. They are \
                           protected through AZURE_OPENAI_ENDPOINT alone, and other OpenAI clients only if you set \
                           OPENAI_BASE_URL yourself.";
 const AZURE_BY_NAME: &str = "clients that find Azure by AZURE_RESOURCE_NAME are not protected. Give them a base URL \
                              from AZURE_OPENAI_ENDPOINT.";
+
+pub const FOR_BACKGROUND: &str =
+    "To protect one, start Claude Code without `loopfuse run`, after `loopfuse hook install claude-code`.";
 
 /// A command, and what it and the agents that it may start must be told.
 pub struct Launch {
@@ -42,11 +45,20 @@ impl Launch {
             let own = if is_named(&program, agent) { &arguments[..] } else { &[] };
             own.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()
         };
+        if arguments_of(claude::PROGRAM)
+            .iter()
+            .take_while(|it| *it != "--")
+            .any(|it| it == "--bg" || it == "--background")
+        {
+            return Err(Failure::Usage(format!(
+                "a background session would outlive this run's proxy. {FOR_BACKGROUND}"
+            )));
+        }
         Ok(Self {
             base_urls: found.base_urls()?,
             claude: Claude::find(variable, &arguments_of(claude::PROGRAM), inherit),
             codex: Codex::find(variable, &arguments_of(codex::PROGRAM), &found.openai_without_dotenv()?, inherit),
-            gemini: Gemini::find(variable),
+            gemini: Gemini::find(variable, &arguments_of(gemini::PROGRAM)),
             program,
             arguments,
         })
@@ -81,27 +93,50 @@ impl Launch {
             lines.push(AZURE_ONLY.to_owned());
         }
         lines.extend(variable("AZURE_RESOURCE_NAME").map(|_| AZURE_BY_NAME.to_owned()));
-        let obstacles = [
-            (claude::PROGRAM, &self.claude.obstacle),
-            (codex::PROGRAM, &self.codex.obstacle),
-            (gemini::PROGRAM, &self.gemini.obstacle),
-        ];
-        let is_an_agent = obstacles.iter().any(|(agent, _)| is_named(&self.program, agent));
-        for (agent, obstacle) in obstacles {
-            let may_run = if is_an_agent { is_named(&self.program, agent) } else { is_installed(agent) };
-            if let (true, Some(why)) = (may_run, obstacle) {
-                lines.push(format!("{agent} is not protected: {why}."));
-            }
-        }
+        lines.extend(self.unprotected());
         lines
+    }
+
+    /// Which agents that the command may start cannot be protected, why, and what to use.
+    pub fn unprotected(&self) -> Vec<String> {
+        let may_run =
+            |program| if self.is_an_agent() { is_named(&self.program, program) } else { is_installed(program) };
+        let line = |(program, agent, obstacle): (&str, Agent, Option<&str>)| {
+            Some(format!(
+                "{program} is not protected: {}. The hook needs no base URL: loopfuse hook install {}",
+                obstacle?,
+                agent.name()
+            ))
+        };
+        self.agents().into_iter().filter(|(program, ..)| may_run(program)).filter_map(line).collect()
+    }
+
+    /// Whether the command itself is one of the agents that are known.
+    pub fn is_an_agent(&self) -> bool {
+        self.agents().iter().any(|(program, ..)| is_named(&self.program, program))
+    }
+
+    /// Each agent's program, and why it cannot be protected.
+    fn agents(&self) -> [(&'static str, Agent, Option<&str>); 3] {
+        [
+            (claude::PROGRAM, Agent::ClaudeCode, self.claude.obstacle.as_deref()),
+            (codex::PROGRAM, Agent::Codex, self.codex.obstacle.as_deref()),
+            (gemini::PROGRAM, Agent::GeminiCli, self.gemini.obstacle.as_deref()),
+        ]
     }
 
     /// The command for a proxy at `origin`, and the files that must outlast it.
     pub fn command(&self, origin: &str) -> Result<(Command, Scratch), Failure> {
         let (mut command, mut scratch) = (Command::new(&self.program), Scratch::default());
-        command.envs(self.base_urls.iter().map(|base| (&*base.name, base.at(origin))));
+        // A container could not reach the proxy, and would be left with no model at all.
+        let is_reachable = |base: &&BaseUrl| {
+            !(self.gemini.is_sandboxed && is_named(&self.program, gemini::PROGRAM) && base.name.starts_with("GOOGLE"))
+        };
+        command.envs(self.base_urls.iter().filter(is_reachable).map(|base| (&*base.name, base.at(origin))));
         command.envs(environment::no_proxy(variable)).envs(self.claude.variables(origin)).envs(self.gemini.variable);
 
+        let protected = self.agents().into_iter().filter(|(.., obstacle)| obstacle.is_none());
+        command.env(hook::PROXIED_VARIABLE, protected.map(|(_, agent, _)| agent.name()).collect::<Vec<_>>().join(","));
         let unwritable = |error| Failure::Io("cannot write a temporary file", error);
         let for_claude = self.claude.wrapping(origin, &mut scratch).map_err(unwritable)?;
         let mut arguments = self.arguments.clone();

@@ -1,5 +1,6 @@
 //! `loopfuse run`: one command behind a private proxy.
 
+mod cap;
 mod child;
 mod claude;
 mod codex;
@@ -9,6 +10,7 @@ mod family;
 mod gemini;
 mod launch;
 mod summary;
+mod terminal;
 mod wrapper;
 
 use std::ffi::OsString;
@@ -18,9 +20,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use self::cap::{RaiseArgs, raise};
 use self::family::Family;
-use self::launch::Launch;
+use self::launch::{FOR_BACKGROUND, Launch};
 use self::summary::Summary;
+use self::terminal::Terminal;
 use super::options::Options;
 use super::service::{self, Service};
 use super::{Failure, tell};
@@ -42,7 +46,7 @@ in the environment or in ./.env, becomes that API's upstream, and so does AZURE_
 
 All that the command starts is one session, with one budget.
 
-Exit status: 3 after a halt, else the command's own.
+Exit status: 3 after a halt or at the cap, else the command's own.
 
 Examples:
   loopfuse run -- claude -p 'make the tests pass'
@@ -55,7 +59,7 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     options: Options,
-    /// End the command when all its model calls together have cost this many US dollars
+    /// Halt when all the model calls together have cost this many US dollars, and end a command that is not interactive
     #[arg(long, value_name = "DOLLARS", value_parser = dollars)]
     max_cost: Option<f64>,
     /// End the command, and all that it has started, at the first halt
@@ -86,6 +90,11 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             "observe mode halts nothing, so --max-cost and --stop-on-halt need --mode enforce".into(),
         ));
     }
+    // An agent's screen hides what is said before it, so the summary says this again.
+    let mut unprotected = if launch.is_an_agent() { launch.unprotected() } else { Vec::new() };
+    if let (Some(why), Some(_)) = (unprotected.first(), args.max_cost) {
+        return Err(Failure::Usage(format!("--max-cost would not hold, since {why}")));
+    }
     let has_dollar_cap = snapshot.default_policy().prices.charges_unpriced;
     snapshot.settings.store.shares_owners = !snapshot.default_policy().calendars.is_empty();
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
@@ -105,13 +114,25 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         let service = Service::start(snapshot, listener).await?;
         let origin = format!("http://{address}");
 
-        let (mut command, _files) = launch.command(&origin)?;
+        let (mut command, mut files) = launch.command(&origin)?;
+        let (terminal, config) = (Terminal::find(), Arc::clone(&service.config));
+        if terminal.is_some()
+            && cap::cap_of(&config.load()).is_some()
+            && let Err(error) = cap::take_raises(&mut command, &mut files, source, &service)
+        {
+            tell(&format!("the cap cannot be raised during this run: {error}"));
+        }
         let id = random_secret().map_err(|error| Failure::Io("cannot make the run's id", error))?;
-        let (family, halts, began) = (Family::of(&mut command, &id), Arc::clone(&service.run_halts), Instant::now());
+        let (mut family, halts, began) =
+            (Family::of(&mut command, &id), Arc::clone(&service.run_halts), Instant::now());
         if args.stop_on_halt {
             halts.stop_on_halt();
         }
-        let status = child::supervise(command, family, halts.ended()).await?;
+        let over = cap::until_over(&halts, terminal.is_some());
+        let status = child::supervise(command, &mut family, terminal.as_ref(), over).await?;
+        if family.has_living(claude::PROGRAM) {
+            unprotected.push(format!("Claude Code goes on in the background, and has lost its proxy: stop those sessions in `claude agents`. {FOR_BACKGROUND}"));
+        }
 
         let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));
         service.stop(DRAIN).await;
@@ -121,6 +142,8 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             totals: &totals,
             expenses: metrics.expenses(),
             has_dollar_cap,
+            cap: cap::cap_of(&config.load()),
+            unprotected,
             time: began.elapsed(),
             halts: halts.given(),
             incidents: store.incidents(&IncidentFilter::default(), summary::SEARCHED),
@@ -128,7 +151,8 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         for line in summary.lines() {
             tell(&line);
         }
-        Ok(ExitCode::from(if summary.halts.is_any { HALTED } else { status }))
+        let is_halted = summary.halts.is_any || summary.cap_reached_unseen().is_some();
+        Ok(ExitCode::from(if is_halted { HALTED } else { status }))
     })
 }
 

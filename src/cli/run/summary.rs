@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::detect::{BudgetScope, Cause, Rung};
 use crate::policy::Mode;
 use crate::proxy::{Given, GivenHalt};
-use crate::telemetry::{Expenses, Incident, Totals};
+use crate::telemetry::{Expenses, Incident, IncidentStatus, Totals};
+use crate::wire::Dollars;
 
 /// The most loops that are described besides the halts, and the latest incidents among which they are looked for.
 const DESCRIBED: usize = 5;
@@ -20,6 +21,10 @@ pub struct Summary<'a> {
     pub totals: &'a Totals,
     pub expenses: Expenses,
     pub has_dollar_cap: bool,
+    /// The cap in dollars, as it last stood.
+    pub cap: Option<Dollars>,
+    /// What is to be said of agents that went past the proxy.
+    pub unprotected: Vec<String>,
     pub time: Duration,
     pub halts: Given,
     /// Newest first.
@@ -30,6 +35,7 @@ impl Summary<'_> {
     /// What was spent, the counts, each halt, and then the other loops.
     pub fn lines(&self) -> Vec<String> {
         let counts = match (self.totals.model_requests, self.totals.uninspected) {
+            (0, 0) if !self.unprotected.is_empty() => return self.unprotected.clone(),
             (0, 0) => return vec![NO_TRAFFIC.to_owned()],
             (0, unread) => format!("no loop could be seen: {unread} relayed without inspection"),
             _ => counts(self.totals, self.expenses),
@@ -38,7 +44,9 @@ impl Summary<'_> {
         lines.extend(self.halts.first.iter().flat_map(describe_halt));
         let is_told_otherwise = |incident: &Incident| {
             let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;
-            was_halted || (incident.cause.is_budget() && self.halts.of_run.is_some())
+            was_halted
+                || incident.status == IncidentStatus::Released
+                || (incident.cause.is_budget() && self.halts.of_run.is_some())
         };
         let others: Vec<_> = self.incidents.iter().filter(|one| !is_told_otherwise(one)).take(DESCRIBED).collect();
         lines.extend(others.into_iter().rev().map(describe));
@@ -51,8 +59,15 @@ impl Summary<'_> {
                 format!("  a new run has a new budget; to go on: loopfuse run --max-cost DOLLARS -- {command}")
             });
         }
+        lines.extend(self.cap_reached_unseen().map(|cap| format!("the last model call used up the cap of {cap}")));
+        lines.extend(self.unprotected.iter().cloned());
         // Tool names and calls are the model's choice, and must not drive the terminal.
         lines.iter().map(|line| line.replace(char::is_control, " ")).collect()
+    }
+
+    /// The cap, if it was reached and no call came after that to be halted.
+    pub fn cap_reached_unseen(&self) -> Option<Dollars> {
+        self.cap.filter(|cap| self.expenses.cost >= *cap && self.halts.of_run.is_none())
     }
 
     fn spent(&self) -> String {

@@ -5,6 +5,8 @@ use std::io::{self, Write as _};
 use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 
+use crate::cli::quote;
+
 /// A script takes itself off the PATH first, so that a version manager's own wrapper, which looks the name up again,
 /// does not come back to it.
 const LEAVE_PATH: &str = r#"#!/bin/sh
@@ -33,18 +35,22 @@ pub struct Scratch {
 }
 
 impl Scratch {
+    /// The folder, which only this user can enter.
+    pub fn folder(&mut self) -> io::Result<PathBuf> {
+        if let Some(root) = &self.root {
+            return Ok(root.clone());
+        }
+        let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
+        let root = std::path::absolute(std::env::temp_dir().join(format!("loopfuse-{random:016x}")))?;
+        DirBuilder::new().mode(0o700).create(&root)?;
+        Ok(self.root.insert(root).clone())
+    }
+
     /// Writes a file that only this user can read and run.
     pub fn write(&mut self, folder: &str, name: &str, text: &str) -> io::Result<PathBuf> {
-        let root = if let Some(root) = &self.root {
-            root
-        } else {
-            let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
-            let root = std::path::absolute(std::env::temp_dir().join(format!("loopfuse-{random:016x}")))?;
-            DirBuilder::new().mode(0o700).create(&root)?;
-            self.root.insert(root)
-        };
-        fs::create_dir_all(root.join(folder))?;
-        let path = root.join(folder).join(name);
+        let folder = self.folder()?.join(folder);
+        fs::create_dir_all(&folder)?;
+        let path = folder.join(name);
         OpenOptions::new().write(true).create_new(true).mode(0o700).open(&path)?.write_all(text.as_bytes())?;
         Ok(path)
     }
@@ -72,11 +78,6 @@ impl Drop for Scratch {
             fs::remove_dir_all(root).ok();
         }
     }
-}
-
-/// `text` as one word of a shell script.
-pub fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// A shell test for whether a script's arguments hold any of `texts`. Each argument has a space on either side.

@@ -2,6 +2,7 @@
 
 mod chain;
 mod growing;
+mod kept;
 mod outline;
 mod repeats;
 mod rescue;

@@ -37,6 +37,9 @@ pub struct Outline {
     pub may_be_a_wait: bool,
     /// It passes through a step by which an operator's halt knows its run.
     pub is_singled_out: bool,
+    /// Its front end keeps it under a name of its own, so its first reply need not tell it from other runs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_kept: bool,
 }
 
 /// How a conversation began.
@@ -111,7 +114,7 @@ impl Outline {
     /// Moves on by one step, whose masked calls and results are `step`.
     pub(super) fn advance(&mut self, reply: ReplyId, step: Fingerprint) {
         self.steps += 1;
-        if self.steps == 1 {
+        if self.steps == 1 && !self.is_kept {
             self.opening.reply = reply;
         }
         self.position = Position(reply.after(self.position.0));

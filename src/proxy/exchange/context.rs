@@ -28,6 +28,8 @@ pub struct Exchange {
     pub model: Option<String>,
     /// The request may name a model in a part that was not read.
     pub hides_model: bool,
+    /// The team that a gateway has named as the owner.
+    pub team: Option<String>,
     /// The policy, once it is chosen.
     policy: Option<Arc<Policy>>,
     pub began: Moment,
@@ -46,6 +48,7 @@ impl Exchange {
             api: by_path.or_else(|| Api::of_headers(has, path)),
             model: None,
             hides_model: false,
+            team: None,
             policy: None,
             began: telemetry::now(),
             outcome: None,

@@ -40,6 +40,8 @@ pub enum Failure {
     WebSocket,
     #[error("This is a reverse proxy, which takes no CONNECT. Set it as the base URL, not as HTTPS_PROXY.")]
     Connect,
+    #[error("The x-api-key header does not hold guardrail.secret.")]
+    WrongSecret,
     #[error("The request's body could not be read: {0}.")]
     Request(String),
     #[error("The request's body stalled for {}.", format_duration(*.0))]
@@ -83,6 +85,7 @@ impl Failure {
             Self::PointsAtItself => (StatusCode::BAD_GATEWAY, "upstream_is_proxy", Outcome::ProxyError),
             Self::WebSocket => (StatusCode::UPGRADE_REQUIRED, "websocket_not_supported", Outcome::Ok),
             Self::Connect => (StatusCode::METHOD_NOT_ALLOWED, "connect_not_supported", Outcome::ProxyError),
+            Self::WrongSecret => (StatusCode::UNAUTHORIZED, "wrong_secret", Outcome::ProxyError),
             Self::Request(_) => (StatusCode::BAD_REQUEST, "unreadable_request", Outcome::ClientLeft),
             Self::RequestStalled(_) => (StatusCode::REQUEST_TIMEOUT, "request_timeout", Outcome::ClientLeft),
             Self::Unreachable { timed_out: true, .. } | Self::Silent(_) => {

@@ -75,6 +75,7 @@ pub fn with_fault<T>(failure: &Failure, write: impl FnOnce(&Fault<'_>) -> T) -> 
 pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
     let (text, head) =
         (request.call.judgement.halt_text(verdict, request.call.last_tried.clone()), &request.exchange.head);
+    let text = request.shared().run_halts.with_advice(text, &verdict.finding.cause);
     let clients = &request.exchange.snapshot.settings.clients;
     let needs_error =
         request.call.judgement.needs_error(verdict, &request.call.envelope, clients.is_retry(&head.headers));

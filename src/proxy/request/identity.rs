@@ -15,9 +15,13 @@ const REQUEST_ID_HEADERS: [&str; 4] = ["x-request-id", "x-client-request-id", "x
 pub fn who(exchange: &mut Exchange, scopes: (Scope, Vec<Scope>), in_body: Option<&str>) -> Who {
     let policy = exchange.policy();
     let (snapshot, headers) = (&exchange.snapshot, &exchange.head.headers);
+    if let Some(name) = Clients::name_for_hook(headers) {
+        exchange.shared().store.mark_proxied(name, exchange.began);
+    }
     let label = exchange.label().map(|label| percent_decode_str(label).decode_utf8_lossy());
     let names = names(headers, label.as_deref(), in_body, &snapshot.settings.clients);
-    let mut who = Who::new(scopes, &Names { owner: snapshot.owner(&policy, headers), ..names });
+    let owner = exchange.team.as_deref().or_else(|| snapshot.owner(&policy, headers));
+    let mut who = Who::new(scopes, &Names { owner, ..names });
     (who.origin, who.keeps_excerpts) = (origin(headers), snapshot.settings.incidents.excerpts);
     who
 }

@@ -47,6 +47,12 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judging {
                 let Unjudged { exchange, body, .. } = *request;
                 exchange.shared().metrics.overhead(telemetry::now().since(read_at));
                 start_review(&exchange, &call);
+                if exchange.snapshot.settings.clients.is_one_run
+                    && call.judgement.halt().is_none()
+                    && !call.judgement.is_side_call()
+                {
+                    exchange.shared().run_halts.went_on(call.conversation);
+                }
                 return Judging::Done(Box::new(JudgedRequest { exchange, body, call }));
             }
             Ok(Err(Missing(keys))) => {

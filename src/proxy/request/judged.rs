@@ -40,6 +40,7 @@ pub fn record_halt(exchange: &mut Exchange, call: &Judged, halt: &Verdict) {
     call.halt(halt, telemetry::now());
     if exchange.snapshot.settings.clients.is_one_run {
         let given = GivenHalt {
+            conversation: call.conversation,
             cause: halt.finding.cause.clone(),
             reason: halt.finding.reason.clone(),
             calls: call.last_tried.clone().filter(|_| halt.is_loop()),

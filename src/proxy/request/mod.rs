@@ -8,6 +8,7 @@ pub mod keep;
 mod read;
 pub mod unread;
 
+pub use body::RequestBody;
 pub use judge::{Judging, judge};
 pub use judged::{JudgedRequest, record_halt};
-pub use read::{Unread, read};
+pub use read::{Read, Unread, read};

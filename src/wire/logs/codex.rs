@@ -130,7 +130,7 @@ impl Reader {
     }
 }
 
-fn usage(counts: Json<'_>) -> Usage {
+pub(super) fn usage(counts: Json<'_>) -> Usage {
     let [input, output, cache_read, cache_write] =
         counts.pick(["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"]).map(count);
     Usage { cache_read, cache_write, ..Usage::new(input, output) }

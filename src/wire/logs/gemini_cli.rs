@@ -118,9 +118,7 @@ fn add_reply(history: &mut Logged, message: Json<'_>) -> bool {
         said.push(format!(r#"{{"functionCall":{{"id":{},"name":{},"args":{}}}}}"#, raw(id), raw(name), raw(arguments)));
         results.extend(content::blocks(result).map(|part| part.raw().to_owned()));
     }
-    let [input, tool, output, thoughts, cache_read] =
-        tokens.map(|it| it.pick(["input", "tool", "output", "thoughts", "cached"]).map(count)).unwrap_or_default();
-    let usage = Usage { cache_read, ..Usage::new(input.saturating_add(tool), output.saturating_add(thoughts)) };
+    let usage = tokens.map(usage).unwrap_or_default();
     let reply = LoggedReply {
         at: history::time(at),
         bill: Bill { model: owned(model), usage, ..Bill::default() },
@@ -130,6 +128,12 @@ fn add_reply(history: &mut Logged, message: Json<'_>) -> bool {
     history.push_reply(&item("model", &said), reply);
     add_item(history, "user", &results);
     !results.is_empty()
+}
+
+pub(super) fn usage(tokens: Json<'_>) -> Usage {
+    let [input, tool, output, thoughts, cache_read] =
+        tokens.pick(["input", "tool", "output", "thoughts", "cached"]).map(count);
+    Usage { cache_read, ..Usage::new(input.saturating_add(tool), output.saturating_add(thoughts)) }
 }
 
 /// A message's own parts, but for those with the key `without`. A string is a text part.

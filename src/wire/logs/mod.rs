@@ -1,6 +1,7 @@
 //! The logs that agents keep of their own runs, rebuilt into the histories that their requests carried.
 
 mod atif;
+mod billed;
 mod claude_code;
 mod codex;
 mod gemini_cli;
@@ -10,6 +11,7 @@ mod opencode;
 #[cfg(test)]
 mod tests;
 
+pub use self::billed::billed_in;
 pub use self::history::{Logged, LoggedReply};
 use super::json::Json;
 

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::hook::Hooked;
 use crate::kit::{self, Agent, Launch, Proxy, Upstream};
 use crate::replicas::Redis;
 
@@ -103,6 +104,18 @@ async fn records_in_the_state_folder_open() {
         assert_eq!(Agent::chat(&proxy).header("x-loopfuse-session", "held").ask().await.action(), "halt");
         assert_has_totals(&proxy).await;
     }
+}
+
+/// The sample holds a run of Codex that has failed five times, and a mark on a session that a proxy has served.
+#[test]
+fn run_that_the_hook_has_kept_goes_on() {
+    let hooked = Hooked::new("codex", "");
+    put_in_state_folder(&hooked.launch, "record.sqlite", &unpacked(include_bytes!("runs-v1/record.sqlite.zst")));
+    // The sample's records must not lapse as it ages.
+    let copy = rusqlite::Connection::open(hooked.launch.home().join(".local/state/loopfuse/record.sqlite")).unwrap();
+    copy.execute("UPDATE records SET changed = unixepoch() * 1000000", []).unwrap();
+    drop(copy);
+    assert_eq!(hooked.repeat(2), "dH");
 }
 
 /// The `commands` rebuild a Redis that holds a stop, a halted loop, a halted session and a chain of three replies.
