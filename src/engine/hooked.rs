@@ -84,7 +84,7 @@ impl HookedRun {
             && !std::mem::replace(&mut self.stored.knows_of_price, true);
         Ok(is_news.then(|| {
             format!(
-                "{MARKER} `{}` has no price, so your cap counts it at a high rate. Give it one in `prices`.",
+                "`{}` has no price, so your cap counts it at a high rate. Give it one in `prices`.",
                 self.stored.model
             )
         }))

@@ -1,7 +1,7 @@
 //! Runs the user's own command at a halt, such as one for a desktop notification.
 
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::Semaphore;
 
@@ -13,12 +13,14 @@ const MAX_RUNNING: usize = 8;
 pub struct OnHalt {
     command: Vec<String>,
     turns: Arc<Semaphore>,
+    /// Why it first failed to start, for a process that has no log.
+    pub failure: OnceLock<String>,
 }
 
 impl OnHalt {
     /// With an empty `command` it does nothing.
     pub fn new(command: Vec<String>) -> Self {
-        Self { command, turns: Arc::new(Semaphore::new(MAX_RUNNING)) }
+        Self { command, turns: Arc::new(Semaphore::new(MAX_RUNNING)), failure: OnceLock::new() }
     }
 
     /// Starts the command, and does not wait for it. No shell reads the incident's text, which cannot pass for a flag.
@@ -35,6 +37,7 @@ impl OnHalt {
         });
         if let Err(error) = started {
             tracing::warn!(program, %error, "cannot run on_halt");
+            self.failure.get_or_init(|| format!("cannot run `{program}`: {error}"));
         }
     }
 }

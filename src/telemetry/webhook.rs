@@ -57,7 +57,7 @@ pub struct Webhooks {
     queues: Vec<(Webhook, mpsc::Sender<Job>)>,
     /// The status page's address, where there is one.
     page: OnceLock<String>,
-    on_halt: OnHalt,
+    pub on_halt: OnHalt,
     metrics: Arc<Metrics>,
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::json::Json;
 use super::{Api, content};
-use crate::conversation::{Call, ToolResult};
+use crate::conversation::{Call, MARKER, ToolResult};
 
 /// A program whose hooks loopfuse can serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -62,6 +62,14 @@ pub struct HookAnswer {
     pub denial: Option<String>,
     /// The run must end, with this message.
     pub halt: Option<String>,
+}
+
+impl HookAnswer {
+    /// Adds to what the user is told.
+    pub fn tell(&mut self, text: &str) {
+        self.notice =
+            Some(format!("{} {MARKER} {text}", self.notice.take().unwrap_or_default()).trim_start().to_owned());
+    }
 }
 
 impl Agent {
@@ -171,7 +179,10 @@ impl HookEvent<'_> {
                     set(&mut outer, json!({"decision": "block", "reason": halt}));
                 }
                 // Codex cannot be stopped in mid-turn, and an attempt would void the denial.
-                (Agent::Codex, _) => (note, notice) = (Some(halt.clone()).filter(|_| denial.is_none()), Some(halt)),
+                (Agent::Codex, _) => {
+                    note = denial.is_none().then(|| halt.clone());
+                    notice = Some(notice.map_or_else(|| halt.clone(), |more| format!("{halt} {more}")));
+                }
                 _ => set(&mut outer, json!({"continue": false, "stopReason": halt})),
             }
         }

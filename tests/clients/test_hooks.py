@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from kit.agents import CLAUDE_CODE, CODEX, GEMINI_CLI, Agent
-from kit.model import Reply, Request
+from kit.model import Call, Reply, Request
 from kit.proxy import binary, serve
 from kit.sandbox import Sandbox
 from kit.scripts import DONE, GO_ON, HEALTHY_COMMANDS, STUCK_COMMAND, TASK, Model
@@ -20,6 +20,7 @@ TRUSTING_CODEX = replace(CODEX, start=["exec", TRUST], resume=["exec", TRUST, "r
 AGENTS = [CLAUDE_CODE, TRUSTING_CODEX, GEMINI_CLI]
 # As through the proxy: five calls run, and two more are refused.
 CALLS_RUN, CALLS_TO_HALT = 5, 7
+DOLLAR_A_CALL = "prices.'*' = { input = 10000, output = 0 }"
 
 
 @pytest.fixture(autouse=True)
@@ -79,9 +80,8 @@ def test_cap_holds_a_step_late_at_most(agent: Agent, sandbox: Sandbox) -> None:
     def script(request: Request) -> Reply:
         return Reply("I am halted.") if mentions(request, "Halted") else agent.run(f"echo {next(numbers)}")
 
-    dollar_a_call = "prices.'*' = { input = 10000, output = 0 }\nsession_budget.cost = 3"
     with Upstream(script) as model:
-        run = with_hook(agent, sandbox, dollar_a_call).ask(sandbox, model.url, TASK)
+        run = with_hook(agent, sandbox, f"{DOLLAR_A_CALL}\nsession_budget.cost = 3").ask(sandbox, model.url, TASK)
 
     assert len(model.requests) in (3, 4), run.output
 
@@ -103,3 +103,21 @@ def test_behind_serve_only_the_proxy_warns(agent: Agent, sandbox: Sandbox) -> No
         with_hook(agent, sandbox).ask(sandbox, proxy.url, TASK)
 
     assert mentions(model.requests[-1], "[loopfuse]") == 1
+
+
+@pytest.mark.parametrize("agent", [CLAUDE_CODE], ids=str)
+def test_stuck_sub_agent_is_stopped_alone_and_charged_to_the_session(agent: Agent, sandbox: Sandbox) -> None:
+    task = "Look into the one command."
+    delegate = Call("Agent", {"description": "Look", "prompt": task, "run_in_background": False})
+    of_main = iter([Reply(calls=(delegate,)), agent.run("sleep 1"), agent.finish])
+
+    def script(request: Request) -> Reply:
+        return agent.run(STUCK_COMMAND) if any(task in text for text in request.texts("user")) else next(of_main)
+
+    hooked = with_hook(agent, sandbox, f"{DOLLAR_A_CALL}\nowner_budget.cost = 100")
+    with Upstream(script) as model:
+        run = hooked.ask(sandbox, model.url, TASK)
+
+    assert (DONE in run.output, len(model.requests)) == (True, CALLS_TO_HALT + 3), run.output
+    # The last reply may not have been in the transcript yet.
+    assert sandbox.run([binary(), "status"], {}).output in (f"${spent}.00 of $100.00 today\n" for spent in (9, 10))

@@ -283,3 +283,15 @@ fn status_shows_the_session_and_the_day_whose_cap_the_hook_warns_of_and_holds() 
     assert_eq!(hooked.ask("ls")["continue"], false);
     assert_eq!(status("nonsense"), "$5.00 of $5.00 this month\n");
 }
+
+#[test]
+fn user_hears_of_a_command_that_is_missing_and_of_a_cap_that_cannot_be_charged() {
+    let hooked = Hooked::new("codex", "on_halt = ['/nowhere/notify']\nbudget.steps = 1");
+    let told = hooked.ran("ls", "Makefile")["systemMessage"].to_string();
+    assert!(told.contains("Halted") && told.contains("on_halt failed: cannot run `/nowhere/notify`"), "{told}");
+    let at_end = |config| Hooked::new("codex", config).event("Stop", json!({}));
+    assert_eq!(at_end(""), Value::Null);
+    assert!(at_end("session_budget.cost = 1").to_string().contains("This turn was not charged"));
+    // A person's slip is no event, and must not pass for success.
+    assert_eq!(hooked.run(&["hook", "instal", "codex"], b"").status.code(), Some(2));
+}

@@ -11,8 +11,9 @@ use http::{HeaderMap, HeaderValue, Uri};
 use super::transcript;
 use crate::cli::{Failure, service};
 use crate::config::{Flags, PolicyQuery, Snapshot, Source};
-use crate::conversation::{Fingerprint, MARKER, Moment};
+use crate::conversation::{Fingerprint, Moment};
 use crate::engine::{Engine, HookedRun};
+use crate::policy::Settings;
 use crate::store::{self, Store, StoredRun};
 use crate::telemetry::{self, Metrics};
 use crate::wire::{Agent, Happening, HookAnswer, HookEvent};
@@ -71,7 +72,10 @@ async fn answer(agent: Agent, event: &HookEvent<'_>, snapshot: &Snapshot) -> Res
     }
     store.tables.runs.replace(id, StoredRun { at, ..stored });
     if !store.save().await {
-        answer.notice = Some(format!("{MARKER} The run is not protected: cannot write to {}.", folder.display()));
+        answer.tell(&format!("The run is not protected: cannot write to {}.", folder.display()));
+    }
+    if let Some(why) = store.webhooks.on_halt.failure.get() {
+        answer.tell(&format!("on_halt failed: {why}."));
     }
     drop(turn);
     store.close_briefly().await;
@@ -90,20 +94,21 @@ async fn follow(
     let bills = transcript::new_bills(agent, event, &mut stored, now);
     let logged_model = bills.as_ref().ok().and_then(|bills| Some(&*bills.last()?.model));
     if let Some(model) = [Some(&*event.model), logged_model].into_iter().flatten().find(|model| !model.is_empty()) {
-        stored.model = crate::telemetry::clip_name(model).to_owned();
+        stored.model = telemetry::clip_name(model).to_owned();
     }
     let headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(agent.name()))]);
     let model = Some(&*stored.model).filter(|model| !model.is_empty());
     let policy = snapshot.policy(&PolicyQuery { route: "default", model, headers: &headers, credential: None });
+    let Settings { budget, session_budget, owner_budget, .. } = &policy.settings;
+    let has_budget = budget.needs_totals() || session_budget.is_set() || owner_budget.is_set();
     let mut run = HookedRun::new(engine, agent, event, policy, stored, now);
     run.keep_excerpts(snapshot.settings.incidents.excerpts);
     let of_prices =
         service::with_records(&engine.store, |loaded| run.charge(bills.as_deref().unwrap_or_default(), loaded)).await;
     let mut answer = service::with_records(&engine.store, |loaded| run.follow(&event.happening, loaded)).await;
-    answer.notice = [answer.notice, of_prices].into_iter().flatten().reduce(|one, other| format!("{one} {other}"));
-    if let (Err(error), Happening::End(_)) = (bills, &event.happening) {
-        answer.notice =
-            Some(format!("{MARKER} This turn was not charged: cannot read the agent's transcript: {error}."));
+    of_prices.inspect(|text| answer.tell(text));
+    if let (Err(error), Happening::End(_), true) = (bills, &event.happening, has_budget) {
+        answer.tell(&format!("This turn was not charged: cannot read the agent's transcript: {error}."));
     }
     (run.into_stored(), answer)
 }

@@ -68,7 +68,9 @@ pub fn hook(Args { command, agent, config }: Args) -> Result<ExitCode, Failure> 
 pub fn is_started_by_agent() -> bool {
     let mut arguments = std::env::args_os().skip(1);
     let is_hook = arguments.next().is_some_and(|first| first == "hook");
-    is_hook && !arguments.any(|it| it == "install" || it == "uninstall") && !io::stdin().is_terminal()
+    is_hook
+        && arguments.next().is_some_and(|second| second.as_encoded_bytes().starts_with(b"-"))
+        && !io::stdin().is_terminal()
 }
 
 /// Tells the user why the hook did nothing, in a form that every agent shows, and lets the agent go on.

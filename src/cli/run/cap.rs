@@ -16,6 +16,7 @@ use super::wrapper::Scratch;
 use crate::cli::service::Service;
 use crate::cli::{Failure, print};
 use crate::config::{Live, Snapshot, Source};
+use crate::detect::{BudgetScope, Cause};
 use crate::proxy::RunHalts;
 use crate::wire::Dollars;
 
@@ -66,8 +67,8 @@ pub fn take_raises(command: &mut Command, files: &mut Scratch, source: Source, s
 fn set_cap(amount: &str, mut source: Source, config: &Live, halts: &RunHalts) -> Result<String, String> {
     let (cap, current) = (Dollars::from(super::dollars(amount)?), config.load_full());
     // No model is asked while the run is halted, so none can give this order for itself.
-    if halts.given().of_run.is_none() {
-        return Err("the cap can be raised only once it has halted the run".to_owned());
+    if halts.given().of_run.is_none_or(|halt| halt.cause != Cause::Budget(BudgetScope::Session)) {
+        return Err("a run's own cap can be raised only once that has halted it".to_owned());
     }
     if let Some(former) = cap_of(&current).filter(|former| *former >= cap) {
         return Err(format!("the cap is {former} already; name a higher total"));
