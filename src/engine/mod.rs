@@ -22,6 +22,7 @@ mod reply;
 mod review;
 mod settle;
 mod succession;
+mod usage;
 mod who;
 
 use std::sync::Arc;

@@ -60,6 +60,7 @@ impl Judged {
             steps: is_step.into(),
             conversations: (is_step && self.opens_conversation(reply)).into(),
         };
+        self.count_usage(tally, charge.is_unpriced, now);
         self.book(tally, reply, now);
     }
 

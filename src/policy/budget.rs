@@ -32,7 +32,7 @@ pub struct Budget {
 }
 
 /// Limits per session, over all its sub-agents, compactions and restarts. Each is off until set.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SessionBudget {
     /// Halt after this many steps.

@@ -23,7 +23,7 @@ mod verdict;
 mod wording;
 
 pub use activity::Activity;
-pub use budget::{OwnerUse, Spending, Used};
+pub use budget::{OwnerUse, SessionBudget, Spending, Used};
 pub use burst::Bursting;
 pub use contain::contain;
 pub use decide::{Order, Purpose, Situation, decide};

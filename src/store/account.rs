@@ -117,7 +117,7 @@ impl Account {
     }
 
     /// Adds `more` to the share of `process`.
-    fn add(&mut self, process: Fingerprint, more: Balance) {
+    pub(super) fn add(&mut self, process: Fingerprint, more: Balance) {
         self.widen(more.began, more.latest);
         let (used, nothing) = (self.latest, Tally::default());
         let own = self.shares.iter().position(|share| share.process == process).map(|index| self.shares.remove(index));

@@ -48,8 +48,9 @@ pub struct Disk {
     path: PathBuf,
     process: Fingerprint,
     kinds: Vec<Kind>,
-    /// Requests read through their own connection, so that they wait for no write.
+    /// Requests read through their own connection, so that they wait for no write and no long list.
     reader: Slot,
+    lister: Slot,
     writer: Slot,
     /// The last announcement that was read.
     cursor: AtomicI64,
@@ -57,8 +58,8 @@ pub struct Disk {
 
 impl Disk {
     pub fn new(folder: &Path, process: Fingerprint, kinds: Vec<Kind>) -> Self {
-        let (reader, writer, cursor) = Default::default();
-        Self { path: folder.join(FILE), process, kinds, reader, writer, cursor }
+        let (reader, lister, writer, cursor) = Default::default();
+        Self { path: folder.join(FILE), process, kinds, reader, lister, writer, cursor }
     }
 
     /// Makes the file if there is none. A disk that takes no writes is reported at the first that is due.
@@ -68,7 +69,7 @@ impl Disk {
 
     /// Reads the file whole, since damage may hide a halt or a spent budget.
     pub async fn check(&self) -> Result<(), Fault> {
-        self.reading(|database| {
+        self.reading(&self.reader, |database| {
             match database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
                 verdict if verdict == "ok" => Ok(()),
                 verdict => Err(verdict.replace('\n', " ").into()),
@@ -80,7 +81,8 @@ impl Disk {
     /// Passes over the announcements so far.
     pub async fn skip_news(&self) -> Result<(), Fault> {
         let query = "SELECT ifnull(max(number), 0) FROM changes";
-        let latest = self.reading(move |database| Ok(database.query_row(query, [], |row| row.get(0))?)).await?;
+        let latest =
+            self.reading(&self.reader, move |database| Ok(database.query_row(query, [], |row| row.get(0))?)).await?;
         self.cursor.store(latest, Ordering::Relaxed);
         Ok(())
     }
@@ -88,9 +90,10 @@ impl Disk {
     /// Runs `job` on another thread. A file that is not there yet holds nothing.
     async fn reading<T: Default + Send + 'static>(
         &self,
+        slot: &Slot,
         job: impl FnOnce(&mut Connection) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T, Fault> {
-        let (mut slot, path) = (Arc::clone(&self.reader).lock_owned().await, self.path.clone());
+        let (mut slot, path) = (Arc::clone(slot).lock_owned().await, self.path.clone());
         tokio::task::spawn_blocking(move || {
             if slot.is_none() && !exists(&path)? {
                 return Ok(T::default());
@@ -119,7 +122,7 @@ impl Disk {
     /// Prunes, unless some process has done so lately. A disk that takes no writes is reported by the writer.
     pub async fn prune_if_due(&self) -> Result<(), Fault> {
         let oldest: Option<i64> = self
-            .reading(|database| {
+            .reading(&self.reader, |database| {
                 let mut oldest = database.prepare_cached("SELECT at FROM changes ORDER BY number LIMIT 1")?;
                 Ok(oldest.query_row([], |row| row.get(0)).optional()?)
             })
@@ -152,7 +155,7 @@ impl Backend for Disk {
     const PLACE: Place = Place::Disk;
 
     async fn list(&self, kind: Kind, since: Moment) -> Result<Vec<Fingerprint>, Fault> {
-        self.reading(move |database| {
+        self.reading(&self.lister, move |database| {
             let mut query =
                 database.prepare("SELECT id FROM records WHERE kind = ?1 AND changed >= ?2 ORDER BY changed")?;
             let ids = query.query_map(params![kind.name, micros(since)], |row| row.get::<_, String>(0))?;
@@ -163,7 +166,7 @@ impl Backend for Disk {
 
     async fn read(&self, keys: &[Key]) -> Result<Vec<Row>, Fault> {
         let keys = keys.to_vec();
-        self.reading(move |database| {
+        self.reading(&self.reader, move |database| {
             let row = |key| Ok(stored(database, key)?.map(|json| Row { key, json }));
             keys.into_iter().map(row).filter_map(Result::transpose).collect()
         })
@@ -201,7 +204,7 @@ impl Backend for Disk {
         tokio::time::sleep(TICK).await;
         let (process, cursor) = (self.process.to_string(), self.cursor.load(Ordering::Relaxed));
         let news: Vec<(i64, String)> = self
-            .reading(move |database| {
+            .reading(&self.reader, move |database| {
                 let query = "SELECT number, iif(writer = ?2, '', keys) FROM changes WHERE number > ?1";
                 let mut query = database.prepare_cached(query)?;
                 Ok(query.query_map(params![cursor, process], |row| row.try_into())?.collect::<Result<_, _>>()?)

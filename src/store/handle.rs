@@ -1,6 +1,6 @@
 //! The store as the engine and the front ends use it. Reads are from memory, and writes leave it off the request's path.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use ring::hmac;
@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::disk::Disk;
 use super::events::Events;
-use super::link::Link;
+use super::link::{Asker, Link};
 use super::orders::{HaltedCaller, session_halt_id};
 use super::record::{Key, Place};
 use super::records::AnyRecords as _;
@@ -45,6 +45,8 @@ pub struct Store {
     pub(super) redis: Option<Arc<Link<Redis>>>,
     pub(super) checkpoints: Option<Checkpoints>,
     pub(super) incident_life: Duration,
+    /// When every place was last asked for its sessions.
+    pub(super) sessions_listed: Mutex<Moment>,
 }
 
 impl Store {
@@ -63,6 +65,15 @@ impl Store {
 
     /// Reads `keys` into memory from the disk and from Redis, for `store.timeout` at most.
     pub async fn load(&self, keys: &[Key]) {
+        self.load_for(Asker::Request, keys).await;
+    }
+
+    /// The same for an operator, who may ask for thousands and can wait. Says whether it worked.
+    pub async fn load_at_leisure(&self, keys: &[Key]) -> bool {
+        self.load_for(Asker::Operator, keys).await
+    }
+
+    async fn load_for(&self, asker: Asker, keys: &[Key]) -> bool {
         let follow = |is_loaded| {
             for (table, key) in keys.iter().filter_map(|key| Some((self.tables.named(key.kind)?, key))) {
                 table.follow(key.id, is_loaded);
@@ -70,9 +81,11 @@ impl Store {
         };
         // A change that is announced during the reads must not be passed over.
         follow(false);
-        let from_disk = async { if let Some(disk) = &self.disk { disk.load(keys).await } else { true } };
-        let from_redis = async { if let Some(redis) = &self.redis { redis.load(keys).await } else { true } };
-        follow(tokio::join!(from_disk, from_redis) == (true, true));
+        let from_disk = async { if let Some(disk) = &self.disk { disk.load(keys, asker).await } else { true } };
+        let from_redis = async { if let Some(redis) = &self.redis { redis.load(keys, asker).await } else { true } };
+        let is_loaded = tokio::join!(from_disk, from_redis) == (true, true);
+        follow(is_loaded);
+        is_loaded
     }
 
     /// The events of the conversation `id`, from the oldest.

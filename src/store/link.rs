@@ -22,6 +22,9 @@ pub const BATCH: usize = 256;
 pub const TICK: Duration = Duration::from_millis(200);
 /// The pause before what has failed is tried again.
 pub const RETRY: Duration = Duration::from_millis(500);
+/// How long the changes of records that are only for show are gathered for the disk. Other processes still see them
+/// within a second.
+const SLOW_TICK: Duration = Duration::from_millis(600);
 /// Announcements are not kept for long, so after a longer wait for them everything is read again.
 const NEWS_LAST: Duration = Duration::from_secs(10);
 /// How often in a row a write may lose to other replicas' before whoever waits for it is told.
@@ -29,6 +32,13 @@ const MAX_CONFLICTS: usize = 100;
 
 /// Why a place cannot be used.
 pub type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+/// Who waits for a read. Only a request has a deadline.
+#[derive(Clone, Copy)]
+pub enum Asker {
+    Request,
+    Operator,
+}
 
 /// A connection to a place.
 pub trait Backend: Send + Sync + 'static {
@@ -96,12 +106,21 @@ impl<B: Backend> Link<B> {
         self.tables.all().into_iter().filter(|table| table.is_kept_in(B::PLACE))
     }
 
-    /// Reads `keys` into memory for a request, and says whether that worked in time.
-    pub async fn load(&self, keys: &[Key]) -> bool {
+    /// Reads `keys` into memory, and says whether that worked in time.
+    pub async fn load(&self, keys: &[Key], asker: Asker) -> bool {
         let is_here = |key: &Key| self.tables.named(key.kind).is_some_and(|table| table.is_kept_in(B::PLACE));
         let keys: Vec<_> = keys.iter().copied().filter(is_here).collect();
         let Some(backend) = self.backend() else { return keys.is_empty() };
-        keys.is_empty() || self.in_time(self.fetch(&backend, &keys, false)).await.is_some()
+        let fetch = self.fetch(&backend, &keys, false);
+        match asker {
+            Asker::Request => keys.is_empty() || self.in_time(fetch).await.is_some(),
+            Asker::Operator => fetch.await.is_ok(),
+        }
+    }
+
+    /// The records of one kind that have changed since a moment, if the place answers.
+    pub async fn list(&self, kind: Kind, since: Moment) -> Option<Vec<Fingerprint>> {
+        self.backend()?.list(kind, since).await.ok()
     }
 
     /// Waits for `work` until the deadline. After one miss no request waits for Redis, until a probe is answered in
@@ -210,9 +229,15 @@ impl<B: Backend> Link<B> {
 
     /// Writes changes as they come. Those that come during one write make up the next.
     pub async fn keep_writing(&self, backend: &B) -> Infallible {
+        let mut slow_tick = Instant::now();
         loop {
             let receipts = std::mem::take(&mut *lock(&self.receipts));
-            let outcome = self.write_all(backend, !receipts.is_empty()).await;
+            let is_awaited = !receipts.is_empty();
+            let is_all_due = is_awaited || B::PLACE == Place::Redis || slow_tick.elapsed() >= SLOW_TICK;
+            if is_all_due {
+                slow_tick = Instant::now();
+            }
+            let outcome = self.write_all(backend, is_awaited, is_all_due).await;
             if !matches!(outcome, Ok(0)) {
                 self.refuses_writes.store(outcome.is_err(), Ordering::Relaxed);
                 self.report(outcome.as_ref().err());
@@ -229,12 +254,13 @@ impl<B: Backend> Link<B> {
     }
 
     /// Gives the number of writes. Whatever is not written stays queued, however this ends.
-    async fn write_all(&self, backend: &B, is_awaited: bool) -> Result<usize, Fault> {
+    async fn write_all(&self, backend: &B, is_awaited: bool, is_all_due: bool) -> Result<usize, Fault> {
         let of_table = |table: &dyn AnyRecords| {
             let kind = table.kind().name;
             table.take_unwritten(B::PLACE).into_iter().map(move |id| Key { kind, id })
         };
-        let keys: VecDeque<_> = self.tables().flat_map(of_table).collect();
+        let due = self.tables().filter(|table| is_all_due || !table.kind().is_for_show);
+        let keys: VecDeque<_> = due.flat_map(of_table).collect();
         let mut left = scopeguard::guard(keys, |keys| keys.into_iter().for_each(|key| self.mark_unwritten(key)));
         let (mut writes, mut conflicts) = (0, 0);
         // An earlier write may not have been made to last.

@@ -25,6 +25,7 @@ mod table;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod views;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -43,6 +44,7 @@ pub use record::Key;
 pub use records::Records;
 pub use run::{Charged, StoredRun};
 pub use table::Table;
+pub use usage::{BudgetInForce, SessionTotals, SessionUsage, Spender};
 
 /// Locks `mutex` even if a panic poisoned it, so that one request's panic costs the others nothing.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

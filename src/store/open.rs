@@ -2,7 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::process::Signal;
@@ -62,6 +62,7 @@ impl Store {
             webhooks: Webhooks::none(metrics),
             checkpoints: None,
             incident_life: config.incidents.max_age,
+            sessions_listed: Mutex::default(),
             process,
         }
     }

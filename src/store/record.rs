@@ -58,6 +58,8 @@ pub struct Kind {
     pub is_preloaded: bool,
     /// They change with every call, so their changes are gathered for a moment before the disk gets them.
     pub is_busy: bool,
+    /// No verdict depends on them, so their changes are gathered for Redis too, and for longer for the disk.
+    pub is_for_show: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -133,7 +133,7 @@ impl<V: Record> Records<V> {
     fn queue(&self, inner: &mut Inner<V>, place: Place, id: Fingerprint) {
         let Some(writer) = &self.writers[place as usize] else { return };
         inner.unwritten[place as usize].insert(id);
-        if place == Place::Redis || !self.kind.is_busy {
+        if !self.kind.is_for_show && (place == Place::Redis || !self.kind.is_busy) {
             writer.notify_one();
         }
     }

@@ -11,6 +11,7 @@ use super::record::{Key, Kind};
 use super::records::{AnyRecords, Records, Writers};
 use super::run::{Proxied, StoredRun};
 use super::scope::ScopeKeys;
+use super::usage::SessionUsage;
 use super::views::Views;
 use crate::config::Config;
 use crate::conversation::Fingerprint;
@@ -30,6 +31,7 @@ pub const HALTS: Kind = Kind {
     life: None,
     is_preloaded: true,
     is_busy: false,
+    is_for_show: false,
 };
 pub const SCOPE_KEYS: Kind = Kind { name: "scope-keys", ..HALTS };
 pub const STOPS: Kind = Kind { name: "stops", ..HALTS };
@@ -47,6 +49,7 @@ pub const SESSIONS: Kind = Kind {
     life: Some(DAY.saturating_mul(400)),
     is_preloaded: false,
     is_busy: true,
+    is_for_show: false,
 };
 pub const CONVERSATIONS: Kind = Kind {
     name: "conversation",
@@ -57,6 +60,15 @@ pub const CONVERSATIONS: Kind = Kind {
 };
 /// One for each owner and period, under an id that no scope key is part of.
 pub const OWNERS: Kind = Kind { name: "owner", disk_bytes: 64 * MIB, life: Some(DAY.saturating_mul(62)), ..SESSIONS };
+pub const USAGE: Kind = Kind {
+    name: "usage",
+    memory_bytes: 16 * MIB,
+    disk_bytes: 12 * MIB,
+    redis_keys: Some(20_000),
+    life: Some(DAY),
+    is_for_show: true,
+    ..SESSIONS
+};
 pub const CHAINS: Kind =
     Kind { name: "chain", memory_bytes: 64 * MIB, disk_bytes: 0, redis_keys: None, life: Some(DAY), ..SESSIONS };
 
@@ -78,6 +90,7 @@ pub struct Tables {
     pub chains: Records<StoredChain>,
     pub runs: Records<StoredRun>,
     pub(super) proxied: Records<Proxied>,
+    pub usage: Records<SessionUsage>,
 }
 
 impl Tables {
@@ -103,16 +116,27 @@ impl Tables {
             chains: Records::new(CHAINS, writers),
             runs: Records::new(RUNS, writers),
             proxied: Records::new(PROXIED, writers),
+            usage: Records::new(USAGE, writers),
         }
     }
 
     /// In the order in which they are read and written: what stops traffic comes first.
-    pub(super) fn all(&self) -> [&dyn AnyRecords; 12] {
-        let Self {
-            scope_keys, stops, halts, journal, events, owners, sessions, conversations, incidents, chains, ..
-        } = self;
-        let Self { runs, proxied, .. } = self;
-        [scope_keys, stops, halts, journal, events, chains, owners, sessions, conversations, incidents, runs, proxied]
+    pub(super) fn all(&self) -> [&dyn AnyRecords; 13] {
+        [
+            &self.scope_keys,
+            &self.stops,
+            &self.halts,
+            &self.journal,
+            &self.events,
+            &self.chains,
+            &self.owners,
+            &self.sessions,
+            &self.conversations,
+            &self.incidents,
+            &self.runs,
+            &self.proxied,
+            &self.usage,
+        ]
     }
 
     pub(super) fn named(&self, kind: &str) -> Option<&dyn AnyRecords> {

@@ -13,15 +13,21 @@ def unlock(page: Page, fleet: Fleet, address: str = "") -> None:
     open_at(page, f"{fleet.proxy.admin_url}/{address}")
 
 
-def open_at(page: Page, url: str) -> None:
+def open_at(page: Page, url: str, secret: str = ADMIN_SECRET) -> None:
     page.goto(url)
     expect(page.get_by_label("Admin secret")).to_be_focused()
-    page.keyboard.type(f"{ADMIN_SECRET}\n")
+    page.keyboard.type(f"{secret}\n")
     expect(page.locator(".title:visible")).to_be_visible()
 
 
 def open_latest(page: Page, fleet: Fleet) -> None:
     unlock(page, fleet, f"#/incidents/{fleet.admin('incidents')['incidents'][0]['id']}")
+
+
+def open_tab(page: Page, name: str) -> None:
+    tab = page.get_by_role("navigation", name="Views").get_by_role("link", name=name)
+    tab.click()
+    expect(tab).to_have_attribute("aria-current", "page")
 
 
 def press(page: Page, name: str) -> None:

@@ -4,6 +4,7 @@ import json
 import math
 import random
 import subprocess
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -60,8 +61,12 @@ def copy_of(incident: Json, dice: random.Random) -> Json:
 def busy_fleet() -> Iterator[Fleet]:
     """A replica that has read the incidents from Redis, as if others had put them there."""
     dice, real = random.Random(1), real_incidents()
-    changes = (json.dumps({"incident": copy_of(dice.choice(real), dice)}) for _ in range(INCIDENTS))
-    commands = "".join(f"XADD loopfuse:v1:incidents * change {json.dumps(change)}\n" for change in changes)
+    incidents = [copy_of(dice.choice(real), dice) for _ in range(INCIDENTS)]
+    commands = "".join(
+        f"SET loopfuse:v2:incident:{one['id']} {json.dumps(json.dumps(one))}\n"
+        f"ZADD loopfuse:v2:index:incident {time.time_ns() // 1000} {one['id']}\n"
+        for one in incidents
+    )
     with redis() as url:
         subprocess.run([find("redis-cli"), "-u", url, "--pipe"], input=commands, text=True, check=True)
         with Fleet.start(SETTINGS | {"store.url": url}) as fleet:

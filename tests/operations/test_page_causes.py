@@ -40,7 +40,7 @@ def test_script_that_is_turned_away_is_released_as_a_session(page: Page) -> None
         expect(page.locator("#incident-title strong")).to_have_text("Loop across conversations")
         expect(page.locator(".events")).to_contain_text("First request")
         give_order(page, "Release session", "Release")
-        expect(page.locator("#actions button")).to_have_text("Halt session")
+        expect(page.locator("#actions button")).to_have_text(["Halt session"])
         assert fleet.run(HEALTHY, task="Tidy up.") == DONE
 
 

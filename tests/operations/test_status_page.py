@@ -8,15 +8,11 @@ from playwright.sync_api import Error, Page, expect
 from fleet import CYCLING, PRICED, RECOVERING, STUCK, Agent, Fleet
 from kit.model import Call
 from kit.proxy import ADMIN_SECRET
-from operator_steps import LOOP, figure, give_order, open_at, open_latest, press, refresh, status, unlock
+from operator_steps import LOOP, figure, give_order, open_at, open_latest, open_tab, press, refresh, status, unlock
 from programs import gateway, redis, wait_until
 
-
-def loop_cost(fleet: Fleet) -> str:
-    """What the metrics say that loops have cost, as the page writes it."""
-    dollars = sum(fleet.proxy.count("loopfuse_cost_dollars_total", spent=spent) for spent in ("in_loop", "discarded"))
-    assert dollars > 0.1
-    return f"${dollars:.2f}"
+# Of STUCK: two repeats before the warning, two warned replies and two withheld ones.
+LOOP_COST = "$0.72"
 
 
 def test_nothing_shows_without_the_secret(page: Page, fleet: Fleet) -> None:
@@ -50,10 +46,10 @@ def test_first_loop_appears_by_itself_with_its_cost(page: Page, fleet: Fleet) ->
     fleet.by("search").run(STUCK)
     expect(page.locator(".incident .pill")).to_have_text("Halted")
     expect(figure(page, "Halted")).to_have_text("1")
-    expect(figure(page, "Cost of loops")).to_have_text(loop_cost(fleet))
-    expect(page.locator(".owners .amount")).to_have_text(loop_cost(fleet))
+    expect(figure(page, "Cost of loops")).to_have_text(LOOP_COST)
+    expect(page.locator(".owners .amount")).to_have_text(LOOP_COST)
     expect(page.locator(".bars").last.locator("li:has(.part)")).to_have_attribute(
-        "title", re.compile(re.escape(loop_cost(fleet)))
+        "title", re.compile(re.escape(LOOP_COST))
     )
 
 
@@ -63,7 +59,7 @@ def test_incident_has_an_address_and_tells_whose_what_and_why(page: Page) -> Non
         open_latest(page, fleet)
         expect(page.locator(".facts")).to_contain_text(re.compile("search.*nightly.*Python-urllib"))
         expect(page.locator("pre")).to_contain_text("make")
-        expect(figure(page, "Cost")).to_have_text(loop_cost(fleet))
+        expect(figure(page, "Cost")).to_have_text(LOOP_COST)
         expect(page.locator(".verdict")).to_have_text(["Progress"] * 4 + ["No progress"] * 4)
         expect(page.locator(".why").last).to_contain_text("The call gave the same result as before")
         expect(page.locator(".flag")).to_have_text(["Warned", "Redirected", "Halted"])
@@ -119,7 +115,7 @@ def test_long_list_has_a_total_pages_and_filters_with_addresses(page: Page, flee
 def test_refresh_moves_no_row_and_takes_no_focus(page: Page, fleet: Fleet) -> None:
     for session in ("first", "second"):
         fleet.by("search", session).replay(LOOP)
-    unlock(page, fleet, "#/?status=halted")
+    unlock(page, fleet)
     row = page.locator(".incident a", has_text="first")
     row.focus()
     place = row.bounding_box()
@@ -132,7 +128,7 @@ def test_refresh_moves_no_row_and_takes_no_focus(page: Page, fleet: Fleet) -> No
     expect(row).to_be_focused()
     assert row.bounding_box() == place
     press(page, "Show 1 new")
-    expect(page.locator(".incident .who .muted")).to_have_text(["third", "second"])
+    expect(page.locator(".incident .who .muted")).to_have_text(["third", "first", "second"])
 
 
 def test_way_back_from_an_incident_keeps_the_filter_and_the_place(page: Page, fleet: Fleet) -> None:
@@ -151,7 +147,7 @@ def test_page_works_under_a_prefix_before_two_replicas(page: Page) -> None:
         wait_until("the incident to spread", lambda: other.admin("incidents") == one.admin("incidents"))
         with gateway("/ops/fuse", [one.proxy.admin_url, other.proxy.admin_url]) as address:
             open_at(page, address)
-            expect(figure(page, "Cost of loops")).to_have_text(loop_cost(one))
+            expect(figure(page, "Cost of loops")).to_have_text(LOOP_COST)
             page.locator(".incident a").click()
             give_order(page, "Release conversation", "Release")
             expect(status(page)).to_have_text("Released")
@@ -166,6 +162,9 @@ def test_hostile_names_stay_text(page: Page, fleet: Fleet) -> None:
     model, tool = "</bdi><script>document.title=1</script>", "<img src=x onerror=document.title=1>"
     fleet.by(tool, "a&b#c/d").run(Agent(model, (), (Call(tool, {}),)))
     unlock(page, fleet)
+    open_tab(page, "Sessions")
+    expect(page.locator("#sessions")).to_contain_text(tool)
+    page.locator("#sessions").get_by_role("link").click()
     page.locator(".incident a").click()
     expect(page.locator(".facts")).to_contain_text(model)
     page.get_by_role("link", name="a&b#c/d").click()
@@ -192,6 +191,10 @@ def test_narrow_screen_cuts_nothing_off(page: Page) -> None:
         page.set_viewport_size({"width": 320, "height": 640})
         unlock(page, fleet)
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+        fleet.admin("conversations/job/halt", {"reason": "r" * 500})
+        for tab in ("Sessions", "Orders", "Loops"):
+            open_tab(page, tab)
+            assert page.evaluate("document.documentElement.scrollWidth") == 320
         page.locator(".incident a").click()
         expect(status(page)).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 320

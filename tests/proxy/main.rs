@@ -37,6 +37,7 @@ mod scan;
 mod secrecy;
 mod sessions;
 mod side_by_side;
+mod spending;
 mod stalls;
 mod steering;
 mod thinking;

@@ -171,7 +171,7 @@ async fn no_key_or_text_reaches_redis() {
     let redis = Redis::plain().await;
     let mut traces = traces(&redis.settings()).await;
     let stored = redis.contents();
-    assert!(["incidents", "marks", "link:"].iter().all(|key| stored.contains(&format!("loopfuse:v1:{key}"))));
+    assert!(["incident:", "events:", "usage:"].iter().all(|key| stored.contains(&format!("loopfuse:v2:{key}"))));
     traces.push(("Redis".to_owned(), stored));
     assert_eq!(holding(&traces, MARK), [""; 0]);
 }

@@ -5,6 +5,7 @@ mod incidents;
 mod input;
 mod journal;
 mod orders;
+mod sessions;
 mod stop;
 mod summary;
 
@@ -57,6 +58,7 @@ pub async fn handle(
         (Method::GET, ["incidents"]) => incidents::list(store, query),
         (Method::GET, ["incidents", id]) => incidents::show(store, id),
         (Method::GET, ["summary"]) => summary::show(store, query),
+        (Method::GET, ["sessions"]) => sessions::list(store, query).await,
         (Method::GET, ["reasons"]) => reasons(),
         (Method::GET, ["orders"]) => journal::list(store, query),
         (Method::POST, ["incidents", id, "mark"]) => orders::mark(store, id, caller, body).await,
@@ -72,7 +74,7 @@ pub async fn handle(
         (_, ["conversations", _, "halt" | "release"] | ["incidents", _, "mark" | "release"]) => {
             Err(Refusal::Method("POST"))
         }
-        (method, ["status" | "incidents" | "summary" | "reasons" | "orders" | "checkpoints", ..])
+        (method, ["status" | "incidents" | "summary" | "sessions" | "reasons" | "orders" | "checkpoints", ..])
             if method != Method::GET =>
         {
             Err(Refusal::Method("GET"))

@@ -20,7 +20,7 @@ const PERIOD_MINUTES: [u64; 8] = [1, 5, 15, 30, 60, 180, 360, 720];
 const MINUTE: u64 = 60_000;
 const DAY: u64 = 24 * 60 * MINUTE;
 /// The most owners that are listed.
-const MAX_OWNERS: usize = 500;
+pub const MAX_OWNERS: usize = 500;
 
 #[derive(Clone, Default, Serialize)]
 struct Sums {

@@ -1,10 +1,10 @@
-// The buttons of an incident's view. Each appears only where it would do what it says.
+// The orders on a run or a session. Each button appears only where it would do what it says.
 
 import { halt, mark, releaseIncident } from "./api.js";
 import { confirmOrder } from "./confirm.js";
-import { button, name } from "./dom.js";
-import { askToLift } from "./orders.js";
-import { isHalted } from "./status.js";
+import { name, orderButton } from "./dom.js";
+import { askToLift, whose } from "./orders.js";
+import { isHalted, isHeldByBudget } from "./status.js";
 
 const ownedBy = (owner) => (owner ? [", owned by ", name(owner), ","] : []);
 
@@ -13,62 +13,75 @@ function named({ conversation, session, owner }) {
   return ["Conversation ", name(conversation), ...(session ? [" of session ", name(session)] : []), ...ownedBy(owner)];
 }
 
+function outlook(incident) {
+  if (incident.operator_halt || !isHeldByBudget(incident)) return " If it loops on, it is halted again.";
+  return " A run's or a session's budget starts again from nothing. An owner's lasts to the end of its period.";
+}
+
 function askToRelease(incident) {
-  const session = incident.session_at_fault;
-  const outlook =
-    incident.detector === "budget" ? " Its budget starts again from nothing." : " If it loops on, it is halted again.";
+  const session = !incident.operator_halt && incident.session_at_fault;
   confirmOrder({
     title: session ? "Release this session?" : "Release this conversation?",
     describe: () => [
       ...(session ? ["Session ", name(session), ...ownedBy(incident.owner)] : named(incident)),
       " reaches the model with its next request.",
-      outlook,
+      outlook(incident),
     ],
     verb: "Release",
     done: "Released.",
-    send: (order) => releaseIncident(incident.id, order),
+    send: (order) => releaseIncident(incident.id, { ...order, order: incident.halt_id }),
   });
 }
 
-/** What can be halted, as pairs of name and label. Until its first reply, a conversation has no id of its own. */
-function haltScopes({ conversation, session, parent_session: parent, last_step: steps }) {
-  const scopes = [
-    [steps > 0 && conversation, "This conversation"],
-    [session, "Its whole session"],
-    [parent, "The session that this is part of"],
-  ];
-  return scopes.filter(([target]) => target);
-}
-
-function askToHalt(incident) {
+function askToHalt(title, scopes) {
   confirmOrder({
-    title: "Halt this run?",
-    scopes: haltScopes(incident),
-    describe: (target) => [
-      ...(target === incident.conversation
-        ? named(incident)
-        : ["Every conversation of session ", name(target), ", new ones too,"]),
-      " is halted until you release it.",
-    ],
+    title,
+    scopes: scopes.map(({ label }, index) => [index, label]),
+    describe: (index) => [...scopes[index].words, " is halted until you release it."],
     verb: "Halt",
     done: "Halted.",
     danger: true,
-    send: (order, target) => halt(target, order),
+    send: (order, index) => halt(scopes[index].target, { ...order, owner: scopes[index].owner }),
   });
 }
 
-/** The one order that would change the conversation's state. */
-export function orderButton(incident) {
-  if (incident.superseded_by) return null;
-  if (incident.halted_session) {
-    return button("order", "Release session", () => askToLift(incident.halted_session), "primary");
-  }
+/** Other owners may use the same name, so their sessions are halted only by a choice that says so. */
+export function askToHaltSession({ session, parent_session: parent, owner }) {
+  const scope = (label, target, only) => ({
+    label,
+    target,
+    owner: only,
+    words: ["Session ", name(target), ...whose(only), ", with its new conversations too,"],
+  });
+  const scopes = [
+    scope("This session", session, owner ?? "none"),
+    scope("The session that this is part of", parent, owner ?? "none"),
+    scope("Every owner's session of this name", session),
+  ];
+  askToHalt(
+    "Halt this session?",
+    scopes.filter(({ target }) => target),
+  );
+}
+
+function conversationButton(incident) {
+  if (incident.superseded_by || incident.halted_session) return null;
   if (isHalted(incident)) {
-    const text = incident.session_at_fault ? "Release session" : "Release conversation";
-    return button("order", text, () => askToRelease(incident), "primary");
+    const text = incident.session_at_fault && !incident.operator_halt ? "Release session" : "Release conversation";
+    return orderButton("order", text, () => askToRelease(incident), "primary");
   }
-  if (haltScopes(incident).length === 0) return null;
-  return button("order", incident.last_step > 0 ? "Halt conversation" : "Halt session", () => askToHalt(incident));
+  const ask = () => askToHalt("Halt this run?", [{ target: incident.conversation, words: named(incident) }]);
+  // Until its first reply, a conversation has no id of its own.
+  return incident.last_step > 0 && orderButton("order", "Halt conversation", ask);
+}
+
+/** The orders that would change the state of the conversation and of its session, which `sessionHalt` may hold. */
+export function incidentButtons(incident, sessionHalt) {
+  const hasSession = incident.session || incident.parent_session;
+  const ofSession = sessionHalt
+    ? orderButton("session", "Release session", () => askToLift(sessionHalt), "primary")
+    : hasSession && orderButton("session", "Halt session", () => askToHaltSession(incident));
+  return [conversationButton(incident), ofSession];
 }
 
 /** "Right" and "Wrong". Pressing the one that is on takes the mark back. */
@@ -83,6 +96,6 @@ export function markButtons(incident) {
         done: isOn ? "The mark is gone." : `Marked as ${value}.`,
         send: (order) => mark(incident.id, isOn ? null : value, order),
       });
-    return Object.assign(button(`mark ${value}`, text, ask, value), { ariaPressed: String(isOn) });
+    return Object.assign(orderButton(`mark ${value}`, text, ask, value), { ariaPressed: String(isOn) });
   });
 }

@@ -48,7 +48,8 @@ export const reasons = async () => (await call("reasons")).reasons;
 export const incidents = (query) => call(`incidents?${new URLSearchParams(query)}`);
 export const incident = (id) => call(`incidents/${encodeURIComponent(id)}`);
 export const summary = (query) => call(`summary?${new URLSearchParams(query)}`);
-export const orders = async (query) => (await call(`orders?${new URLSearchParams(query)}`)).orders;
+export const orders = (query) => call(`orders?${new URLSearchParams(query)}`);
+export const sessions = (query) => call(`sessions?${new URLSearchParams(query)}`);
 
 /** Every order takes the operator's `name` and `reason`, and a `signal` that cancels it. */
 const post = (path, { signal, ...body }) => call(path, { method: "POST", body: JSON.stringify(body), signal });

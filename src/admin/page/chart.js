@@ -1,10 +1,9 @@
 // Loops and their cost over time, and the owners whose loops cost most.
 
 import { listAddress } from "./address.js";
-import { byId, element, link, name, redraw } from "./dom.js";
-import { cost, count, counted, duration } from "./format.js";
+import { byId, element, link, name, redraw, setText } from "./dom.js";
+import { count, counted, duration, partialCost } from "./format.js";
 
-const OWNERS_SHOWN = 7;
 const TICKS = 4;
 
 function part(tone, value, most, dimension = "height") {
@@ -15,7 +14,10 @@ function part(tone, value, most, dimension = "height") {
 }
 
 /** A budget's or an operator's halt has no cost, which is not the same as an unknown one. */
-const sumOf = (sums) => cost(sums.cost_unknown === 0 ? (sums.cost ?? 0) : sums.cost);
+const sumOf = (sums) => partialCost(sums.cost, sums.cost_unknown > 0);
+
+/** Work past an observed budget is avoidable too, but it is no loop's. */
+const avoidableInLoops = (sums) => Math.max(sums.avoidable_cost - sums.past_budget_cost, 0);
 
 const key = (tone, text) => element("li", {}, element("span", { className: `swatch ${tone}` }), text);
 
@@ -25,8 +27,8 @@ const LOOP_PARTS = [
   ["other", "others", (sums) => sums.loops - sums.halted - sums.would_halt],
 ];
 const COST_PARTS = [
-  ["spent", "spent in loops", (sums) => sums.cost - sums.avoidable_cost],
-  ["would-halt", "enforcing would save", (sums) => sums.avoidable_cost],
+  ["spent", "spent in loops", (sums) => sums.cost - avoidableInLoops(sums)],
+  ["would-halt", "enforcing would save", avoidableInLoops],
 ];
 
 /** One row of stacked bars, under a title with its legend. */
@@ -68,7 +70,7 @@ function timeChart({ all, by_period: periods, period_seconds: seconds }) {
       title: "Their cost",
       parts: COST_PARTS,
       total: (one) => one.cost,
-      format: (most) => sumOf({ ...all, cost: all.cost && most }),
+      format: (most) => partialCost(most, all.cost === null && all.cost_unknown > 0),
     }),
     element(
       "div",
@@ -80,7 +82,7 @@ function timeChart({ all, by_period: periods, period_seconds: seconds }) {
 
 function ownerChart(owners, query) {
   const most = Math.max(...owners.map((owner) => owner.cost));
-  const rows = owners.slice(0, OWNERS_SHOWN).map((sums) => {
+  return owners.map((sums) => {
     const bar = COST_PARTS.map(([tone, , value]) => part(tone, value(sums), most, "width"));
     const row = link(
       listAddress({ ...query, owner: sums.owner }),
@@ -91,20 +93,12 @@ function ownerChart(owners, query) {
     );
     return element("li", {}, row);
   });
-  const remark = owners.length > OWNERS_SHOWN && `the first ${OWNERS_SHOWN} of ${count(owners.length)}`;
-  return [
-    element(
-      "div",
-      { className: "panel-head" },
-      element("h3", {}, "Cost by owner"),
-      element("p", { className: "muted" }, remark),
-    ),
-    element("ol", { className: "owners" }, ...rows),
-  ];
 }
 
 export function showCharts(summary, query) {
   byId("charts").hidden = summary.all.loops === 0;
   redraw(byId("chart"), summary.by_period, () => timeChart(summary));
   redraw(byId("owners"), [summary.by_owner, query], () => ownerChart(summary.by_owner, query));
+  const hint = byId("owners").scrollHeight > byId("owners").clientHeight ? ", scroll for all" : "";
+  setText(byId("owner-count"), counted(summary.by_owner.length, "owner") + hint);
 }

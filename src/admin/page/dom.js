@@ -21,9 +21,9 @@ export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** A button. `redraw` gives the focus back to the one with the same `key`. */
-export function button(key, text, onclick, className = "") {
-  return keyed(key, element("button", { type: "button", onclick, className }, text));
+/** A button, which a secret that can only read hides. `redraw` gives the focus back to the one with the same `key`. */
+export function orderButton(key, text, onclick, className = "") {
+  return keyed(key, element("button", { type: "button", onclick, className: `order ${className}` }, text));
 }
 
 export const link = (href, ...children) => keyed(href, element("a", { href }, ...children));
@@ -49,7 +49,9 @@ export function redraw(node, data, build) {
   if (drawn.get(node) === state) return;
   drawn.set(node, state);
   const focused = node !== document.activeElement && node.contains(document.activeElement) && document.activeElement;
+  const { scrollTop } = node;
   node.replaceChildren(...build().filter(Boolean));
+  node.scrollTop = scrollTop;
   if (focused) refocus(focused);
 }
 
@@ -72,12 +74,18 @@ export function offer(select, values) {
 }
 
 /** A card with one figure, for a description list. */
-export function tile(kind, label, figure, remark) {
+export function tile(kind, label, figure, ...remark) {
   return element(
     "div",
     { className: `card tile ${kind}` },
     element("dt", {}, label),
     element("dd", { className: "figure" }, figure),
-    element("dd", { className: "muted" }, remark),
+    element("dd", { className: "muted" }, ...remark),
   );
+}
+
+/** Two lines of a row, each cut to one, so that no change to them changes the row's height. */
+export function cell(className, first, second) {
+  const lines = [element("p", {}, ...first), element("p", { className: "muted" }, ...second)];
+  return element("div", { className: `cell ${className}` }, ...lines);
 }

@@ -15,6 +15,12 @@ export const dollars = (amount) => (amount > 0 && amount < 0.1 ? smallMoney : mo
 /** The same for an amount that may be unknown, which is not the same as zero. */
 export const cost = (amount) => (amount === null ? "unknown" : dollars(amount));
 
+/** The same for a sum, which may leave out something whose cost is unknown. */
+export function partialCost(amount, isPartial) {
+  if (!isPartial) return dollars(amount ?? 0);
+  return amount ? `${dollars(amount)} + ?` : "unknown";
+}
+
 export const clock = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export function duration(seconds) {

@@ -1,29 +1,30 @@
 // One incident's view: whose agent it was, what it repeated, what it cost and what was done.
 
-import { markButtons, orderButton } from "./actions.js";
+import { incidentButtons, markButtons } from "./actions.js";
 import { incidentAddress, listAddress } from "./address.js";
 import * as api from "./api.js";
 import { byId, clear, element, link, name, redraw, sentence, tile } from "./dom.js";
 import { clock, cost, count, counted, duration } from "./format.js";
 import { ORDERS, signature } from "./orders.js";
-import { eventName, explanation, isLoop, statusPill, subject, tags } from "./status.js";
+import { eventName, excerpts, explanation, isLoop, statusPill, subject, tags } from "./status.js";
 import { timeline } from "./timeline.js";
 
 let reasons;
 
 /** Asks for what the view needs, and gives the function that shows it. */
-export async function loadIncident(id) {
+export async function loadIncident({ id }) {
   reasons ??= await api.reasons();
-  const [incident, orders] = await Promise.all([api.incident(id), api.orders({ incident: id })]);
-  return ({ excerpts }) => {
+  const [incident, { orders }] = await Promise.all([api.incident(id), api.orders({ incident: id })]);
+  const sessionHalt = orders.find((order) => order.in_force && order.target !== incident.conversation);
+  return ({ excerpts: areCallsKept }) => {
     redraw(byId("incident-title"), incident, () => [statusPill(incident), subject(incident), ...tags(incident)]);
-    redraw(byId("actions"), incident, () => [orderButton(incident)]);
-    redraw(byId("incident"), [incident, orders, excerpts], () => [
+    redraw(byId("actions"), [incident, sessionHalt], () => incidentButtons(incident, sessionHalt));
+    redraw(byId("incident"), [incident, orders, areCallsKept], () => [
       standing(incident),
       element(
         "div",
         { className: "main" },
-        cause(incident, excerpts),
+        cause(incident, areCallsKept),
         figures(incident),
         incident.steps.length > 0 && panel("steps", "Steps", ...timeline(incident, reasons)),
       ),
@@ -54,14 +55,15 @@ function standing(incident) {
   return element("p", { className: "standing" }, explanation(incident), ...pointer);
 }
 
-function cause(incident, excerpts) {
+function cause(incident, areCallsKept) {
   const reason = element("p", {}, sentence(incident.reason));
   if (!isLoop(incident)) return panel("cause", "What happened", reason);
-  return panel("cause", "What repeated", reason, excerpt(incident, excerpts));
+  return panel("cause", "What repeated", reason, excerpt(incident, areCallsKept));
 }
 
 function excerpt(incident, isOn) {
-  if (incident.excerpt) return element("pre", {}, name(incident.excerpt));
+  const calls = excerpts(incident);
+  if (calls.length > 0) return element("pre", {}, ...calls.map((call) => element("div", {}, name(call))));
   if (isOn) return remark("No call was kept for this incident.");
   const setting = element("code", {}, "incidents.excerpts = true");
   return remark(
@@ -76,7 +78,7 @@ const figure = (label, value, note) => tile("plain", label, value, note);
 function costNote({ cost: dollars, tokens, avoidable_cost: avoidable, detector }) {
   if (dollars === null) return tokens === null ? "no reply was seen" : "the model has no price";
   if (detector === "budget") return "past the budget";
-  return avoidable === null ? "of the flagged replies" : `enforcing would save ${cost(avoidable)}`;
+  return avoidable === null ? "of the repeats" : `enforcing would save ${cost(avoidable)}`;
 }
 
 /** What a budget has used is in its reason, so it has figures only for what observe mode let it use beyond that. */
@@ -125,7 +127,10 @@ function facts(incident) {
 
 const review = (incident) => [
   element("div", { className: "row marks" }, ...markButtons(incident)),
-  incident.mark?.halt && remark(...signature(incident.mark)),
+  ...[...incident.earlier_marks, incident.mark]
+    .filter(Boolean)
+    .reverse()
+    .map((mark) => remark(mark.halt ? `Marked ${mark.halt} by ` : "Taken back by ", ...signature(mark))),
 ];
 
 /** The rungs that were reached and the operators' orders, in the order in which they happened. */
@@ -146,5 +151,8 @@ function history(incident, orders) {
     return [order.at, entry(...ORDERS[order.order], `An operator's order for ${target}.`, remark(...signature(order)))];
   });
   const inOrder = [...rungs, ...given].sort(([a], [b]) => Date.parse(a) - Date.parse(b));
-  return element("ol", { className: "events" }, ...inOrder.map(([, node]) => node));
+  const progress = incident.steps.find(({ step, progress }) => progress && step > incident.last_step);
+  const recovery = progress && entry("recovered", "Recovered", `The run made progress at step ${progress.step}.`);
+  const hasRecovered = isLoop(incident) && ["recovered", "released"].includes(incident.status);
+  return element("ol", { className: "events" }, ...inOrder.map(([, node]) => node), hasRecovered && recovery);
 }

@@ -1,20 +1,14 @@
-// The list of incidents, with its filters and pages. A refresh updates the rows where they are and moves none.
+// The list of incidents. A refresh updates its rows where they are, and moves none but to drop what no longer matches.
 
-import { currentView, listAddress } from "./address.js";
+import { listAddress } from "./address.js";
 import * as api from "./api.js";
 import { showCharts } from "./chart.js";
-import { byId, clear, element, link, name, offer, redraw, setText } from "./dom.js";
-import { count } from "./format.js";
-import { showOrders } from "./orders.js";
+import { byId, clear, focusTitle, redraw, setText } from "./dom.js";
+import { filtersOf, offerChoices, PAGE_SIZE, pageLink, range } from "./filters.js";
 import { createRow } from "./row.js";
 import { showTotals } from "./totals.js";
 
-const PAGE_SIZE = 50;
-const ORDERS_SHOWN = 10;
-
-const form = byId("filters");
-
-/** The rows on show, by id, and the address and answer that they were listed for. */
+/** The rows on show, by id, and the address and place that they were listed for. */
 let shown = { address: null, rows: new Map() };
 
 /** Makes the next refresh list the incidents anew. */
@@ -23,46 +17,53 @@ export function relist() {
 }
 
 /** Asks for what the list needs, and gives the function that shows it. */
-export async function loadList(query) {
-  const { after: _, ...filters } = query;
-  const address = listAddress(query);
-  const keptIds = shown.address === address ? [...shown.rows.keys()] : [];
-  const [page, kept, summary, orders] = await Promise.all([
+export async function loadList({ query }) {
+  const filters = filtersOf(query);
+  const keptIds = shown.address === listAddress(query) ? [...shown.rows.keys()] : [];
+  const [page, kept, summary] = await Promise.all([
     api.incidents({ ...query, limit: PAGE_SIZE }),
-    keptIds.length > 0 && api.incidents({ id: keptIds }),
+    keptIds.length > 0 && api.incidents({ ...filters, id: keptIds }),
     api.summary(filters),
-    api.orders({ limit: ORDERS_SHOWN }),
   ]);
-  return (state) => {
-    if (!kept) showPage(page, query);
-    for (const incident of (kept || page).incidents) shown.rows.get(incident.id)?.update(incident);
+  return () => {
+    const isKept = kept && kept.total > 0;
+    if (isKept) dropAllBut(kept.incidents);
+    else showPage(page, query);
+    for (const incident of (isKept ? kept : page).incidents) shown.rows.get(incident.id)?.update(incident);
+    setText(byId("shown"), range(shown.offset, shown.rows.size, page.total));
     showNews(page);
-    offer(form.elements.owner, summary.known.owners);
-    offer(form.elements.detector, summary.known.detectors);
-    offer(form.elements.policy, state.policies);
+    offerChoices("owner", summary.known.owners);
+    offerChoices("detector", summary.known.detectors);
     showTotals(summary);
     showCharts(summary, filters);
-    showOrders(state.orders, orders);
   };
 }
 
-function showPage({ incidents, total, offset, next, previous }, query) {
+function dropAllBut(incidents) {
+  const matching = new Set(incidents.map(({ id }) => id));
+  for (const [id, { node }] of shown.rows) {
+    if (matching.has(id)) continue;
+    if (node.contains(document.activeElement)) focusTitle();
+    node.remove();
+    shown.rows.delete(id);
+  }
+}
+
+function showPage({ incidents, offset, next, previous }, query) {
   const rows = new Map(incidents.map(({ id }) => [id, createRow(id)]));
-  shown = { address: listAddress(query), rows };
+  shown = { address: listAddress(query), rows, offset };
   byId("incidents").replaceChildren(...[...rows.values()].map((row) => row.node));
 
   const [isEmpty, isFiltered] = [rows.size === 0, Object.keys(query).length > 0];
   byId("table").hidden = isEmpty;
   byId("no-incidents").hidden = !isEmpty || isFiltered;
   byId("no-matches").hidden = !isEmpty || !isFiltered;
-  setText(byId("shown"), isEmpty ? "" : `${count(offset + 1)} to ${count(offset + rows.size)} of ${count(total)}`);
 
-  const pageLink = (text, after) =>
-    Object.assign(link(listAddress({ ...query, after }), text), { className: "button" });
+  const to = (after, text) => pageLink(listAddress({ ...query, after }), text);
   redraw(byId("pages"), [query, offset > 0, previous, next], () => [
-    previous && pageLink("Newest", null),
-    offset > 0 && pageLink("← Newer", previous),
-    next && pageLink("Older →", next),
+    previous && to(null, "Newest"),
+    offset > 0 && to(previous, "← Newer"),
+    next && to(next, "Older →"),
   ]);
 }
 
@@ -73,37 +74,9 @@ function showNews({ incidents, offset }) {
   setText(byId("news"), `Show ${unseen}${unseen === PAGE_SIZE ? "+" : ""} new`);
 }
 
-/** Sets the form from the address. A filter that has no field becomes a chip, by which it can be taken off. */
-export function showFilters(query) {
-  for (const field of form.elements) {
-    const value = query[field.name] ?? "";
-    if (field.options) offer(field, [value]);
-    if (field.value.trim() !== value) field.value = value;
-  }
-  const others = Object.entries(query).filter(([key]) => key !== "after" && !form.elements.namedItem(key));
-  redraw(byId("chips"), query, () =>
-    others.map(([key, value]) =>
-      element(
-        "a",
-        { className: "button", href: listAddress({ ...query, [key]: "", after: "" }), title: "Remove this filter" },
-        `${key}: `,
-        name(value),
-        " ×",
-      ),
-    ),
-  );
-}
-
-/** The address of the list under the form's filters, from its first page. */
-export function filteredAddress() {
-  const chosen = [...new FormData(form)].map(([key, value]) => [key, value.trim()]);
-  return listAddress({ ...currentView().query, ...Object.fromEntries(chosen), after: "" });
-}
-
 /** Takes off the page everything that came from the proxy. */
 export function clearList() {
   shown = { address: null, rows: new Map() };
   byId("incidents").replaceChildren();
-  for (const id of ["totals", "chart", "owners", "orders"]) clear(byId(id));
-  for (const field of ["owner", "detector", "policy"]) form.elements[field].length = 1;
+  for (const id of ["totals", "chart", "owners"]) clear(byId(id));
 }

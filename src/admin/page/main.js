@@ -1,16 +1,25 @@
 // Asks for the secret, then keeps the view that the address names current.
 
-import { currentView, incidentAddress, listAddress } from "./address.js";
+import { currentView, incidentAddress, isList, listAddress } from "./address.js";
 import { Declined, Refused, secret, status } from "./api.js";
 import { onOrder, tell } from "./confirm.js";
 import { byId, clear, focusTitle, setText } from "./dom.js";
+import { clearFilters, filteredAddress, offerChoices, showFilters } from "./filters.js";
 import { clearIncident, loadIncident } from "./incident.js";
-import { clearList, filteredAddress, loadList, relist, showFilters } from "./list.js";
+import { clearList, loadList, relist } from "./list.js";
+import { loadOrders } from "./orders.js";
+import { clearSessions, loadSessions } from "./sessions.js";
 import { showStops } from "./stop.js";
 import { showProcess } from "./totals.js";
 
 const REFRESH_MS = 2000;
 const TYPING_MS = 200;
+/** Each list by its path: its title, what the ids of its parts begin with, and what loads it. */
+const LISTS = {
+  "": { title: "Loops", part: "incidents", load: loadList },
+  sessions: { title: "Who is spending", part: "sessions", load: loadSessions },
+  orders: { title: "Operators' orders", part: "orders", load: loadOrders },
+};
 
 let timer;
 // Counts refreshes, so that a slow answer cannot overwrite a later one or reopen a locked page.
@@ -33,8 +42,10 @@ function lock(reason) {
   byId("unreachable").hidden = true;
   setUnlocked(false);
   clearList();
+  clearSessions();
+  clearFilters();
   clearIncident();
-  clear(byId("stops"));
+  for (const id of ["stops", "orders"]) clear(byId(id));
   tell("");
   document.title = "loopfuse";
   setText(byId("unlock-error"), reason);
@@ -44,9 +55,15 @@ function lock(reason) {
 function showState(state) {
   showStops(state);
   showProcess(state);
+  offerChoices("policy", state.policies);
+  document.body.classList.toggle("read-only", state.access === "read");
+  const halts = new Set(
+    state.orders.filter(({ order }) => order === "halt").map((one) => `${one.owner} ${one.target}`),
+  );
+  byId("in-force").hidden = halts.size === 0;
+  setText(byId("in-force"), `${halts.size} halted`);
   byId("store-down").hidden = state.store.up;
   byId("record-down").hidden = state.saved.record;
-  byId("stops-unsaved").hidden = state.saved.stops;
   byId("unreachable").hidden = true;
   document.title = byId("stops").hasChildNodes() ? "Stopped · loopfuse" : "loopfuse";
   setUnlocked(true);
@@ -58,21 +75,24 @@ function showView(view, draw, state) {
   const former = onScreen;
   if (former?.query) listScroll = scrollY;
   onScreen = view;
-  setText(byId("refused"), isDeclined ? draw.message : "");
+  setText(byId("refusal"), isDeclined ? draw.message : "");
   byId("refused").hidden = !isDeclined;
   byId("list-view").hidden = !view.query;
-  byId("list-view").classList.toggle("declined", isDeclined);
+  for (const [list, { part }] of Object.entries(LISTS)) byId(`${part}-view`).hidden = isDeclined || list !== view.list;
   byId("incident-view").hidden = !view.id;
   if (view.query) {
-    showFilters(view.query);
-    byId("back").href = listAddress(view.query);
+    showFilters(view);
+    setText(byId("list-title"), isList(view.list) ? LISTS[view.list].title : "");
   }
+  if (view.list === "") byId("back").href = listAddress(view.query);
   if (isDeclined) clearIncident();
   else draw(state);
-  if (former?.id !== view.id || former?.query?.after !== view.query?.after) arrive(view, former);
+  if (!isDeclined && placeOf(former) !== placeOf(view)) arrive(view, former);
   const hasLostFocus = document.activeElement === document.body || !document.activeElement.checkVisibility();
   if (hasLostFocus && JSON.stringify(former) !== JSON.stringify(view)) focusTitle();
 }
+
+const placeOf = (view) => JSON.stringify([view?.id, view?.list, view?.query?.after, view?.query?.offset]);
 
 /** Puts the reader where they expect to be in a view or on a page that they have just come to. */
 function arrive(view, former) {
@@ -83,9 +103,12 @@ function arrive(view, former) {
     scrollTo(0, listScroll);
     const row = [...byId("incidents").querySelectorAll("a")].find((one) => one.hash === incidentAddress(former.id));
     row?.focus({ preventScroll: true });
+  } else if (former?.list !== view.list) {
+    scrollTo(0, 0);
   } else if (!byId("filters").contains(document.activeElement)) {
-    byId("incidents-title").scrollIntoView();
-    byId("incidents-title").focus();
+    const heading = byId(`${LISTS[view.list].part}-title`);
+    heading.scrollIntoView();
+    heading.focus();
   }
 }
 
@@ -98,7 +121,8 @@ function showFailure(error) {
 }
 
 function load(view) {
-  return (view.id ? loadIncident(view.id) : loadList(view.query)).catch((error) => {
+  if (!view.id && !isList(view.list)) return new Declined("This page has no such view.");
+  return (view.id ? loadIncident : LISTS[view.list].load)(view).catch((error) => {
     if (error instanceof Declined) return error;
     throw error;
   });

@@ -1,28 +1,28 @@
 // One incident as a row of the list.
 
 import { incidentAddress } from "./address.js";
-import { element, link, name, redraw, sentence, setText } from "./dom.js";
+import { cell, element, link, name, redraw, sentence, setText } from "./dom.js";
 import { ago, clock, cost, counted, duration } from "./format.js";
-import { isLoop, statusPill, subject, tags } from "./status.js";
+import { excerpts, isLoop, statusPill, subject, tags } from "./status.js";
 import { miniature } from "./timeline.js";
 
-/** Two lines, each cut to one, so that no change to an incident changes its row's height. */
-function cell(className, first, second) {
-  const lines = [element("p", {}, ...first), element("p", { className: "muted" }, ...second)];
-  return element("div", { className }, ...lines);
-}
-
 function spend(incident) {
-  if (incident.tokens !== null) return [[cost(incident.cost)], [counted(incident.tokens, "token")]];
+  const remark = isLoop(incident) ? counted(incident.tokens ?? 0, "token") : "past the budget";
+  if (incident.tokens !== null) return [[cost(incident.cost)], [remark]];
   return isLoop(incident) ? [["unknown"], ["no reply seen"]] : [["–"], ["no loop"]];
 }
 
 function cells(incident) {
-  const { owner, session, model, reason, excerpt, updated_at: updated } = incident;
+  const { owner, session, model, reason, updated_at: updated } = incident;
+  const calls = excerpts(incident);
   const time = element("time", { dateTime: updated, title: clock(updated) });
   return [
     element("div", { className: "state" }, statusPill(incident)),
-    cell("what", [subject(incident), ...tags(incident)], [excerpt ? name(excerpt) : sentence(reason)]),
+    cell(
+      "what",
+      [subject(incident), ...tags(incident)],
+      [calls.length > 0 ? name(calls.join(", ")) : sentence(reason)],
+    ),
     cell("who", [owner ? element("bdi", {}, owner) : "No owner"], [element("bdi", {}, session ?? model)]),
     miniature(incident),
     cell("end cost", ...spend(incident)),

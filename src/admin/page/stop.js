@@ -1,11 +1,14 @@
 // The emergency stop: its button, a banner for each stop in force, and the word in the header.
 
+import { listAddress } from "./address.js";
 import { setStop } from "./api.js";
 import { confirmOrder } from "./confirm.js";
-import { button, byId, element, name, redraw, setText } from "./dom.js";
+import { byId, element, link, name, orderButton, redraw, setText } from "./dom.js";
 import { signature } from "./orders.js";
 
 const MODES = { enforce: "Enforcing", observe: "Observing only" };
+
+const AUTHORS_SHOWN = 2;
 
 const traffic = (policy) => (policy ? ["Traffic under policy ", name(policy)] : ["All traffic"]);
 
@@ -31,24 +34,22 @@ function afterResume(policy, stop) {
 }
 
 function banner(policy, stop, orders) {
-  const given = orders.find(({ order, target }) => order === "stop" && (target ?? "") === policy);
+  const given = orders.filter(({ order, target }) => order === "stop" && (target ?? "") === policy);
   const askToResume = () =>
     confirmOrder({
       title: "Lift the emergency stop?",
       describe: () => afterResume(policy, stop),
       verb: "Lift the stop",
       done: "The stop is lifted.",
-      send: (order) => setStop(false, policy, order),
+      send: (order) => setStop(false, policy, { ...order, order: given[0]?.id }),
     });
-  const text = element(
-    "p",
-    {},
-    element("strong", {}, "Emergency stop. "),
-    ...traffic(policy),
-    " is being refused. ",
-    given && element("span", { className: "by" }, ...signature(given)),
-  );
-  return element("div", { className: "strip stopped" }, text, button(`resume ${policy}`, "Resume", askToResume));
+  const headline = [element("strong", {}, "Emergency stop. "), ...traffic(policy), " is being refused."];
+  // These are cut to two lines, so that no reason can hide another banner. The list of orders has them whole.
+  const authors = given.slice(0, AUTHORS_SHOWN).map((one) => element("span", {}, ...signature(one)));
+  const by = Object.assign(link(listAddress({}, "orders"), ...authors), { className: "by" });
+  if (given.length > AUTHORS_SHOWN) by.append(`and ${given.length - AUTHORS_SHOWN} more`);
+  const text = element("p", {}, ...headline, given.length > 0 && by);
+  return element("div", { className: "strip stopped" }, text, orderButton(`resume ${policy}`, "Resume", askToResume));
 }
 
 export function showStops(state) {

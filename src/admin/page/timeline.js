@@ -56,13 +56,19 @@ function stepRow(incident, { step, tool, progress, reason }, group, reasons) {
   const why = element("span", { className: "why", title: reason ?? "" }, reasons[reason] ?? reason, ...flags);
   return element(
     "li",
-    { className: isLoop(incident) && step >= incident.first_step ? "in-loop" : "" },
+    { className: isLoop(incident) && step >= incident.first_step && step <= incident.last_step ? "in-loop" : "" },
     element("span", { className: "number muted" }, String(step)),
     square(group),
     name(tool ?? "no tool"),
     element("span", { className: `verdict ${tone}` }, word),
     why,
   );
+}
+
+/** The row that stands for steps that are not kept, if there are any. */
+function gap(first, last) {
+  const text = first === last ? `Step ${first} is not kept.` : `Steps ${first} to ${last} are not kept.`;
+  return first <= last && element("li", { className: "gap muted" }, text);
 }
 
 /** What the steps have to do with the incident. */
@@ -80,7 +86,11 @@ function bearing(incident) {
 export function timeline(incident, reasons) {
   const steps = relevantSteps(incident);
   const groups = repeats(steps);
-  const rows = steps.map((step) => stepRow(incident, step, groups.get(step.fingerprint), reasons));
+  const start = isLoop(incident) ? incident.first_step : steps[0]?.step;
+  const rows = steps.flatMap((step, index) => [
+    gap(index === 0 ? start : steps[index - 1].step + 1, step.step - 1),
+    stepRow(incident, step, groups.get(step.fingerprint), reasons),
+  ]);
   const letters = groups.size > 0 && " Steps with the same call and result share a letter.";
   return [
     element("ol", { className: "timeline" }, ...rows),

@@ -1,16 +1,25 @@
 // The figures above the list, and the line on this process at the foot of the page.
 
 import { byId, redraw, setText, tile } from "./dom.js";
-import { cost, count, counted, dollars, duration } from "./format.js";
+import { cost, count, counted, dollars, duration, partialCost } from "./format.js";
 
 function spend({ cost: amount, tokens, cost_unknown: unknown }) {
   if (tokens === null) return unknown === 0 ? [dollars(0), "so far"] : ["unknown", "no reply was seen"];
-  return [cost(amount), unknown > 0 ? `unknown for ${counted(unknown, "loop")}` : counted(tokens, "token")];
+  const remark = unknown > 0 ? `unknown for ${counted(unknown, "loop")}` : counted(tokens, "token");
+  return [partialCost(amount, unknown > 0), remark];
 }
 
 function saving({ would_halt: wouldHalt, avoidable_cost: avoidable }) {
   if (avoidable === null && wouldHalt === 0) return ["–", "no observed halts"];
-  return [cost(avoidable), `in ${counted(wouldHalt, "observed halt")}`];
+  return [cost(avoidable), `in ${counted(wouldHalt, "observed run")}`];
+}
+
+function notHalted({ released, would_halt: wouldHalt }) {
+  return [
+    "now",
+    released > 0 && `, ${count(released)} released`,
+    wouldHalt > 0 && `, ${count(wouldHalt)} only observed`,
+  ];
 }
 
 export function showTotals({ all, by_owner: owners }) {
@@ -18,12 +27,7 @@ export function showTotals({ all, by_owner: owners }) {
   redraw(byId("totals"), [all, owners.length], () => [
     tile("plain", "Incidents", count(all.loops), `of ${counted(owners.length, "owner")}`),
     tile("recovered", "Recovered", count(all.recovered), "made progress again"),
-    tile(
-      "halt",
-      "Halted",
-      count(all.halted),
-      all.would_halt ? `${count(all.would_halt)} more only observed` : "so far",
-    ),
+    tile("halt", "Halted", count(all.halted), ...notHalted(all)),
     tile("warn", "Wrong halts", marked ? count(all.marked_wrong) : "–", `${counted(marked, "halt")} marked`),
     tile("plain", "Cost of loops", ...spend(all)),
     tile("plain", "Enforcing would save", ...saving(all)),

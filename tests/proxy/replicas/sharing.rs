@@ -151,6 +151,7 @@ async fn keys_are_versioned_expire_and_hold_no_secret() {
             "scope-keys",
             "stops",
             "synced",
+            "usage",
             "webhook"
         ]
     );
