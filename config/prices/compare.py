@@ -20,7 +20,7 @@ from typing import Any
 
 from genai_prices import calc_price, extract_usage
 
-# The recordings of a model's own maker. The table has no other host's prices.
+# The recordings of a model's own maker, whose prices hold at any address.
 MAKERS = {
     "api.anthropic.com": "anthropic",
     "api.openai.com": "openai",
@@ -72,13 +72,19 @@ def whole_reply(body: str) -> Json:
     return whole
 
 
+def tier_of(reply: Json) -> dict[str, str]:
+    named = {"service_tier": reply.get("service_tier"), "speed": reply["usage"].get("speed")}
+    return {key: tier for key, tier in named.items() if tier}
+
+
 def their_cost(exchange: Json) -> float | None:
     provider, reply = MAKERS[exchange["provider"]], whole_reply(exchange["response_body"])
     for flavor in (exchange["dialect"], "default"):
         with suppress(LookupError, ValueError):
             found = extract_usage(reply, provider_id=provider, api_flavor=flavor)
             if found.model:
-                return float(calc_price(found.usage, found.model.id, provider_id=provider).total_price)
+                price = calc_price(found.usage, found.model.id, provider_id=provider, price_context=tier_of(reply))
+                return float(price.total_price)
     return None
 
 

@@ -11,9 +11,10 @@ use super::Failure;
 use crate::config::{Config, Live, Snapshot};
 use crate::detect::{self, Cause};
 use crate::engine::{Engine, Missing};
+use crate::policy::age_warning;
 use crate::proxy::{self, RunHalts};
 use crate::store::{Key, Store};
-use crate::telemetry::Metrics;
+use crate::telemetry::{self, Metrics};
 
 /// Connections that may wait to be accepted, so that a fleet can reconnect all at once.
 const BACKLOG: u32 = 4096;
@@ -49,6 +50,9 @@ impl Service {
 /// Shows a snapshot's hash and policies in the metrics, and logs its warnings.
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
     snapshot.profile_warnings().for_each(|warning| tracing::warn!("{warning}"));
+    if let Some(warning) = age_warning(telemetry::now()) {
+        tracing::warn!("{warning}");
+    }
     metrics.config_loaded(snapshot.hash);
     metrics
         .declare(snapshot.policy_names(), detect::NAMES.iter().copied().chain(Cause::OTHERS.iter().map(Cause::name)));

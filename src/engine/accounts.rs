@@ -6,10 +6,10 @@
 use std::sync::Once;
 use std::time::Duration;
 
-use super::Judged;
 use super::who::Ids;
+use super::{Judged, Who};
 use crate::conversation::{Fingerprint, Moment, Position, RawReply, Reply};
-use crate::policy::{EventKind, Opening, Purpose, ReplyId, Spending, StoredEvent};
+use crate::policy::{EventKind, Opening, Policy, Purpose, ReplyId, Spending, StoredEvent};
 use crate::store::{Account, Balance, Key, Records, Tally};
 
 /// How many steps back a run's totals are looked for, since those between may have been given up.
@@ -20,15 +20,16 @@ const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
 
 static NO_SESSION: Once = Once::new();
 
-impl Judged {
+impl Who {
     /// The session's account and its former ones, if it has a budget.
-    fn session_accounts(&self) -> impl Iterator<Item = Fingerprint> {
-        self.who
-            .all_ids()
+    pub(super) fn session_accounts(&self, policy: &Policy) -> impl Iterator<Item = Fingerprint> {
+        self.all_ids()
             .filter_map(|ids| ids.session)
-            .filter(|_| self.who.keeps_total || self.policy().settings.session_budget.is_set())
+            .filter(|_| self.keeps_total || policy.settings.session_budget.is_set())
     }
+}
 
+impl Judged {
     /// Whether the conversation's own totals are kept.
     fn counts_conversation(&self) -> bool {
         let settings = &self.policy().settings;
@@ -79,7 +80,7 @@ impl Judged {
     pub(super) fn missing_accounts(&self) -> Vec<Key> {
         let tables = &self.engine.store.tables;
         let of_conversation = self.conversation_accounts().into_iter().chain(self.contested_account());
-        let of_session = self.session_accounts().filter_map(|id| tables.sessions.missing(id));
+        let of_session = self.who.session_accounts(self.policy()).filter_map(|id| tables.sessions.missing(id));
         of_session.chain(of_conversation.filter_map(|id| tables.conversations.missing(id))).collect()
     }
 
@@ -98,7 +99,7 @@ impl Judged {
     }
 
     fn session_balance(&self) -> Balance {
-        sum(&self.engine.store.tables.sessions, self.session_accounts())
+        sum(&self.engine.store.tables.sessions, self.who.session_accounts(self.policy()))
     }
 
     /// What the budgets are held against. `events` are the conversation's.
@@ -133,7 +134,7 @@ impl Judged {
         };
         Spending {
             conversation: self.balance.used(self.began),
-            session: self.session_accounts().next().map(|_| self.session_balance().used(self.began)),
+            session: self.who.session_accounts(self.policy()).next().map(|_| self.session_balance().used(self.began)),
             may_warn: !was_warned && fold.outline.steps > 0,
             opens_conversation: self.opens_conversation(None),
             ..Spending::default()
@@ -177,7 +178,7 @@ impl Judged {
     }
 
     fn book_to_session(&self, more: Balance) {
-        if let Some(id) = self.session_accounts().next() {
+        if let Some(id) = self.who.session_accounts(self.policy()).next() {
             self.engine.store.tables.sessions.spend(id, self.engine.store.process, more);
         }
     }
@@ -193,7 +194,7 @@ impl Judged {
 }
 
 /// What the accounts `ids` hold together. A fresh start of the first voids those that have not changed since.
-fn sum(table: &Records<Account>, ids: impl IntoIterator<Item = Fingerprint>) -> Balance {
+pub(super) fn sum(table: &Records<Account>, ids: impl IntoIterator<Item = Fingerprint>) -> Balance {
     let mut accounts = ids.into_iter().map(|id| table.read(id, |account| (account.restarted, account.balance())));
     let (restarted, first) = accounts.next().flatten().unwrap_or_default();
     accounts

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::activities::ActivityKey;
-use super::{Engine, Input, Judged, Who};
+use super::{Answered, Engine, Input, Judged, Reservation, Who};
 use crate::conversation::{ConversationId, Moment};
 use crate::detect::{Finding, Sighting, Style};
 use crate::policy::{
@@ -43,6 +43,8 @@ impl Engine {
             began: now,
             conversation: ConversationId::default(),
             other_model: None,
+            answered: Answered::default(),
+            reservation: Reservation::default(),
             last_tried: None,
             activity: ActivityKey::default(),
             growing: None,
@@ -82,6 +84,7 @@ impl Engine {
         Missing::check(call.missing_accounts(), loaded)?;
         call.owner_use = self.owner_use(call.who.owner.as_deref(), policy, now, loaded)?;
         call.decide(&input, &events);
+        call.advise_on_price();
         Ok(call)
     }
 }

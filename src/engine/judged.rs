@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::activities::ActivityKey;
 use super::growing::Growing;
-use super::{Engine, Who};
+use super::{Answered, Engine, Reservation, Who};
 use crate::conversation::{ConversationId, Moment};
 use crate::policy::{EventKind, Fold, Judgement, OwnerUse, Policy};
 use crate::store::Balance;
@@ -23,6 +23,10 @@ pub struct Judged {
     pub conversation: ConversationId,
     /// The model that the latest attempt went to, if that is not the client's.
     pub other_model: Option<String>,
+    /// What the front end knows of that attempt, besides its reply.
+    pub answered: Answered,
+    /// It ends once a reply has been delivered and charged.
+    pub reservation: Reservation,
     /// The start of the calls that the verdict is about. It is the caller's text, and so a secret from everyone else.
     pub last_tried: Option<String>,
     pub(super) activity: ActivityKey,

@@ -6,6 +6,7 @@
 
 mod accounts;
 mod activities;
+mod background;
 mod chain;
 mod growing;
 mod history;
@@ -19,6 +20,7 @@ mod owners;
 mod record;
 mod replay;
 mod reply;
+mod reserve;
 mod review;
 mod settle;
 mod succession;
@@ -28,6 +30,7 @@ mod who;
 use std::sync::Arc;
 
 use self::activities::Activities;
+use self::background::Unfetched;
 pub use self::history::History;
 pub use self::hooked::HookedRun;
 pub use self::input::{Input, NextStep};
@@ -35,13 +38,15 @@ pub use self::judge::Missing;
 pub use self::judged::Judged;
 use self::memo::Memo;
 pub use self::replay::{Detail, Intervention, Replay, Replayed, TracedStep};
+use self::reserve::Reservations;
+pub use self::reserve::{Intent, NotYet, Reservation};
 pub use self::review::Review;
 use self::review::Reviews;
-pub use self::settle::Received;
+pub use self::settle::{Answered, Received};
 pub use self::who::{Names, Origin, Who};
 use crate::config::Config;
 use crate::detect::{Recurrence, Scratchpad, Succession};
-use crate::policy::{Fold, contain};
+use crate::policy::{Fold, Reported, contain};
 use crate::store::{Store, Table};
 use crate::telemetry::Metrics;
 
@@ -62,6 +67,12 @@ pub struct Engine {
     /// The replies to those callers' messages.
     scratchpads: Table<Scratchpad>,
     reviews: Reviews,
+    reservations: Arc<Reservations>,
+    unfetched: Unfetched,
+    /// For each run and model, the latest usage that the provider has reported.
+    reported: Table<Option<Reported>>,
+    /// The callers and models whose provider refuses to be asked for a stream's usage.
+    refuses_usage: Table<bool>,
 }
 
 impl Engine {
@@ -78,6 +89,10 @@ impl Engine {
             acting_callers: Table::new(runs),
             scratchpads: Table::new(runs),
             reviews: Reviews::new(runs),
+            reservations: Reservations::new(runs),
+            unfetched: Unfetched::default(),
+            reported: Table::new(runs),
+            refuses_usage: Table::new(runs),
         })
     }
 

@@ -43,3 +43,26 @@ impl Judged {
         _ = engine.owner_use(owner, self.policy(), more.latest, &[]);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Snapshot;
+
+    /// The sample is the record of the owner `ads` for 2026-12-30, after two calls of a dollar each.
+    #[test]
+    fn stored_account_is_found_on_its_day_and_not_on_the_next() {
+        let (key, json) = include_str!("../../tests/proxy/formats/owners-v1/record.txt").split_once(' ').unwrap();
+        let snapshot = Snapshot::from_toml("owner_budget = { cost = 5, time_zone = 'UTC' }").unwrap();
+        let metrics = crate::telemetry::Metrics::new();
+        let store = crate::store::Store::in_memory(&snapshot.settings, &metrics);
+        let id = key.strip_prefix("owner:").unwrap().parse().unwrap();
+        store.tables.owners.merge(id, serde_json::from_str(json).unwrap());
+        let engine = Engine::new(&snapshot.settings, store.into(), metrics);
+        let spent = |at: &str| {
+            let now = Moment(at.parse::<jiff::Timestamp>().unwrap().as_microsecond().cast_unsigned());
+            engine.owner_use(Some("ads"), snapshot.default_policy(), now, &[]).unwrap().unwrap().used.cost.to_string()
+        };
+        assert_eq!([spent("2026-12-30T23:59:59Z"), spent("2026-12-31T00:00:00Z")], ["$2.00", "$0.00"]);
+    }
+}

@@ -76,6 +76,8 @@ pub struct Used {
     pub steps: u32,
     pub tokens: u64,
     pub cost: Dollars,
+    /// What models with no price count for. Budgets add it to the cost, but nobody has spent it.
+    pub penalty: Dollars,
     pub time: Duration,
     /// Those that have begun, and the one that the request would begin.
     pub conversations: u32,
@@ -123,6 +125,10 @@ impl Budget {
 }
 
 impl SessionBudget {
+    pub fn is_reached(&self, used: &Used) -> bool {
+        self.limits().any(|limit| limit.is_reached(used))
+    }
+
     pub fn is_set(&self) -> bool {
         self.limits().next().is_some()
     }
@@ -192,7 +198,7 @@ impl Limit {
         match self {
             Self::Steps(limit) => f64::from(used.steps) / f64::from(limit),
             Self::Tokens(limit) => used.tokens as f64 / limit as f64,
-            Self::Cost(limit) => used.cost.share_of(limit),
+            Self::Cost(limit) => (used.cost + used.penalty).share_of(limit),
             Self::Time(limit) => used.time.div_duration_f64(limit),
             Self::Conversations(limit) => f64::from(used.conversations) / f64::from(limit.saturating_add(1)),
         }
@@ -228,7 +234,12 @@ fn spent(used: &Used) -> String {
     }
     let cost = if used.cost == Dollars::ZERO { String::new() } else { format!("{} and ", used.cost) };
     let (tokens, steps) = (counted(used.tokens, "token"), counted(used.steps.into(), "step"));
-    format!(" It has spent {cost}{tokens} on {steps} in {}.", spell(Duration::from_secs(used.time.as_secs())))
+    let penalty = if used.penalty == Dollars::ZERO {
+        String::new()
+    } else {
+        format!(" Models with no price count for {}.", used.penalty)
+    };
+    format!(" It has spent {cost}{tokens} on {steps} in {}.{penalty}", spell(Duration::from_secs(used.time.as_secs())))
 }
 
 fn counted(count: u64, noun: &str) -> String {

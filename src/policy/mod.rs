@@ -31,7 +31,7 @@ pub use event::{EventKind, StoredEvent};
 pub use fold::{ChainState, Fold, FoldInputs, Note, Opening, ReplyId, Rewind};
 pub use judgement::Judgement;
 pub use period::Term;
-pub use prices::{BYTES_PER_TOKEN, Charge, Sizes, text_size};
+pub use prices::{BYTES_PER_TOKEN, Charge, Guess, Reported, Sizes, age_warning, price_advice, said_size, text_size};
 pub use resume::{Boundary, Folded};
 pub use settings::{HaltForm, Mode, Policy, Settings};
 pub use steps::{RawStep, Steps};

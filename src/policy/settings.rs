@@ -113,6 +113,14 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether any budget depends on the usage of replies.
+    pub fn caps_usage(&self) -> bool {
+        let (budget, session) = (&self.budget, &self.session_budget);
+        budget.cost.or(session.cost).is_some()
+            || budget.tokens.or(session.tokens).is_some()
+            || self.owner_budget.is_set()
+    }
+
     /// What is valid, but cannot do what it seems to.
     pub fn profile_warnings(&self) -> impl Iterator<Item = String> {
         self.tools.keys().filter(|pattern| !can_name_a_tool(pattern)).map(|pattern| {

@@ -30,6 +30,8 @@ pub struct Changes {
     pub fallback_model: bool,
     /// Leave out earlier thinking blocks.
     pub drop_thinking: bool,
+    /// Ask the stream for its usage.
+    pub include_usage: bool,
 }
 
 /// A changed request.
@@ -52,7 +54,7 @@ struct Placed<'a> {
 impl Changes {
     /// Only `notes`.
     pub fn with(notes: Notes) -> Self {
-        Self { notes, temperature_steps: 0, fallback_model: false, drop_thinking: false }
+        Self { notes, temperature_steps: 0, fallback_model: false, drop_thinking: false, include_usage: false }
     }
 
     /// Whether the request goes out exactly as the client sent it, which is known without reading it again.
@@ -92,6 +94,7 @@ impl Changes {
             }
             edits.extend(edit);
         }
+        edits.extend(self.include_usage.then(|| request.include_usage()));
         Rewritten { body: (!edits.is_empty()).then(|| wire::splice(request.body, &edits)), ..rewritten }
     }
 

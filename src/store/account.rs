@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::record::{Place, Record};
 use super::records::Records;
 use crate::conversation::{Fingerprint, Moment};
-use crate::policy::Used;
+use crate::policy::{Charge, Used};
 use crate::wire::Dollars;
 
 /// A share that was counted is kept for a while, so that an older copy of it is not counted again: while it is among so
@@ -26,6 +26,9 @@ const MAX_SHARES: usize = 256;
 pub struct Tally {
     pub tokens: u64,
     pub cost: Dollars,
+    /// What models with no price count for.
+    #[serde(skip_serializing_if = "Dollars::is_zero")]
+    pub penalty: Dollars,
     pub steps: u32,
     pub conversations: u32,
 }
@@ -36,16 +39,19 @@ impl Tally {
         Self {
             tokens: self.tokens.saturating_add(other.tokens),
             cost: self.cost + other.cost,
+            penalty: self.penalty + other.penalty,
             steps: self.steps.saturating_add(other.steps),
             conversations: self.conversations.saturating_add(other.conversations),
         }
     }
 
     /// By how much each count is above the other's.
-    fn beyond(self, other: Self) -> Self {
+    #[must_use]
+    pub fn beyond(self, other: Self) -> Self {
         Self {
             tokens: self.tokens.saturating_sub(other.tokens),
             cost: self.cost.saturating_sub(other.cost),
+            penalty: self.penalty.saturating_sub(other.penalty),
             steps: self.steps.saturating_sub(other.steps),
             conversations: self.conversations.saturating_sub(other.conversations),
         }
@@ -53,8 +59,14 @@ impl Tally {
 
     /// The greater of each count.
     #[must_use]
-    pub(super) fn most(self, other: Self) -> Self {
+    pub fn most(self, other: Self) -> Self {
         self.plus(other.beyond(self))
+    }
+}
+
+impl From<&Charge> for Tally {
+    fn from(charge: &Charge) -> Self {
+        Self { tokens: charge.usage.tokens(), cost: charge.cost, penalty: charge.penalty, ..Self::default() }
     }
 }
 
@@ -70,8 +82,8 @@ pub struct Balance {
 
 impl Balance {
     pub fn used(self, now: Moment) -> Used {
-        let Tally { tokens, cost, steps, conversations } = self.tally;
-        Used { steps, tokens, cost, conversations, time: now.since(self.began.unwrap_or(now)) }
+        let Tally { tokens, cost, penalty, steps, conversations } = self.tally;
+        Used { steps, tokens, cost, penalty, conversations, time: now.since(self.began.unwrap_or(now)) }
     }
 
     #[must_use]

@@ -5,6 +5,7 @@ use super::{Api, Dollars};
 
 /// xAI gives its cost in these.
 const TICKS_PER_DOLLAR: f64 = 1e10;
+const MAX_TIER_BYTES: usize = 32;
 
 /// What one model has read and written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +59,12 @@ pub struct Bill {
     pub passes: Vec<(Option<String>, Usage)>,
     /// What the provider says that it charged.
     pub cost: Option<Dollars>,
+    /// The service tier or speed at which it says that it answered, such as `priority`. May be empty.
+    pub tier: String,
+    /// The host that was asked, where that is known.
+    pub host: String,
+    /// The reply is an error, or ends in one.
+    pub has_failed: bool,
 }
 
 impl Bill {
@@ -74,6 +81,17 @@ impl Bill {
             self.passes = latest.passes;
         }
         self.cost = latest.cost.or(self.cost);
+        if !latest.tier.is_empty() {
+            self.tier = latest.tier;
+        }
+    }
+
+    /// Takes in a field that names the tier, if there is one.
+    pub(super) fn read_tier(&mut self, tier: Option<Json<'_>>) {
+        if let Some(tier) = tier.and_then(Json::as_str).filter(|tier| (1..=MAX_TIER_BYTES).contains(&tier.len())) {
+            // Vertex writes ON_DEMAND_FLEX for flex.
+            self.tier = tier.trim_start_matches("ON_DEMAND_").to_ascii_lowercase();
+        }
     }
 
     /// The counts of all passes together.

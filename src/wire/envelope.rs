@@ -18,6 +18,8 @@ pub struct Envelope {
     pub observe_only: bool,
     /// The request asks the provider to compact the history, and so is no step.
     pub side_call: bool,
+    /// The proxy has asked for the stream's usage, so the event with it is kept from the client.
+    pub hides_usage: bool,
 }
 
 /// What the model is asked to do.

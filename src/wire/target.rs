@@ -62,8 +62,9 @@ impl Api {
 
 /// Whether a path that is none of the known APIs' calls asks a model for a reply all the same.
 pub fn is_foreign_call(path: &str) -> bool {
-    const ENDINGS: [&str; 8] = [
+    const ENDINGS: [&str; 9] = [
         "/completions",
+        "/responses/compact",
         "/v1/complete",
         "/interactions",
         "/api/generate",
@@ -75,6 +76,12 @@ pub fn is_foreign_call(path: &str) -> bool {
     let path = path.trim_end_matches('/');
     let on_bedrock = bedrock_model(path).is_some() && !path.ends_with("/count-tokens");
     on_bedrock || ENDINGS.iter().any(|ending| path.ends_with(ending)) && !path.contains("/count-tokens:")
+}
+
+/// The id of the response that `path` fetches or cancels, in the Responses API.
+pub fn fetched_response(path: &str) -> Option<&str> {
+    let id = path.rsplit_once("/responses/")?.1.trim_end_matches("/cancel");
+    (!id.contains('/') && !matches!(id, "" | "compact" | "input_tokens")).then_some(id)
 }
 
 /// Whether a path takes files, which are for no model in particular.

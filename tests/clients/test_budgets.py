@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from kit.agents import CLAUDE_CODE, CODEX, Agent
+from kit.agents import CLAUDE_CODE, CODEX, GEMINI_CLI, Agent
 from kit.apis.anthropic import UNBOUND_THINKING
 from kit.model import Call, Reply, Request
-from kit.proxy import binary
+from kit.proxy import binary, serve
 from kit.sandbox import Run, Sandbox, installed
 from kit.scripts import DONE, TASK
 from kit.upstream import Upstream
@@ -108,8 +108,7 @@ def test_two_hundred_sub_agents_end_at_the_cap(agent: Agent, sandbox: Sandbox) -
     threads = ["-c", f"features.multi_agent_v2.max_concurrent_threads_per_session={AT_ONCE + 1}"]
     with Upstream(script, most_calls=2 * SUB_AGENTS) as upstream:
         done = run(agent, sandbox, upstream, ["--max-cost", "50"], command(agent) + (threads if agent is CODEX else []))
-    # Only the calls that are in flight at the cap may pass it.
-    assert 50 <= len(upstream.requests) <= 50 + AT_ONCE, done.output
+    assert 50 <= len(upstream.requests) <= 51, done.output
     assert sum(is_sub_agents(agent, request) for request in upstream.requests) >= 30
 
 
@@ -142,3 +141,18 @@ def test_codex_is_halted_when_each_summary_leads_to_the_next(sandbox: Sandbox) -
         done = run(CODEX, sandbox, upstream, ["--stop-on-halt"], command(CODEX))
     assert sum(CODEX.is_side_call(request) for request in upstream.requests) == 6
     assert "5 summaries in a row" in done.output
+
+
+@pytest.mark.parametrize(
+    ("agent", "alias"),
+    [(CLAUDE_CODE, None), (CLAUDE_CODE, "haiku"), (CODEX, None), (GEMINI_CLI, "pro"), (GEMINI_CLI, "flash")],
+    ids=str,
+)
+def test_default_models_have_a_price(agent: Agent, alias: str | None, sandbox: Sandbox) -> None:
+    start = agent.start[2:] if agent.start[0] == "--model" else agent.start
+    agent = replace(agent, start=["--model", alias, *start] if alias else start)
+    with Upstream(lambda _: Reply(DONE)) as upstream, serve(upstream.url) as proxy:
+        agent.ask(sandbox, proxy.url, TASK)
+        models = {request.model for request in upstream.requests}
+        assert proxy.count("loopfuse_unpriced_replies_total") == 0, models
+        assert proxy.count("loopfuse_cost_dollars_total") > 0, models

@@ -115,7 +115,7 @@ async fn reply_without_usage_is_estimated_and_a_model_without_a_price_is_not_fre
     for name in [ESTIMATED, "loopfuse_unpriced_replies_total"] {
         assert_eq!(proxy.metric(name, &[]).await, upstream.calls() as u64);
     }
-    proxy.logs("has no price", 1).await;
+    proxy.logs("has no price, so it counts", 1).await;
 }
 
 #[tokio::test]

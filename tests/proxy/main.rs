@@ -5,6 +5,7 @@
 mod kit;
 
 mod admin;
+mod billing;
 mod budgets;
 mod causes;
 mod chains;
@@ -31,6 +32,7 @@ mod record;
 mod replay;
 mod replicas;
 mod rescue;
+mod reservations;
 mod reviewer;
 mod run;
 mod scan;

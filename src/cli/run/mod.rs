@@ -144,6 +144,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             has_dollar_cap,
             cap: cap::cap_of(&config.load()),
             unprotected,
+            price_warnings: metrics.price_warnings(),
             time: began.elapsed(),
             halts: halts.given(),
             incidents: store.incidents(&IncidentFilter::default(), summary::SEARCHED),

@@ -25,6 +25,7 @@ pub struct Summary<'a> {
     pub cap: Option<Dollars>,
     /// What is to be said of agents that went past the proxy.
     pub unprotected: Vec<String>,
+    pub price_warnings: Vec<String>,
     pub time: Duration,
     pub halts: Given,
     /// Newest first.
@@ -40,7 +41,7 @@ impl Summary<'_> {
             (0, unread) => format!("no loop could be seen: {unread} relayed without inspection"),
             _ => counts(self.totals, self.expenses),
         };
-        let mut lines = vec![self.spent(), counts];
+        let mut lines = [vec![self.spent()], self.price_warnings.clone(), vec![counts]].concat();
         lines.extend(self.halts.first.iter().flat_map(describe_halt));
         let is_told_otherwise = |incident: &Incident| {
             let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;
@@ -78,8 +79,9 @@ impl Summary<'_> {
             parts.push(format!("replies estimated from their size: {estimated}"));
         }
         if unpriced > 0 {
-            let counted = if self.has_dollar_cap { "charged at a high rate" } else { "left out of the cost" };
-            parts.push(format!("replies from a model with no price, {counted}: {unpriced} (set `prices`)"));
+            let counted =
+                if self.has_dollar_cap { "counted at a high rate towards the cap" } else { "left out of the cost" };
+            parts.push(format!("replies from a model with no price, {counted}: {unpriced} "));
         }
         parts.join("; ")
     }

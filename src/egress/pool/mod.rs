@@ -72,13 +72,23 @@ impl<B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static> Client<B> {
     }
 
     /// Sends `request` to the host in its URL. Dropping the future or the reply closes the connection.
-    pub async fn send(&self, mut request: Request<B>) -> Result<Response<Incoming>, SendError> {
+    pub async fn send(&self, request: Request<B>) -> Result<Response<Incoming>, SendError> {
+        self.send_once_connected(request, || {}).await
+    }
+
+    /// The same, and calls `connected` when there is a connection. Until then the host has had nothing.
+    pub async fn send_once_connected(
+        &self,
+        mut request: Request<B>,
+        connected: impl Fn(),
+    ) -> Result<Response<Incoming>, SendError> {
         let url = std::mem::take(request.uri_mut());
         loop {
             let (mut connection, is_reused) = match self.0.take(&url) {
                 Some(connection) => (connection, true),
                 None => (Box::pin(Connection::open(&self.0.connector, &url)).await.map_err(SendError::Connect)?, false),
             };
+            connected();
             connection.address(&mut request, &url);
             let mut failed = match connection.sender.try_send_request(request).await {
                 Ok(reply) => {

@@ -7,14 +7,21 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-pub use self::estimate::{BYTES_PER_TOKEN, Sizes, text_size};
+pub use self::estimate::{BYTES_PER_TOKEN, Guess, Reported, Sizes, said_size, text_size};
+pub use self::table::age_warning;
 use crate::wire::{Bill, Dollars, Usage};
 
-/// What a model with no price is charged under a dollar cap: more than nearly every model costs.
+/// Characters quoted of a model's name.
+const MODEL_NAME: usize = 96;
+
+/// What a model with no price counts for under a dollar cap: more than nearly every model costs.
 static HIGH_RATE: Price = Price {
     input: 15.0,
     output: 75.0,
@@ -26,6 +33,8 @@ static HIGH_RATE: Price = Price {
     long: None,
     off_peak_minutes: Vec::new(),
     off_peak: None,
+    tiers: BTreeMap::new(),
+    from: BTreeMap::new(),
 };
 
 /// A model's rates, in US dollars per million tokens.
@@ -53,9 +62,23 @@ pub struct Price {
     off_peak_minutes: Vec<[u64; 2]>,
     /// The rates during `off_peak_minutes`.
     off_peak: Option<Box<Price>>,
+    /// The rates for replies that name one of these service tiers or speeds, such as `priority`, `flex` or `fast`.
+    #[serde(default)]
+    tiers: BTreeMap<String, Price>,
+    /// The prices that replace this one from these dates on, in UTC, such as `2027-01-01`.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Price>")]
+    from: BTreeMap<Date, Price>,
 }
 
 impl Price {
+    /// The rates for a reply in `tier`. Without a time, they are the peak rates on the day of the built-in table.
+    fn rates(&self, tier: &str, unix_seconds: Option<u64>) -> &Self {
+        let day = unix_seconds.map_or_else(table::written_on, day_of);
+        let price = self.from.range(..=day).next_back().map_or(self, |(_, price)| price);
+        price.tiers.get(tier).unwrap_or(price).at(unix_seconds)
+    }
+
     fn at(&self, unix_seconds: Option<u64>) -> &Self {
         let minute = unix_seconds.map(|seconds| seconds / 60 % (24 * 60));
         let covers = |[from, until]: &[u64; 2]| minute.is_some_and(|minute| (*from..*until).contains(&minute));
@@ -92,8 +115,19 @@ impl Price {
         if self.long.is_some() != self.long_above.is_some() {
             return Err("`long` and `long_above` go together");
         }
-        self.long.iter().chain(&self.off_peak).try_for_each(|price| price.check())
+        self.long.iter().chain(&self.off_peak).try_for_each(|price| price.check())?;
+        self.tiers.values().chain(self.from.values()).try_for_each(Self::check)
     }
+}
+
+fn day_of(unix_seconds: u64) -> Date {
+    Offset::UTC.to_datetime(Timestamp::from_second(unix_seconds.cast_signed()).unwrap_or_default()).date()
+}
+
+/// Tells the user how to give `model` a price, with a line for the top of the config file.
+pub fn price_advice(model: &str) -> String {
+    let name = serde_json::Value::from(super::excerpt(model, MODEL_NAME));
+    format!("Add its dollars per million tokens to the config: prices.{name} = {{ input = 1, output = 5 }}")
 }
 
 /// What one reply is counted as.
@@ -101,6 +135,8 @@ impl Price {
 pub struct Charge {
     pub usage: Usage,
     pub cost: Dollars,
+    /// What a model with no price counts for under a dollar cap. It is no part of the cost.
+    pub penalty: Dollars,
     /// Some of the counts come from sizes, because the provider gave none.
     pub is_estimate: bool,
     /// A model has no price.
@@ -112,7 +148,7 @@ pub struct Charge {
 pub struct Prices {
     /// The operator's, the most specific first.
     own: Vec<(WildMatch, Price)>,
-    /// Whether a model with no price is charged the high rate, or nothing.
+    /// Whether a model with no price counts at the high rate, or as nothing.
     pub charges_unpriced: bool,
 }
 
@@ -132,30 +168,43 @@ impl Prices {
     /// at peak rates.
     pub fn charge(&self, bill: &Bill, asked: &str, unix_seconds: Option<u64>) -> Charge {
         let mut charge = Charge { usage: bill.total(), ..Charge::default() };
-        if let Some(cost) = bill.cost {
+        let names = [bill.model.as_str(), asked];
+        // A gateway reports nothing for a model whose price it does not know.
+        if let Some(cost) = bill.cost.filter(|cost| *cost > Dollars::ZERO || self.own(&names).is_none()) {
             return Charge { cost, ..charge };
         }
         let mut add = |price: Option<&Price>, usage| {
             charge.is_unpriced |= price.is_none();
-            let high_rate = self.charges_unpriced.then_some(&HIGH_RATE);
-            charge.cost += price.or(high_rate).map_or(Dollars::ZERO, |price| price.at(unix_seconds).of(usage));
+            match price {
+                Some(price) => charge.cost += price.rates(&bill.tier, unix_seconds).of(usage),
+                None if self.charges_unpriced => charge.penalty += HIGH_RATE.of(usage),
+                None => {}
+            }
         };
-        let price = self.find(&[&bill.model, asked]);
+        let price = self.find(&names, &bill.host);
         if bill.passes.is_empty() {
             add(price, bill.usage);
         } else {
             add(price, Usage { searches: bill.usage.searches, ..Usage::default() });
         }
         for (model, usage) in &bill.passes {
-            add(model.as_deref().map_or(price, |model| self.find(&[model])), *usage);
+            add(model.as_deref().map_or(price, |model| self.find(&[model], &bill.host)), *usage);
         }
         charge
     }
 
-    /// The operator's price for any of a model's `names`, else the built-in one.
-    fn find(&self, names: &[&str]) -> Option<&Price> {
-        let names = || names.iter().filter(|name| !name.is_empty());
-        let own = self.own.iter().find(|(glob, _)| names().any(|name| glob.matches(name)));
-        own.map(|(_, price)| price).or_else(|| names().find_map(|name| table::find(name)))
+    /// The operator's price for any of a model's `names`.
+    fn own(&self, names: &[&str]) -> Option<&Price> {
+        let matches = |glob: &WildMatch| names.iter().any(|name| !name.is_empty() && glob.matches(name));
+        self.own.iter().find(|(glob, _)| matches(glob)).map(|(_, price)| price)
+    }
+
+    /// That, or else the built-in price at `host`.
+    fn find(&self, names: &[&str], host: &str) -> Option<&Price> {
+        self.own(names).or_else(|| names.iter().find_map(|name| table::find(name, host)))
+    }
+
+    pub fn has_price(&self, model: &str) -> bool {
+        self.find(&[model], "").is_some()
     }
 }

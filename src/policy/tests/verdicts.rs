@@ -41,7 +41,8 @@ fn each_limit_warns_at_four_fifths_and_halts_when_it_is_reached() {
         let verdicts = [7, 8, 9, 10].map(|tenths: u32| {
             let cost = (f64::from(tenths) / 100.0).into();
             let tokens = u64::from(tenths) * 100;
-            let used = Used { steps: tenths, tokens, cost, time: MINUTE * tenths, conversations: tenths };
+            let used =
+                Used { steps: tenths, tokens, cost, time: MINUTE * tenths, conversations: tenths, ..Used::default() };
             let spending = Spending { session: Some(used), may_warn: tenths != 9, ..Spending::default() };
             decide(Situation { spending, ..Situation::of(&fold, &activity) }, &policy).map(|verdict| verdict.finding)
         });

@@ -1,9 +1,10 @@
 //! The context that an exchange's phases share, and the one place where every exchange ends.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::Method;
 use http::request::Parts;
+use http::uri::Authority;
 
 use super::failure::Failure;
 use super::watchdog::{ExchangeStop, Watchdog};
@@ -33,6 +34,8 @@ pub struct Exchange {
     /// The policy, once it is chosen.
     policy: Option<Arc<Policy>>,
     pub began: Moment,
+    /// The upstream, once a request has left for it.
+    pub reached: OnceLock<Authority>,
     /// How it ends, once that is known.
     outcome: Option<Outcome>,
 }
@@ -52,6 +55,7 @@ impl Exchange {
             policy: None,
             began: telemetry::now(),
             outcome: None,
+            reached: OnceLock::new(),
             worker,
             head,
         }
@@ -77,6 +81,11 @@ impl Exchange {
 
     pub fn shared(&self) -> &Shared {
         &self.worker.shared
+    }
+
+    /// Whether this asks a model for a reply, in an API that is not inspected.
+    pub fn is_foreign_call(&self) -> bool {
+        self.head.method == Method::POST && wire::is_foreign_call(self.head.uri.path())
     }
 
     /// The path and query, without a `/s/NAME` label.

@@ -6,12 +6,13 @@ use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::response::Parts;
 use hyper::body::{Body as _, Incoming};
 
+use super::meter;
 use crate::policy::contain;
 use crate::proxy::exchange::{Decoder, Failure, Level, Reservation, Watchdog, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::steer::{Gate, GatePlan, GateResult, Hold, Prompt};
 use crate::telemetry;
-use crate::wire::{Fault, ModelReply};
+use crate::wire::{Fault, ModelReply, UsageFinder};
 
 /// What a reply keeps is counted in whole units of this size, so that most events and small replies need no counting.
 const COUNTED_BYTES: usize = 4096;
@@ -32,6 +33,8 @@ pub struct Attempt {
     has_content: bool,
     /// The bytes that the upstream has sent.
     pub received: usize,
+    /// It gets the bytes that the gate may fail to read.
+    pub usage: UsageFinder,
     /// It was charged when it was withheld.
     pub is_charged: bool,
 }
@@ -98,6 +101,7 @@ impl Attempt {
             verbatim,
             has_content: false,
             received: 0,
+            usage: meter::usage_finder(&head.headers),
             is_charged: false,
         };
         head.headers = headers::for_client(&head.headers);
@@ -183,8 +187,12 @@ impl Attempt {
                 return self.go_blind(piece).ok_or_else(|| Failure::Broken(error.to_string()));
             }
         };
-        let Some(gate) = &mut self.gate else { return Ok(if self.verbatim { piece } else { plain }) };
-        let Some(out) = request.shared().engine.unless_panic(|| gate.push(plain.clone())) else {
+        let pushed = self.gate.as_mut().map(|gate| request.shared().engine.unless_panic(|| gate.push(plain.clone())));
+        if !self.gate.as_ref().is_some_and(Gate::reads_stream) {
+            contain(|| self.usage.push(&plain));
+        }
+        let Some(pushed) = pushed else { return Ok(if self.verbatim { piece } else { plain }) };
+        let Some(out) = pushed else {
             return Ok(self.go_blind(piece).unwrap_or(plain));
         };
         let mut out = self.leaving(out);

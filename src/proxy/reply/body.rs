@@ -14,10 +14,11 @@ use super::attempt::{Attempt, Piece};
 use super::steer::{Answer, Steering};
 use super::{own, record, relay};
 use crate::engine::Received;
+use crate::policy::{BYTES_PER_TOKEN, contain};
 use crate::proxy::exchange::{Body, Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
 use crate::telemetry::Open;
-use crate::wire::KeepAlive;
+use crate::wire::{KeepAlive, UsageFinder};
 
 /// Steering that is under way.
 pub type PendingAnswer = BoxFuture<'static, (Steering, Answer)>;
@@ -51,8 +52,7 @@ struct Sending {
     attempt: Option<Attempt>,
     /// What was read while the reply could still be withheld.
     first: Option<Piece>,
-    /// The reply's size so far, until it has been charged.
-    uncharged: Option<usize>,
+    is_charged: bool,
 }
 
 impl Drop for Sending {
@@ -175,13 +175,7 @@ impl Sending {
             keep::once_flowing(&mut request).await;
             attempt.set_request(request.body.prompt());
         }
-        Self {
-            request,
-            watchdog,
-            uncharged: (!attempt.is_charged).then_some(attempt.received),
-            attempt: Some(attempt),
-            first: Some(first),
-        }
+        Self { request, watchdog, is_charged: attempt.is_charged, attempt: Some(attempt), first: Some(first) }
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
@@ -190,25 +184,22 @@ impl Sending {
                 Some(first) => Ok(first),
                 None => attempt.read(&self.request, &mut self.watchdog).await,
             };
-            self.uncharged = self.uncharged.and(Some(attempt.received));
-            if attempt.is_over() && piece.is_ok() {
-                self.attempt = None;
-            }
+            // Dropping the attempt closes the upstream.
+            let usage = self.attempt.take_if(|attempt| attempt.is_over() && piece.is_ok()).map(|attempt| attempt.usage);
             let bytes = match piece {
                 Ok(Piece::More(bytes)) => bytes,
                 // It is recorded before its last bytes leave: a client may hang up on them, and go on at once.
                 Ok(Piece::Last(passed)) => {
-                    let was_charged = self.uncharged.is_none();
-                    if passed.reading.reply.is_some() {
-                        self.uncharged = None;
-                    }
+                    let was_charged = self.is_charged;
+                    self.is_charged |= passed.reading.reply.is_some();
                     Box::pin(record::reply(&mut self.request, &passed, was_charged)).await;
                     passed.rest
                 }
                 Ok(Piece::Closed) => Bytes::new(),
                 Err(failure) => return Box::pin(self.break_off(failure)).await.map(Some),
             };
-            if self.attempt.is_none() {
+            if let Some(usage) = usage {
+                self.charge_unread(&usage, true);
                 record::delivered(&mut self.request);
             }
             if !bytes.is_empty() {
@@ -220,11 +211,19 @@ impl Sending {
 
     /// Closes the upstream, and charges what came of a reply that has not been recorded.
     fn give_up(&mut self) {
-        let attempt = self.attempt.take();
-        if let Some(bytes) = self.uncharged.take() {
-            let unsent = if let Some(Piece::Last(passed)) = self.first.take() { passed.reading.reply } else { None };
-            let reply = unsent.or_else(|| attempt?.abandon());
-            self.request.settle(Received::Delivered { reply: reply.as_ref(), is_whole: false }, bytes);
+        let Some(mut attempt) = self.attempt.take().filter(|_| !self.is_charged) else { return };
+        let unsent = if let Some(Piece::Last(passed)) = self.first.take() { passed.reading.reply } else { None };
+        match unsent.or_else(|| attempt.abandon()) {
+            Some(reply) => self.request.settle(Received::Delivered { reply: Some(&reply), is_whole: false }, 0),
+            None => self.charge_unread(&attempt.usage, false),
+        }
+    }
+
+    /// Charges a reply that could not be read by the `usage` that was found in it, unless it has been charged.
+    fn charge_unread(&mut self, usage: &UsageFinder, is_whole: bool) {
+        if !std::mem::replace(&mut self.is_charged, true) {
+            let bill = contain(|| usage.bill()).unwrap_or_default();
+            self.request.settle(Received::Unread { bill: &bill, is_whole }, usage.said(BYTES_PER_TOKEN));
         }
     }
 

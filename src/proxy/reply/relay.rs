@@ -1,10 +1,11 @@
 //! Relays what is not inspected: other endpoints, unreadable bodies and the upstream's errors.
 
 use futures_util::stream::{self, StreamExt};
-use http::{Method, Response};
+use http::Response;
 use hyper::body::{Body as _, Frame};
+use scopeguard::{ScopeGuard, guard};
 
-use super::meter::Meter;
+use super::meter::{self, Meter};
 use super::own;
 use crate::proxy::exchange::{Body, Exchange, Failure, Watchdog, body, headers};
 use crate::proxy::request::{Unread, unread};
@@ -14,10 +15,10 @@ use crate::wire;
 
 /// Forwards a request as it is, unless it must be refused, and relays the reply.
 pub async fn relay_unread(mut exchange: Exchange, Unread { body, start, is_whole, reason }: Unread) -> Response<Body> {
-    let is_foreign_call = exchange.head.method == Method::POST && wire::is_foreign_call(exchange.head.uri.path());
+    let (is_foreign_call, size) = (exchange.is_foreign_call(), meter::request_size(&exchange.head.headers, &start));
     let reason = reason.or(is_foreign_call.then_some("api"));
     let session = unread::glimpse(&mut exchange, &start, is_whole);
-    let call = match unread::admit(&mut exchange, session.as_deref(), reason).await {
+    let call = match unread::admit(&mut exchange, session.as_deref(), reason, size).await {
         Ok(call) => call,
         Err(failure) => {
             drop(start);
@@ -27,24 +28,41 @@ pub async fn relay_unread(mut exchange: Exchange, Unread { body, start, is_whole
     if let Some(reason) = reason {
         exchange.shared().metrics.uninspected(reason);
     }
-    let mut meter = call.map(|call| Meter::new(call, &exchange.head.headers, &start));
     drop(start);
+    let mut meter = match call {
+        Some(call) => Some(Meter::of_call(call, size)),
+        None => meter_of_fetch(&mut exchange).await,
+    };
     if is_foreign_call && exchange.call.is_none() {
         exchange.shared().metrics.model_call();
     }
     let mut watchdog = exchange.watchdog();
-    let sent = upstream::send(&exchange, &mut watchdog, Outgoing::new(&exchange, body)).await;
-    if let Some(meter) = &mut meter {
-        match &sent {
-            Ok(reply) if reply.status().is_success() => meter.begin(reply.headers()),
-            Err(failure) if failure.gave_up_waiting() => {}
-            _ => meter.cancel(),
+    // A client that leaves drops this future, and a provider that has the call bills it all the same.
+    let unanswered = guard(&mut meter, |meter| {
+        if let (Some(meter), Some(_)) = (meter, exchange.reached.get()) {
+            meter.begin(&exchange, None);
         }
+    });
+    let sent = upstream::send(&exchange, &mut watchdog, Outgoing::new(&exchange, body)).await;
+    if sent.as_ref().is_err_and(Failure::gave_up_waiting) {
+        drop(unanswered);
+    } else if let (Some(meter), Ok(reply)) = (ScopeGuard::into_inner(unanswered), &sent)
+        && reply.status().is_success()
+    {
+        meter.begin(&exchange, Some(reply.headers()));
     }
     match sent {
         Ok(reply) => pass(exchange, watchdog, reply.into(), meter),
         Err(failure) => own::failure(&mut exchange, &failure),
     }
+}
+
+/// The meter for a request that fetches a response. No budget refuses that, since it has been paid for.
+async fn meter_of_fetch(exchange: &mut Exchange) -> Option<Meter> {
+    let response = wire::fetched_response(exchange.head.uri.path())?.to_owned();
+    let call = unread::judge(exchange, None, "api").await;
+    exchange.shared().store.load(call.missing_response(&response).as_slice()).await;
+    Some(Meter::of_fetch(call, response))
 }
 
 /// Passes a reply on as it arrives, and shows it to the `meter` if there is one.

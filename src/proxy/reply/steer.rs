@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Piece};
 
+use super::meter;
 use crate::engine::Received;
 use crate::policy::Verdict;
 use crate::proxy::exchange::{Decoder, Failure};
@@ -72,7 +73,12 @@ impl Steering {
     /// Sends an attempt, and starts on its reply.
     pub async fn ask(&mut self) -> Result<(Parts, Attempt), Answer> {
         // A client that leaves drops this future, and the provider bills the call all the same.
-        let mut unanswered = guard(&mut *self.request, |request| request.settle(Received::Lost(None), 0));
+        let mut unanswered = guard(&mut *self.request, |request| {
+            if request.exchange.reached.get().is_some() {
+                request.call.answered = meter::answered(&request.exchange, None);
+                request.settle(Received::Lost(None), 0);
+            }
+        });
         let asked = self.asker.ask(&mut unanswered).await;
         if asked.as_ref().is_err_and(Failure::gave_up_waiting) {
             drop(unanswered);
@@ -80,7 +86,10 @@ impl Steering {
             ScopeGuard::into_inner(unanswered);
         }
         match asked.map_err(Answer::Failed)? {
-            Asked::Accepted(reply) => Ok(Attempt::new(&self.request, reply, self.hold())),
+            Asked::Accepted(reply) => {
+                self.request.call.answered = meter::answered(&self.request.exchange, Some(reply.headers()));
+                Ok(Attempt::new(&self.request, reply, self.hold()))
+            }
             Asked::Refused(refusal) => Err(Answer::Refused(refusal)),
         }
     }

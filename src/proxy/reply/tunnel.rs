@@ -48,7 +48,7 @@ async fn admit(exchange: &mut Exchange) -> Result<(), Failure> {
     if exchange.api == Some(Api::Responses) && !exchange.is_stopped() && must_be_read(exchange) {
         return Err(Failure::WebSocket);
     }
-    unread::admit(exchange, None, Some("upgrade")).await.map(drop)
+    unread::admit(exchange, None, Some("upgrade"), 0).await.map(drop)
 }
 
 /// Whether a verdict or a route could depend on what goes through the tunnel.

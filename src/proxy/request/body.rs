@@ -18,7 +18,7 @@ pub struct RequestBody {
     pub sent: Bytes,
     /// Without their content encoding.
     pub plain: Bytes,
-    /// The length of `plain`, which outlasts it.
+    /// The size of the text in `plain`, which outlasts it.
     size: usize,
     is_kept: bool,
     /// What the runaway guard needs in their place.
@@ -27,7 +27,7 @@ pub struct RequestBody {
 
 impl RequestBody {
     pub fn new(sent: Bytes, plain: Bytes) -> Self {
-        Self { size: plain.len(), sent, plain, is_kept: true, passages: None }
+        Self { size: text_size(&plain), sent, plain, is_kept: true, passages: None }
     }
 
     /// Whether reading it would hold up the worker's other streams.
@@ -37,7 +37,7 @@ impl RequestBody {
 
     /// The sizes from which the tokens of a call are estimated, whose `reply` has so many bytes.
     pub fn sizes(&self, reply: usize) -> Sizes {
-        Sizes { request: if self.plain.is_empty() { self.size } else { text_size(&self.plain) }, reply }
+        Sizes { request: self.size, reply }
     }
 
     /// Whether the bytes are still there after the first attempt has been sent.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::body::RequestBody;
-use super::identity;
 use super::judged::JudgedRequest;
 use super::read::{Read, Unread};
-use crate::engine::{Input, Judged, Missing};
+use super::{identity, turn};
+use crate::engine::{Input, Intent, Judged, Missing, Reservation, Who};
 use crate::policy::contain;
 use crate::proxy::exchange::Exchange;
 use crate::store::Key;
@@ -25,10 +25,18 @@ struct Unjudged {
     api: Api,
     body: RequestBody,
     loaded: Vec<Key>,
+    reservation: Option<Reservation>,
+}
+
+/// What a request must wait for before it can be judged.
+enum Wait {
+    Records(Missing),
+    /// The reservation for this sender.
+    Turn(Box<Who>),
 }
 
 /// What the engine has answered, or why the request cannot be read.
-type Pass = Result<Result<Box<Judged>, Missing>, &'static str>;
+type Pass = Result<Result<Box<Judged>, Wait>, &'static str>;
 
 /// Judges the request of `exchange`, if it is a model call whose body was read.
 pub async fn judge(exchange: Exchange, body: Read) -> Judging {
@@ -37,14 +45,15 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judging {
         (None, Read::Whole(body)) => return Judging::Unread(Box::new(exchange), Unread::whole(body, None)),
         (_, Read::Unread(unread)) => return Judging::Unread(Box::new(exchange), unread),
     };
-    let (read_at, is_large) = (telemetry::now(), body.is_large());
-    let mut request = Box::new(Unjudged { exchange, api, body, loaded: Vec::new() });
+    let (mut read_at, is_large) = (telemetry::now(), body.is_large());
+    let mut request = Box::new(Unjudged { exchange, api, body, loaded: Vec::new(), reservation: None });
     loop {
         let pass;
         (request, pass) = if is_large { off_thread(request).await } else { request.guarded_pass() };
         match pass {
-            Ok(Ok(call)) => {
-                let Unjudged { exchange, body, .. } = *request;
+            Ok(Ok(mut call)) => {
+                let Unjudged { exchange, body, reservation, .. } = *request;
+                call.reservation = reservation.unwrap_or_default();
                 exchange.shared().metrics.overhead(telemetry::now().since(read_at));
                 start_review(&exchange, &call);
                 if exchange.snapshot.settings.clients.is_one_run
@@ -55,7 +64,12 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judging {
                 }
                 return Judging::Done(Box::new(JudgedRequest { exchange, body, call }));
             }
-            Ok(Err(Missing(keys))) => {
+            Ok(Err(Wait::Turn(who))) => {
+                let size = request.body.sizes(0).request;
+                request.reservation = Some(Box::pin(turn::reserve(&mut request.exchange, &who, size)).await);
+                read_at = telemetry::now();
+            }
+            Ok(Err(Wait::Records(Missing(keys)))) => {
                 Box::pin(request.exchange.shared().store.load(&keys)).await;
                 request.loaded.extend(keys);
             }
@@ -80,7 +94,7 @@ impl Unjudged {
         (self, pass.unwrap_or(Err("panic")))
     }
 
-    fn pass(&mut self) -> Result<Result<Box<Judged>, Missing>, Unreadable> {
+    fn pass(&mut self) -> Result<Result<Box<Judged>, Wait>, Unreadable> {
         let exchange = &mut self.exchange;
         let (worker, target, scopes) = (Arc::clone(&exchange.worker), exchange.target().to_owned(), exchange.scopes());
         let engine = &worker.shared.engine;
@@ -89,7 +103,17 @@ impl Unjudged {
         envelope.side_call |= exchange.snapshot.settings.clients.is_side_call(&exchange.head.headers);
         exchange.model = Some(envelope.model.clone());
         let who = identity::who(exchange, scopes, envelope.session.as_deref());
-        Ok(engine.judge(who, &exchange.policy(), Input::History(&history), exchange.began, &self.loaded))
+        if self.reservation.is_none() {
+            let (policy, size) = (exchange.policy(), self.body.sizes(0).request);
+            let call = Intent { who: &who, policy: &policy, model: &history.request.envelope.model, size };
+            let Ok(reservation) = engine.reserve(call, exchange.began, &[]) else {
+                return Ok(Err(Wait::Turn(Box::new(who))));
+            };
+            self.reservation = Some(reservation);
+        }
+        Ok(engine
+            .judge(who, &exchange.policy(), Input::History(&history), exchange.began, &self.loaded)
+            .map_err(Wait::Records))
     }
 }
 

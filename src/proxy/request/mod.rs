@@ -6,6 +6,7 @@ mod judge;
 mod judged;
 pub mod keep;
 mod read;
+mod turn;
 pub mod unread;
 
 pub use body::RequestBody;

@@ -54,7 +54,7 @@ impl Unread {
 
 /// Buffers and decodes `incoming`, unless nothing in it matters, it passes the inspection limit or no room comes free for it.
 pub async fn read(exchange: &Exchange, incoming: Incoming) -> Result<Read, Failure> {
-    if exchange.call.is_none() && !exchange.needs_model() {
+    if exchange.call.is_none() && !exchange.is_foreign_call() && !exchange.needs_model() {
         return Ok(Read::Unread(Unread::untouched(exchange, incoming)));
     }
     let mut arrival = Arrival::new(exchange, incoming);

@@ -4,8 +4,8 @@
 //! refused if a route or a stopped policy depends on a model that cannot be found, if its session is halted, or if its
 //! history cannot be read and may be that of a conversation which an operator has halted.
 
-use super::identity;
 use super::judged::record_halt;
+use super::{identity, turn};
 use crate::engine::{Input, Judged, Missing};
 use crate::policy::contain;
 use crate::proxy::exchange::{Exchange, Failure};
@@ -23,16 +23,22 @@ pub fn glimpse(exchange: &mut Exchange, start: &[u8], is_whole: bool) -> Option<
     session
 }
 
-/// Refuses what must not be relayed. With a `reason` for not inspecting it, the request is a model call, and is judged.
+/// Refuses what must not be relayed. With a `reason` for not inspecting it, the request is a model call, and is judged. It has about `size` bytes of text.
 pub async fn admit(
     exchange: &mut Exchange,
     session: Option<&str>,
     reason: Option<&'static str>,
+    size: usize,
 ) -> Result<Option<Box<Judged>>, Failure> {
+    let mut call = None;
+    if let Some(reason) = reason {
+        let who = identity::who(exchange, exchange.scopes(), session);
+        let reservation = turn::reserve(exchange, &who, size).await;
+        call.insert(judge(exchange, session, reason).await).reservation = reservation;
+    }
     if exchange.is_stopped() {
         return Err(Failure::Stopped);
     }
-    let call = if let Some(reason) = reason { Some(judge(exchange, session, reason).await) } else { None };
     if let Some((call, halt)) = call.as_ref().and_then(|call| Some((call, call.judgement.halt()?))) {
         record_halt(exchange, call, halt);
         return Err(Failure::Halted(Box::new(halt.finding.clone())));
@@ -43,7 +49,7 @@ pub async fn admit(
     Ok(call)
 }
 
-async fn judge(exchange: &mut Exchange, in_body: Option<&str>, reason: &'static str) -> Box<Judged> {
+pub async fn judge(exchange: &mut Exchange, in_body: Option<&str>, reason: &'static str) -> Box<Judged> {
     // Only a history shows which conversation a request belongs to. In these two cases there is none to hide.
     let hides = Some(reason).filter(|reason| !matches!(*reason, "api" | "shape"));
     let (who, policy, mut loaded) =

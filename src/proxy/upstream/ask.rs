@@ -32,7 +32,8 @@ pub struct Asker {
 
 impl Asker {
     pub async fn new(request: &mut JudgedRequest) -> Self {
-        let (judgement, retry) = (&request.call.judgement, Retry::new(&request.call.judgement));
+        let (judgement, mut retry) = (&request.call.judgement, Retry::new(&request.call.judgement));
+        retry.changes.include_usage = request.call.must_ask_for_usage();
         let may_withhold =
             judgement.enforces() && (judgement.verdict.is_some() || !judgement.bursting.calls.is_empty());
         let is_steered = may_withhold || !retry.changes.is_empty(request.call.fold(), request.call.policy());
@@ -43,7 +44,15 @@ impl Asker {
     /// One attempt, and one more if a change is taken back.
     pub async fn ask(&mut self, request: &mut JudgedRequest) -> Result<Asked, Failure> {
         let began = telemetry::now();
-        let reply = self.send(request).await?;
+        let mut reply = self.send(request).await?;
+        if self.retry.changes.include_usage && matches!(reply.status().as_u16(), 400 | 422) && request.body.is_kept() {
+            self.retry.changes.include_usage = false;
+            request.shared().metrics.reask(Reask::Refused);
+            reply = Box::pin(self.send(request)).await?;
+            if reply.status().is_success() {
+                request.call.usage_was_refused();
+            }
+        }
         let asked = if reply.status().is_success() {
             Asked::Accepted(reply)
         } else if request.body.is_kept() {
@@ -90,6 +99,8 @@ impl Asker {
     async fn send(&mut self, request: &mut JudgedRequest) -> Result<Response<Incoming>, Failure> {
         let Rewritten { body, target, sent } = self.rewrite(request).unwrap_or_default();
         self.retry.on_sent(sent);
+        request.call.envelope.hides_usage = self.retry.changes.include_usage;
+        request.exchange.reached.take();
         request.call.other_model =
             if sent == Sent::OtherModel { request.call.policy().settings.ladder.fallback_model.clone() } else { None };
 

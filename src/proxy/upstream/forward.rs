@@ -44,5 +44,6 @@ pub async fn send(
     }
     let mut request = Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (head.method.clone(), uri, headers);
-    watchdog.wait(worker.client.send(request)).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))
+    let sending = worker.client.send_once_connected(request, || _ = exchange.reached.set(upstream.clone()));
+    watchdog.wait(sending).await?.map_err(|error| Failure::sending(upstream.as_str(), &error))
 }

@@ -139,6 +139,11 @@ impl Gate {
         }
     }
 
+    /// Whether the body is a stream that is still being read.
+    pub fn reads_stream(&self) -> bool {
+        self.stream().is_some_and(|stream| stream.transcript().is_some())
+    }
+
     /// Whether a stream's first text, reasoning, call or other content has arrived, held or not.
     pub fn has_content(&self) -> bool {
         self.stream().is_some_and(StreamGate::has_content)

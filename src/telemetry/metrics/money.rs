@@ -4,10 +4,10 @@ use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 
 use super::Metrics;
-use super::labels::Spent;
+use super::labels::{NONE, OTHER, Spent};
 use super::totals::sum;
 use crate::detect::{BudgetScope, Cause, Rung};
-use crate::policy::{Charge, Mode};
+use crate::policy::{Charge, Mode, age_warning, price_advice};
 use crate::wire::Dollars;
 
 /// What this process has spent since it started.
@@ -66,6 +66,24 @@ impl Metrics {
         if charge.is_estimate {
             self.money.estimated.with_label_values(&[model]).inc();
         }
+    }
+
+    /// What a user should know of the prices behind those sums.
+    pub fn price_warnings(&self) -> Vec<String> {
+        let unpriced =
+            self.unpriced_models().into_iter().map(|model| format!("a model has no price. {}", price_advice(&model)));
+        unpriced.chain(age_warning(crate::telemetry::now())).collect()
+    }
+
+    /// The models with no price that have replied.
+    pub fn unpriced_models(&self) -> Vec<String> {
+        let families = self.money.unpriced.collect();
+        let series =
+            families.iter().flat_map(MetricFamily::get_metric).filter(|series| series.get_counter().get_value() > 0.0);
+        series
+            .map(|series| series.get_label()[0].value().to_owned())
+            .filter(|model| ![NONE, OTHER].contains(&model.as_str()))
+            .collect()
     }
 
     /// Counts a reply from a model with no price. True for the model's first.

@@ -48,7 +48,9 @@ pub fn begin_block(said: &mut Transcript, block: Json<'_>) -> Open {
 fn read_usage(usage: Json<'_>) -> Bill {
     let pass = |pass: Json<'_>| (pass.get("model").and_then(Json::as_str).map(String::from), read_counts(pass));
     let passes = usage.get("iterations").into_iter().flat_map(Json::elements).map(pass).collect();
-    Bill { usage: read_counts(usage), passes, ..Bill::default() }
+    let mut bill = Bill { usage: read_counts(usage), passes, ..Bill::default() };
+    bill.read_tier(usage.get("speed"));
+    bill
 }
 
 /// The count of input leaves out what was read from the cache or written to it.

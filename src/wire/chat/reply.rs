@@ -15,10 +15,11 @@ pub const REPLIES: Replies = Replies {
 };
 
 fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
-    let [id, model, choices, usage] = reply.pick(["id", "model", "choices", "usage"]);
+    let [id, model, choices, usage, tier] = reply.pick(["id", "model", "choices", "usage", "service_tier"]);
     let [message, finish] = choices?.elements().next()?.pick(["message", "finish_reason"]);
     said.identify(id, model);
     said.count(usage);
+    said.bill.read_tier(tier);
     let [calls, legacy_call] = read_message(said, message?);
     for entry in content::blocks(calls) {
         if let Some(call) = request::tool_call(entry) {

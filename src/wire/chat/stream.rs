@@ -16,15 +16,21 @@ pub struct Chunks;
 
 impl Events for Chunks {
     fn read(&mut self, said: &mut Transcript, chunk: Json<'_>, data: &[u8]) {
-        let [id, model, created, choices, usage, groq, error] =
-            chunk.pick(["id", "model", "created", "choices", "usage", "x_groq", "error"]);
+        let [id, model, created, choices, usage, tier, groq, error] =
+            chunk.pick(["id", "model", "created", "choices", "usage", "service_tier", "x_groq", "error"]);
         if said.id.is_empty() {
             said.identify(id, model);
             said.created = created.and_then(Json::as_u64).unwrap_or_default();
         }
         said.count(usage.or_else(|| groq?.get("usage")));
+        if tier.is_some_and(|tier| !tier.is(&said.bill.tier)) {
+            said.bill.read_tier(tier);
+        }
         for choice in content::blocks(choices) {
-            let [index, delta, message, finish] = choice.pick(["index", "delta", "message", "finish_reason"]);
+            let [index, delta, message, finish, usage] =
+                choice.pick(["index", "delta", "message", "finish_reason", "usage"]);
+            // Moonshot puts it here.
+            said.count(usage);
             if index.and_then(Json::as_u64).unwrap_or(0) == 0 {
                 read_choice(said, delta.or(message), finish, data);
             }
@@ -32,6 +38,11 @@ impl Events for Chunks {
         if error.is_some_and(|error| !error.is_empty()) {
             said.stop(Finish::Failed);
         }
+    }
+
+    fn is_only_usage(&self, chunk: Json<'_>) -> bool {
+        let [usage, choices, error] = chunk.pick(["usage", "choices", "error"]);
+        usage.is_some_and(Json::is_object) && choices.is_none_or(Json::is_empty) && error.is_none()
     }
 
     fn announce(&mut self, said: &mut Transcript, opening: &Opening<'_>, notice: &str, _: Stamp) -> Announcement {

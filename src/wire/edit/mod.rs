@@ -77,6 +77,14 @@ impl Request<'_> {
         Some(Edit::replace(self.body, old, quote(&format!("{prefix}{name}"))))
     }
 
+    /// Asks a Chat Completions stream to end with its usage.
+    pub fn include_usage(&self) -> Edit {
+        match self.fields.get("stream_options").filter(|options| options.is_object()) {
+            Some(options) => Edit::set(self.body, options, "include_usage", "true".to_owned()),
+            None => self.set_field("stream_options", r#"{"include_usage":true}"#.to_owned()),
+        }
+    }
+
     /// Removes all reasoning that is tied to the history before it: the recovery after [`refuses_thinking`].
     pub fn drop_thinking(&self) -> Vec<Edit> {
         self.listed().filter_map(|item| (self.api.dialect().drop_thinking)(self, item)).collect()

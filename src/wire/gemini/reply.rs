@@ -34,7 +34,13 @@ pub fn read_chunk(said: &mut Transcript, chunk: Json<'_>, data: &[u8], partial: 
         said.end();
     }
     let Some(candidate) = content::blocks(candidates).next() else { return false };
-    let [index, message, finish] = candidate.pick(["index", "content", "finishReason"]);
+    let [index, message, finish, grounding] = candidate.pick(["index", "content", "finishReason", "groundingMetadata"]);
+    if let Some(queries) = grounding.and_then(|grounding| grounding.get("webSearchQueries")) {
+        let queries = queries.elements().filter(|query| !query.is_empty()).count() as u64;
+        // These models are billed for each prompt that searches, and later ones for each query.
+        let billed = if said.model.contains("gemini-2") { queries.min(1) } else { queries };
+        said.bill.usage.searches = said.bill.usage.searches.max(billed);
+    }
     if index.and_then(Json::as_u64).unwrap_or(0) > 0 {
         return true;
     }
@@ -59,8 +65,10 @@ fn read_usage(usage: Json<'_>) -> Bill {
         "thoughtsTokenCount",
     ];
     let [prompt, from_tools, cache_read, said, thought] = usage.pick(keys).map(count);
-    let usage = Usage { cache_read, ..Usage::new(prompt.saturating_add(from_tools), said.saturating_add(thought)) };
-    Bill { usage, ..Bill::default() }
+    let counts = Usage { cache_read, ..Usage::new(prompt.saturating_add(from_tools), said.saturating_add(thought)) };
+    let mut bill = Bill { usage: counts, ..Bill::default() };
+    bill.read_tier(usage.get("serviceTier").or_else(|| usage.get("trafficType")));
+    bill
 }
 
 fn read_part(said: &mut Transcript, part: Json<'_>, site: Site, partial: &mut PartialArguments) {

@@ -41,10 +41,20 @@ pub fn read_output(said: &mut Transcript, output: Json<'_>, data: &[u8]) {
 
 /// Reads what a response object says besides its output and status.
 pub fn read_summary(said: &mut Transcript, response: Json<'_>) {
-    let [id, model, created, usage] = response.pick(["id", "model", "created_at", "usage"]);
+    let [id, model, created, usage, tier, output] =
+        response.pick(["id", "model", "created_at", "usage", "service_tier", "output"]);
+    said.bill.read_tier(tier);
+    let searches = content::blocks(output).filter(|item| is_search(*item)).count() as u64;
+    said.bill.usage.searches = said.bill.usage.searches.max(searches);
     said.identify(id, model);
     said.created = created.and_then(Json::as_u64).unwrap_or(said.created);
     said.count(usage);
+}
+
+/// Whether `item` is a search that has a fee. Opening a page that was found has none.
+pub fn is_search(item: Json<'_>) -> bool {
+    item.get("type").is_some_and(|kind| kind.is("web_search_call"))
+        && item.get("action").and_then(|action| action.get("type")).is_none_or(|action| action.is("search"))
 }
 
 fn read_usage(usage: Json<'_>) -> Bill {

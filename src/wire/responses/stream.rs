@@ -175,6 +175,7 @@ impl Items {
             said.progress.blocks = index.map_or(said.progress.blocks, |index| index.saturating_add(1));
             self.words_before = said.text.len() + said.reasoning.len();
         }
+        said.bill.usage.searches += u64::from(kind == Open::Other && reply::is_search(item));
         said.kept += item.raw().len();
         said.items.push(item.raw().to_owned());
     }

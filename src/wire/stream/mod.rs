@@ -36,6 +36,11 @@ pub trait Events: Send + Sync {
     /// Adds an event to the transcript.
     fn read(&mut self, said: &mut Transcript, event: Json<'_>, data: &[u8]);
 
+    /// Whether `event` came only because the usage was asked for.
+    fn is_only_usage(&self, _event: Json<'_>) -> bool {
+        false
+    }
+
     /// Puts a notice before the first call. `said` is as it was before the event that opens it.
     fn announce(&mut self, said: &mut Transcript, opening: &Opening<'_>, notice: &str, stamp: Stamp) -> Announcement;
 

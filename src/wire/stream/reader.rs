@@ -3,7 +3,7 @@
 use super::frame::{Frame, Framer, Framing};
 use super::{Context, Events, Opening};
 use crate::wire::json::Json;
-use crate::wire::{Api, Envelope, Fault, Finish, Stamp, StreamPosition, Transcript, revise_reply, splice};
+use crate::wire::{Api, Envelope, Fault, Finish, Stamp, StreamPosition, Transcript, Usage, revise_reply, splice};
 
 const END_MARKER: &[u8] = b"[DONE]";
 
@@ -77,6 +77,10 @@ impl StreamReader {
             changed = self.announce(&frame.data, &notice, &mut read);
         }
         read.replaced = changed.map(|data| frame.with_data(&data));
+        let may_be_ours = self.context.envelope.hides_usage && self.said.bill.usage != Usage::default();
+        if may_be_ours && Json::parse(&frame.data).is_ok_and(|event| self.events.is_only_usage(event)) {
+            read.replaced = Some(Vec::new());
+        }
         read
     }
 

@@ -168,7 +168,8 @@ impl Transcript {
             .as_ref()
             .map_or_else(|| self.text.clone(), |line| self.text.replace(&format!("{line}\n"), ""));
         let raw = RawReply { text: text.into(), reasoning: self.reasoning.clone().into(), calls };
-        let bill = Bill { model: self.model.clone(), ..self.bill.clone() };
+        let has_failed = self.finish() == Some(Finish::Failed);
+        let bill = Bill { model: self.model.clone(), has_failed, ..self.bill.clone() };
         ModelReply { id: self.id.clone(), raw, bill, sequel: self.sequel }
     }
 
