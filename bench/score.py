@@ -37,17 +37,26 @@ def load_scorer(path: Path) -> ModuleType:
     return module
 
 
-def measure(binary: Path, recordings: Path, name: str, set_aside: bool = False) -> dict[str, float]:
-    """Scores the set `name`: either its sources that are set aside, or all the others."""
-    scorer = load_scorer(recordings / "tools/score.py")
+def chosen_runs(
+    scorer: ModuleType, recordings: Path, name: str, set_aside: bool
+) -> tuple[list[Path], list[dict[str, str]]]:
+    """The files and labels of the set `name`: either of its sources that are set aside, or of all the others."""
     runs = recordings / "data" / name
     sources = {path.name.removesuffix(".jsonl.xz"): path for path in sorted(runs.glob("*.jsonl.xz"))}
     chosen = {source: path for source, path in sources.items() if (source in SET_ASIDE.get(name, ())) == set_aside}
+    if not chosen:
+        sys.exit(f"{runs} has no such runs")
     labels = [run for run in scorer.table(runs / "labels.tsv") if run["file"].removesuffix(".jsonl.xz") in chosen]
-    verdicts = scorer.replay(str(binary), list(chosen.values()))
+    return list(chosen.values()), labels
+
+
+def measure(binary: Path, recordings: Path, name: str, set_aside: bool = False) -> dict[str, float]:
+    scorer = load_scorer(recordings / "tools/score.py")
+    files, labels = chosen_runs(scorer, recordings, name, set_aside)
+    verdicts = scorer.replay(str(binary), files)
     if absent := [run["id"] for run in labels if run["id"] not in verdicts]:
         sys.exit(f"replay reported nothing for {len(absent)} runs, such as {absent[0]}")
-    scorer.report(labels, {"loopfuse": verdicts})
+    scorer.report(labels, {**scorer.peers(recordings / "data" / name / "peers.tsv"), "loopfuse": verdicts})
     score = scorer.score(labels, verdicts)
     return {
         **{key: len(score[key]) for key in ("stopped", "warned", "wrong", "solved", "noise")},

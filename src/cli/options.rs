@@ -19,12 +19,16 @@ pub struct Options {
     /// Halt with a final message where the client takes one, or always with an HTTP error [default: auto]
     #[arg(long, value_name = "FORM", value_parser = ["auto", "error"])]
     halt_form: Option<String>,
+    /// Have the agent's own model review runs that look stuck, with the agent's key and at its cost
+    #[arg(long)]
+    review: bool,
 }
 
 impl Options {
     /// These flags over the environment and the file.
     pub fn into_source(self) -> Source {
-        let Self { config, upstream, mode, halt_form } = self;
-        Source::new(config, Flags { upstream, mode, halt_form, ..Flags::default() })
+        let Self { config, upstream, mode, halt_form, review } = self;
+        let review = review.then(|| "true".to_owned());
+        Source::new(config, Flags { upstream, mode, halt_form, review, ..Flags::default() })
     }
 }

@@ -24,6 +24,7 @@ pub struct Service {
     pub config: Live,
     pub metrics: Arc<Metrics>,
     pub store: Arc<Store>,
+    pub engine: Arc<Engine>,
     pub run_halts: Arc<RunHalts>,
     pub server: proxy::Server,
 }
@@ -35,9 +36,13 @@ impl Service {
         let store = Store::open(&snapshot.settings, &metrics).await.map_err(Failure::start)?;
         let engine = Engine::new(&snapshot.settings, Arc::clone(&store), Arc::clone(&metrics));
         let (config, run_halts) = (snapshot.into_live(), Arc::<RunHalts>::default());
-        let context = proxy::Context { config: Arc::clone(&config), engine, run_halts: Arc::clone(&run_halts) };
+        let context = proxy::Context {
+            config: Arc::clone(&config),
+            engine: Arc::clone(&engine),
+            run_halts: Arc::clone(&run_halts),
+        };
         let server = proxy::Server::start(context, listener).map_err(Failure::start)?;
-        Ok(Self { config, metrics, store, run_halts, server })
+        Ok(Self { config, metrics, store, engine, run_halts, server })
     }
 
     /// Lets open requests finish for up to `deadline`, then writes out what is still queued.

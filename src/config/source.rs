@@ -25,6 +25,7 @@ pub struct Flags {
     pub mode: Option<String>,
     pub halt_form: Option<String>,
     pub max_cost: Option<String>,
+    pub review: Option<String>,
 }
 
 /// Everything that a snapshot is loaded from. The default is no file, no variable and no flag.
@@ -110,13 +111,14 @@ fn usual_file() -> Option<PathBuf> {
 
 impl Flags {
     fn layers(&self) -> impl Iterator<Item = Layer> {
-        let flags: [(&str, &[&str], _); 6] = [
+        let flags: [(&str, &[&str], _); 7] = [
             ("--listen", &["listen"], &self.listen),
             ("--admin-listen", &["admin", "listen"], &self.admin_listen),
             ("--upstream", &["upstream"], &self.upstream),
             ("--mode", &["mode"], &self.mode),
             ("--halt-form", &["ladder", "halt_form"], &self.halt_form),
             ("--max-cost", &["session_budget", "cost"], &self.max_cost),
+            ("--review", &["reviewer", "use_caller"], &self.review),
         ];
         flags.into_iter().filter_map(|(flag, path, text)| Some(Layer::single(flag, path, text.as_deref()?.into())))
     }

@@ -10,7 +10,7 @@ use super::shell::{Command, Labels};
 use super::terminal::typed_lines;
 use super::token::{Class, Tokens, mix};
 use super::words::Words;
-use super::{Call, CommandProfile, Fingerprint, Kind, Knowledge};
+use super::{Call, CommandProfile, Fingerprint, Kind, Knowledge, Sample};
 
 /// So much of a call's text is read word by word.
 const READ_BYTES: usize = 512;
@@ -46,6 +46,8 @@ pub struct Action {
     pub searches: bool,
     /// The words of the call, which are nothing new when its result repeats them.
     pub own_words: Words,
+    /// Its words as the screen reads them.
+    pub sample: Sample,
     /// What may name its subject and is not among those words: numbers that are no cursors, and the end of a long text.
     pub other_details: Fingerprint,
     /// The file that it writes, as far as that can be told.
@@ -141,6 +143,7 @@ impl Action {
             target: command.target.map(file_fingerprint),
             searches: command.searches,
             own_words: shape.words,
+            sample: Sample::of_call(short, &arguments),
             other_details: shape.other_details,
             written_file: if command.effect == Effect::Writes { written_file() } else { None },
             query: command.query.map(query_words).unwrap_or_default(),

@@ -18,9 +18,6 @@ use super::shell::{Programs, Shell};
 use super::terminal::Prompts;
 use super::{Action, Call, Fingerprint, MARKER, Returned};
 
-/// A model says how things stand in so many of its first bytes.
-const OPENING_BYTES: usize = 400;
-
 static BUILT_IN: LazyLock<Result<BuiltIn, String>> = LazyLock::new(|| {
     let text = include_str!("../../config/agents.toml");
     Figment::from(Toml::string(text)).extract().map_err(|error| format!("built-in agent data: {error}"))
@@ -32,8 +29,7 @@ static BUILT_IN: LazyLock<Result<BuiltIn, String>> = LazyLock::new(|| {
 pub(super) struct BuiltIn {
     suggestion: String,
     advancing: Vec<String>,
-    complaints: Vec<String>,
-    not_complaints: Vec<String>,
+
     pub terminal: Prompts,
     tools: Vec<BuiltInProfile>,
     pub arguments: ArgumentNames,
@@ -78,8 +74,6 @@ pub struct Knowledge {
     pub(super) noise: Noise,
     pub(super) results: Phrases<Cue>,
     messages: MessagePatterns,
-    /// Each phrase with whether it is a complaint.
-    complaints: Phrases<bool>,
 }
 
 impl Knowledge {
@@ -102,7 +96,6 @@ impl Knowledge {
             noise: Noise::new(&built_in.noise, noise, &built_in.not_quantities, &others)?,
             results: ResultPhrases::compile([results, &built_in.results]),
             messages: built_in.messages.with(messages)?,
-            complaints: Phrases::new([(&built_in.complaints, true), (&built_in.not_complaints, false)]),
         })
     }
 
@@ -117,12 +110,12 @@ impl Knowledge {
         Action::main_command(&call.name, &call.arguments, self)
     }
 
-    /// Whether the model's `text` opens by saying that it is not getting on.
-    pub(super) fn complains(&self, text: &str) -> bool {
-        let mut complains = false;
-        self.complaints
-            .find(&text.as_bytes()[..text.len().min(OPENING_BYTES)], |is_complaint, _| complains |= is_complaint);
-        complains
+    /// Whether `line` has a phrase of failure and, if so, whether one heads it.
+    pub fn names_failure(&self, line: &str) -> Option<bool> {
+        let mut found = None;
+        self.results
+            .find(line.as_bytes(), |cue, hit| found = found.max((cue == Cue::Failed).then_some(hit.is_heading)));
+        found
     }
 
     /// Whether the user-role text that was `returned` holds the client's refusal to let a turn end.

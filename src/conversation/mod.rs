@@ -18,6 +18,7 @@ mod phrases;
 mod profile;
 mod prose;
 mod reply;
+mod sample;
 mod shell;
 mod terminal;
 #[cfg(test)]
@@ -45,6 +46,7 @@ pub use passage::{Passage, Searchable};
 pub use profile::{Kind, ToolProfile, can_name_a_tool, reportable_name};
 pub use prose::Prose;
 pub use reply::Reply;
+pub use sample::Sample;
 pub use terminal::Screen;
 pub use words::Words;
 pub use written::Markup;

@@ -11,7 +11,7 @@ use super::content::Content;
 use super::phrases::{Hit, Phrases};
 use super::profile::{bare_name, name_words};
 use super::token::{Class, Tokens, ends, word};
-use super::{Action, Effect, Kind, Knowledge, Screen, ToolResult, Words};
+use super::{Action, Effect, Kind, Knowledge, Sample, Screen, ToolResult, Words};
 
 /// Verdicts stand at the start or the end of a result; what lies between is content.
 const EDGE_BYTES: usize = 200;
@@ -115,6 +115,8 @@ impl ResultPhrases {
 #[derive(Debug, Default)]
 pub struct Outcome {
     pub content: Content,
+    /// Its words as the screen reads them.
+    pub sample: Sample,
     pub status: Status,
     /// Only a word in passing suggests the failure, with no flag, exit code or heading: the result may be data.
     pub in_doubt: bool,
@@ -161,7 +163,16 @@ impl Outcome {
         let may_be_a_list = action.kind == Kind::Read && status == Status::Plain && text.len() <= 2 * LIST_BYTES;
         let listed_words = if may_be_a_list { listed_words(text) } else { Words::default() };
         let ended = has_ended || nothing_runs;
-        Self { content, status, in_doubt: !reading.is_firm, ended, screen, failure_words, listed_words }
+        Self {
+            content,
+            sample: Sample::of_text(text),
+            status,
+            in_doubt: !reading.is_firm,
+            ended,
+            screen,
+            failure_words,
+            listed_words,
+        }
     }
 }
 

@@ -17,9 +17,6 @@ pub struct Reply {
     pub reasoning: Prose,
     #[serde(default)]
     pub passages: Vec<Passage>,
-    /// The model says that it is not getting on, as with "still" or "the same error".
-    #[serde(default)]
-    pub complains: bool,
 }
 
 impl Reply {
@@ -44,7 +41,6 @@ impl Reply {
             text: Prose::new(&raw.text),
             reasoning: Prose::new(&raw.reasoning),
             passages: Passage::all_of(raw, knowledge),
-            complains: knowledge.complains(if raw.text.trim().is_empty() { &raw.reasoning } else { &raw.text }),
         }
     }
 }

@@ -5,10 +5,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::action::{first_keyed_call, holds_prose};
-use super::{Action, Effect, Fingerprint, Knowledge};
+use super::{Action, Effect, Fingerprint, Knowledge, Sample};
 
 /// A reply of up to this size may be a command with no markup, as in a game.
 const BARE_COMMAND_BYTES: usize = 80;
+/// So much of a reply with no markup stands for its action on the screen.
+const SAMPLED_BYTES: usize = 256;
 /// The key or tag that says that a reply is no plain answer.
 const ACTION: &str = "action";
 /// So many fields beside it may be thoughts.
@@ -43,7 +45,15 @@ pub fn read(text: &str, knowledge: &Knowledge) -> (Action, Markup) {
         // All replies without an action share one shape, so that rewording is no progress. A short line may be a command.
         let call = Fingerprint::of(text);
         let other_details = if text.len() <= BARE_COMMAND_BYTES { call } else { Fingerprint::default() };
-        return (Action { call, other_details, ..Action::default() }, Markup::None);
+        return (
+            Action {
+                call,
+                other_details,
+                sample: Sample::of_text(&text[..text.floor_char_boundary(SAMPLED_BYTES)]),
+                ..Action::default()
+            },
+            Markup::None,
+        );
     };
     let language = block.split_once('\n').filter(|(language, _)| is_name(language));
     let code = language.map_or(block, |(_, code)| code).trim();

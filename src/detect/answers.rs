@@ -39,6 +39,8 @@ pub struct Answered<'a> {
     pub calls: Vec<(Cow<'a, Action>, Outcome)>,
     /// The user text was part of the result, and so is nobody's turn.
     pub takes_user_text: bool,
+    /// That result, without the harness's chatter.
+    pub message: Option<String>,
 }
 
 impl Answers {
@@ -63,7 +65,7 @@ impl Answers {
         let takes_user_text = self.is_message_the_result(style, returned, knowledge);
         let mut actions: Vec<_> = reply.actions().map(|action| self.chatter.resolve(action)).collect();
         let Some(mut last) = actions.pop().filter(|_| style != Style::Finished) else {
-            return Answered { calls: Vec::new(), takes_user_text };
+            return Answered { calls: Vec::new(), takes_user_text, message: None };
         };
         let calls = Fingerprint::of_unordered(actions.iter().chain([&last]).map(|action| action.call));
         let asked = Asked { number, reply, calls, knowledge };
@@ -89,7 +91,7 @@ impl Answers {
             (action, outcome)
         };
         let calls = actions.into_iter().zip(results).map(with_outcome).chain([(last, outcome)]).collect();
-        Answered { calls, takes_user_text }
+        Answered { calls, takes_user_text, message: answer.filter(|_| takes_user_text).map(|answer| answer.text) }
     }
 
     /// A human seldom speaks after each of two calls in a row whose tools say next to nothing. A browser does.

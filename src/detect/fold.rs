@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::answers::Answers;
 use super::history::{Count, Settings, States};
 use super::progress::{NO_CALL, Progress, TurnMemory};
+use super::screen::{Averages, Screen};
 use super::speaker::{Speaker, Speakers};
 use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
 use super::{Finding, Rung};
-use crate::conversation::{Action, Fingerprint, Knowledge, Markup, Reply, Returned, StepNumber, listed_words};
+use crate::conversation::{Action, Fingerprint, Knowledge, Markup, Reply, Returned, Status, StepNumber, listed_words};
 
 /// What the detectors' own windows can weigh at most with default settings.
 const WINDOWS_WEIGHT: usize = 3 * 1024;
@@ -22,6 +23,7 @@ pub struct Detectors {
     speakers: Speakers,
     answers: Answers,
     states: States,
+    screen: Screen,
     /// The agent has made structured calls, so a code block in its text is no action.
     makes_calls: bool,
     /// The latest step's fingerprint, and since when it has been the same.
@@ -36,14 +38,18 @@ pub struct Observed {
     pub findings: Vec<Finding>,
     /// Where each count that this step added to stands.
     pub counts: Vec<Count>,
-    /// How much the step speaks for a review, from 0 to 3.
-    pub suspicion: u8,
+    /// How likely the screen finds it that the run is stuck, in percent.
+    pub score: u8,
+    /// The screen has taken the step in. It passes over waits, and steps without a result.
+    pub is_screened: bool,
+    /// Where user text was the result: that text without the harness's chatter.
+    pub message: Option<String>,
 }
 
 impl Detectors {
     /// Roughly the bytes that this state holds.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.memory.weight() + self.answers.weight() + WINDOWS_WEIGHT
+        size_of::<Self>() + self.memory.weight() + self.answers.weight() + self.screen.weight() + WINDOWS_WEIGHT
     }
 
     /// Folds in step `number`.
@@ -72,14 +78,19 @@ impl Detectors {
         if self.latest.0 != summary.fingerprint {
             self.latest = (summary.fingerprint, number);
         }
-        let step = Step { number, reply, calls, summary: &summary, same_since: self.latest.1 };
+        let is_screened =
+            calls.iter().any(|call| call.status != Status::Unknown) && !calls.iter().any(|call| call.polls);
+        if is_screened {
+            self.screen.observe(number, reply, &answered.calls, &calls, settings.stall.weights());
+        }
 
         // The reply that a human answers may be the first of an echo, so it is counted after the restart.
         if style == Style::Finished && speaker == Speaker::Human {
             self.restart();
         }
+        let step = Step { number, reply, calls, summary: &summary, same_since: self.latest.1, screen: &self.screen };
         let (mut findings, counts) = self.states.observe(&step, settings, summary.max_rung);
-        let suspicion = step.suspicion();
+        let score = self.screen.score();
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.rung));
         match (style, speaker) {
             (Style::Calls, Speaker::Human) => self.restart(),
@@ -89,7 +100,7 @@ impl Detectors {
         if speaker == Speaker::Human {
             self.learn_task(returned, knowledge);
         }
-        Observed { step: summary, findings, counts, suspicion }
+        Observed { step: summary, findings, counts, score, is_screened, message: answered.message }
     }
 
     /// Folds in user text that comes after `step` and is no part of it: the opening task, or what follows a halt message.
@@ -113,6 +124,11 @@ impl Detectors {
         self.memory.step_blocked(number);
     }
 
+    /// What the screen's score at the latest step, `number`, was made from.
+    pub fn averages_at(&self, number: StepNumber) -> Option<&[Averages]> {
+        self.screen.averages_at(number)
+    }
+
     /// Starts every count afresh, as a human's turn does.
     pub fn restart(&mut self) {
         self.end_turn();
@@ -121,6 +137,7 @@ impl Detectors {
 
     fn end_turn(&mut self) {
         self.memory = TurnMemory::default();
+        self.screen = Screen::default();
         self.latest = Default::default();
         self.states.end_turn();
     }
@@ -157,6 +174,7 @@ fn summarise(reply: &Reply, calls: &[JudgedCall], style: Style, speaker: Speaker
         max_rung: if never_halts { Rung::Warn } else { Rung::Halt },
         fingerprint: if calls.is_empty() { reply.text.fingerprint() } else { calls_and_results },
         calls: calls.iter().map(|call| call.action.call).collect(),
+        results: Fingerprint::of_unordered(calls.iter().map(|call| call.result)),
         tool: calls.first().and_then(JudgedCall::tool),
         style,
         speaker,

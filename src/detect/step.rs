@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::Rung;
-use super::progress::{FEW_WORDS, Progress, Rule};
+use super::progress::{Progress, Rule};
+use super::screen::Screen;
 use super::speaker::Speaker;
 use crate::conversation::{Action, Fingerprint, Reply, Status, StepNumber};
 
@@ -24,6 +25,8 @@ pub struct StepSummary {
     /// The calls and their masked results, without ids; for a finished turn, its text.
     pub fingerprint: Fingerprint,
     pub calls: Vec<Fingerprint>,
+    /// The masked results alone.
+    pub results: Fingerprint,
     /// The first call's tool.
     pub tool: Option<String>,
     pub style: Style,
@@ -72,14 +75,6 @@ pub struct JudgedCall<'a> {
     pub status: Status,
     /// It failed, and nearly all the words are from earlier failures or from the calls behind them.
     pub fails_in_known_words: bool,
-    /// It is a read that came up empty.
-    pub finds_nothing: bool,
-    /// The result has no text, as that of many a command that worked.
-    pub is_silent: bool,
-    /// It asks about an unrelated or a listed name, so "no" may be the answer.
-    pub sweeps: bool,
-    /// It is a search of several words, most of them from earlier searches.
-    pub rewords: bool,
     /// The words in the result's new lines.
     pub new_words: u32,
     /// This very call and result came before, and nothing since can have changed anything.
@@ -111,6 +106,8 @@ pub struct Step<'a> {
     pub summary: &'a StepSummary,
     /// The step from which every step has been this very one. Such a loop is left to the `repeat` detector.
     pub same_since: StepNumber,
+    /// The screen, with this step taken in.
+    pub screen: &'a Screen,
 }
 
 impl Step<'_> {
@@ -144,20 +141,9 @@ impl Step<'_> {
         self.calls.iter().all(|call| call.status == Status::Unknown)
     }
 
-    /// How many of three signs of being stuck the step shows: it made no progress, it failed in known words, and the
-    /// model says so. The model's words count only beside a result with next to nothing new.
-    pub fn signs(&self) -> u8 {
-        let gains_nothing = self.progress().verdict() == Some(false);
-        let fails = !self.calls.is_empty() && self.calls.iter().all(|call| call.fails_in_known_words);
-        let shows_little = gains_nothing || fails || self.new_words() <= FEW_WORDS;
-        u8::from(gains_nothing) + u8::from(fails) + u8::from(self.reply.complains && shows_little)
-    }
-
-    /// How much the step speaks for a review. A reworded or empty search is no sign, but only a reader can judge it.
-    pub fn suspicion(&self) -> u8 {
-        let searches_in_vain =
-            !self.calls.is_empty() && self.calls.iter().all(|call| call.rewords || call.finds_nothing);
-        if self.polls() || self.is_blind() { 0 } else { self.signs().max(searches_in_vain.into()) }
+    /// Whether the screen has taken it in.
+    pub fn is_screened(&self) -> bool {
+        self.screen.averages_at(self.number).is_some()
     }
 
     pub fn is_finished(&self) -> bool {

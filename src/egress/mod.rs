@@ -10,7 +10,7 @@ mod tls;
 
 pub use connector::Connector;
 pub use pool::{Client, SendError};
-pub use reviewer::{ReviewFailure, Reviewed, ReviewerClient};
+pub use reviewer::{Reviewer, ReviewerClient};
 pub use tls::{Certificates, TlsError, listener_tls};
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;

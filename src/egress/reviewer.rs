@@ -1,30 +1,19 @@
-//! Asks the reviewer one question, within its deadline. Nothing of the caller's request goes with it but the digest.
+//! Asks a reviewer one question, within its deadline.
+
+use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
-use http::{Request, StatusCode};
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Request};
 use http_body_util::{BodyExt, Full, Limited};
 
 use super::{BoxError, Client, Connector};
-use crate::conversation::StepNumber;
-use crate::policy::review::{Answer, INSTRUCTIONS, ReviewerSettings};
-use crate::wire::one_question::{self, Answered};
+use crate::policy::review::{INSTRUCTIONS, ReviewFailure, ReviewerSettings};
+use crate::wire::ModelReply;
+use crate::wire::one_question::{self, Form};
 
-/// The longest reply that is read. A model that thinks aloud needs some room.
-const REPLY_BYTES: usize = 256 * 1024;
-
-/// Why a review gave no answer. It quotes neither the digest nor the reply.
-#[derive(Debug, thiserror::Error)]
-pub enum ReviewFailure {
-    #[error("it did not answer within reviewer.timeout")]
-    Timeout,
-    #[error("it answered {0}")]
-    Status(StatusCode),
-    #[error("it cannot be reached or read: {0}")]
-    Transport(String),
-    #[error("its reply is not the JSON that was asked for")]
-    Nonsense,
-}
+/// The longest reply that is read. A model that thinks aloud in a stream needs some room.
+const REPLY_BYTES: usize = 1024 * 1024;
 
 fn transport(error: impl Into<BoxError>) -> ReviewFailure {
     let error: BoxError = error.into();
@@ -33,11 +22,37 @@ fn transport(error: impl Into<BoxError>) -> ReviewFailure {
     ReviewFailure::Transport(cause.to_string())
 }
 
-/// How a review went, and the tokens that it used.
-pub struct Reviewed {
-    pub answer: Result<Answer, ReviewFailure>,
-    pub input_tokens: u64,
-    pub output_tokens: u64,
+/// Where the questions of one review go. It may hold a caller's key, and lasts no longer than the review.
+pub struct Reviewer {
+    pub url: String,
+    pub headers: HeaderMap,
+    pub form: Form,
+    pub timeout: Duration,
+}
+
+impl Reviewer {
+    /// The server that `settings` name. Nothing of a caller's request goes there but the digest.
+    pub fn named_in(settings: &ReviewerSettings) -> Self {
+        let mut headers = HeaderMap::new();
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("loopfuse/", env!("CARGO_PKG_VERSION"))));
+        let key = settings.api_key.as_ref().and_then(|key| format!("Bearer {}", key.expose()).try_into().ok());
+        headers.extend(key.map(|key: HeaderValue| (AUTHORIZATION, key)));
+        Self {
+            url: one_question::url(settings.url.as_deref().unwrap_or_default()),
+            headers,
+            form: Form::chat(settings.model.as_deref().unwrap_or_default()),
+            timeout: settings.timeout,
+        }
+    }
+
+    fn request(&self, digest: &str) -> Result<Request<Full<Bytes>>, http::Error> {
+        let mut request = Request::post(&self.url).body(self.form.body(INSTRUCTIONS, digest).into())?;
+        request.headers_mut().clone_from(&self.headers);
+        for (name, value) in [(CONTENT_TYPE, "application/json"), (ACCEPT, "*/*"), (ACCEPT_ENCODING, "identity")] {
+            request.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        Ok(request)
+    }
 }
 
 /// The connections to reviewers.
@@ -51,36 +66,16 @@ impl ReviewerClient {
         Self { client: Client::new(connector) }
     }
 
-    /// Has the `digest` of the steps up to `step` reviewed.
-    pub async fn review(&self, settings: &ReviewerSettings, step: StepNumber, digest: &str) -> Reviewed {
-        let asked = tokio::time::timeout(settings.timeout, self.ask(settings, digest)).await;
-        match asked.unwrap_or(Err(ReviewFailure::Timeout)) {
-            Ok(Answered { content, input_tokens, output_tokens }) => Reviewed {
-                answer: Answer::read(step, &content).ok_or(ReviewFailure::Nonsense),
-                input_tokens,
-                output_tokens,
-            },
-            Err(failure) => Reviewed { answer: Err(failure), input_tokens: 0, output_tokens: 0 },
-        }
-    }
-
-    async fn ask(&self, settings: &ReviewerSettings, digest: &str) -> Result<Answered, ReviewFailure> {
-        let request = Self::request(settings, digest).map_err(transport)?;
-        let reply = self.client.send(request).await.map_err(transport)?;
-        if !reply.status().is_success() {
-            return Err(ReviewFailure::Status(reply.status()));
-        }
-        let body = Limited::new(reply.into_body(), REPLY_BYTES).collect().await.map_err(transport)?;
-        Ok(one_question::read(&body.to_bytes()))
-    }
-
-    fn request(settings: &ReviewerSettings, digest: &str) -> Result<Request<Full<Bytes>>, http::Error> {
-        let mut request = Request::post(one_question::url(settings.url.as_deref().unwrap_or_default()))
-            .header(CONTENT_TYPE, "application/json")
-            .header(USER_AGENT, concat!("loopfuse/", env!("CARGO_PKG_VERSION")));
-        if let Some(key) = &settings.api_key {
-            request = request.header(AUTHORIZATION, format!("Bearer {}", key.expose()));
-        }
-        request.body(one_question::body(settings.model.as_deref().unwrap_or_default(), INSTRUCTIONS, digest).into())
+    /// The reply of `reviewer` to `digest`.
+    pub async fn ask(&self, reviewer: &Reviewer, digest: &str) -> Result<ModelReply, ReviewFailure> {
+        let asked = async {
+            let reply = self.client.send(reviewer.request(digest).map_err(transport)?).await.map_err(transport)?;
+            if !reply.status().is_success() {
+                return Err(ReviewFailure::Status(reply.status().as_u16()));
+            }
+            let body = Limited::new(reply.into_body(), REPLY_BYTES).collect().await.map_err(transport)?;
+            reviewer.form.read(&body.to_bytes()).ok_or(ReviewFailure::Nonsense)
+        };
+        tokio::time::timeout(reviewer.timeout, asked).await.unwrap_or(Err(ReviewFailure::Timeout))
     }
 }

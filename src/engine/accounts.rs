@@ -159,6 +159,9 @@ impl Judged {
             return;
         }
         self.balance = Balance { began: self.balance.began.or(more.began), ..self.balance.plus(more) };
+        if let Some(tally) = self.engine.unbooked.remove(self.conversation.0) {
+            self.balance = self.balance.plus(Balance { tally, ..more });
+        }
         let (outline, store) = (&self.fold().outline, &self.engine.store);
         let mut opening = outline.opening;
         if outline.steps == 0 {
@@ -175,6 +178,19 @@ impl Judged {
         let (restarted, began) = table.read(id, |other| (other.restarted, other.balance().began)).unwrap_or_default();
         let balance = Balance { began: self.balance.began.max(began), ..self.balance };
         table.replace(id, Account::new(now.after(restarted), balance));
+    }
+
+    /// Adds `tally` for a call of the proxy's own, which ends at any time. Totals that are carried along may have moved
+    /// on by then, so there it waits for the next reply.
+    pub(super) fn book_aside(&mut self, tally: Tally, now: Moment) {
+        if self.counts_conversation() && !self.fold().outline.opening.reply.is_unique() {
+            let more = Balance { tally, began: Some(self.began), latest: now };
+            self.book_to_owner(more);
+            self.book_to_session(more);
+            self.engine.unbooked.with(self.conversation.0, |unbooked| *unbooked = unbooked.plus(tally));
+        } else {
+            self.book(tally, None, now);
+        }
     }
 
     fn book_to_session(&self, more: Balance) {

@@ -38,7 +38,7 @@ impl Activities {
             let earlier = before().find_map(|key| self.0.get(key)).unwrap_or_default();
             self.with(here, |activity| *activity = earlier);
             // The step before stays, for a retry of this request.
-            before().skip(1).take(1).for_each(|key| self.0.remove(key));
+            before().skip(1).take(1).for_each(|key| _ = self.0.remove(key));
         }
         here
     }

@@ -36,6 +36,7 @@ impl Judged {
             tool: step.tool.as_deref().map(|tool| clip_name(tool).to_owned()),
             progress: step.progress,
             reason: step.reason.as_deref().map(str::to_owned),
+            score: step.score.map(|percent| f64::from(percent) / 100.0),
             action: step.rung.max(rung.filter(|_| step.number == self.fold().outline.steps)),
         });
         steps.collect()

@@ -11,6 +11,7 @@ use crate::store::Balance;
 use crate::wire::{Api, Envelope};
 
 /// A call that has its verdict.
+#[derive(Clone)]
 pub struct Judged {
     pub(super) engine: Arc<Engine>,
     pub who: Who,

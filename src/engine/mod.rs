@@ -40,14 +40,14 @@ use self::memo::Memo;
 pub use self::replay::{Detail, Intervention, Replay, Replayed, TracedStep};
 use self::reserve::Reservations;
 pub use self::reserve::{Intent, NotYet, Reservation};
-pub use self::review::Review;
-use self::review::Reviews;
+use self::review::Ledger;
+pub use self::review::ReviewReport;
 pub use self::settle::{Answered, Received};
 pub use self::who::{Names, Origin, Who};
 use crate::config::Config;
 use crate::detect::{Recurrence, Scratchpad, Succession};
 use crate::policy::{Fold, Reported, contain};
-use crate::store::{Store, Table};
+use crate::store::{Store, Table, Tally};
 use crate::telemetry::Metrics;
 
 /// The store, and what this process alone has seen of each run.
@@ -66,7 +66,9 @@ pub struct Engine {
     acting_callers: Table<bool>,
     /// The replies to those callers' messages.
     scratchpads: Table<Scratchpad>,
-    reviews: Reviews,
+    reviews: Ledger,
+    /// What reviews have cost each conversation whose totals are carried along, until its next reply takes that on.
+    unbooked: Table<Tally>,
     reservations: Arc<Reservations>,
     unfetched: Unfetched,
     /// For each run and model, the latest usage that the provider has reported.
@@ -88,7 +90,8 @@ impl Engine {
             successions: Table::new(runs),
             acting_callers: Table::new(runs),
             scratchpads: Table::new(runs),
-            reviews: Reviews::new(runs),
+            reviews: Ledger::new(runs),
+            unbooked: Table::new(runs),
             reservations: Reservations::new(runs),
             unfetched: Unfetched::default(),
             reported: Table::new(runs),

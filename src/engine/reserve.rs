@@ -114,6 +114,13 @@ impl Engine {
     }
 }
 
+/// The claim stays with the call itself, and a copy claims nothing.
+impl Clone for Reservation {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
 impl Reservation {
     /// Takes in what the call has `used`, for the calls that follow it. A cheaper call takes a quarter off their likely cost.
     pub(super) fn learn(&self, used: Tally) {

@@ -136,6 +136,25 @@ impl Judged {
         charge
     }
 
+    /// Charges a review that `model` gave with the caller's key. It is no step.
+    pub(super) fn settle_review(
+        &mut self,
+        model: &str,
+        reply: Option<&ModelReply>,
+        sizes: Sizes,
+        now: Moment,
+    ) -> Charge {
+        let bill =
+            Bill { host: self.answered.host.clone(), ..reply.map(|reply| reply.bill.clone()).unwrap_or_default() };
+        let guess = Guess { sizes, earlier: None, is_chained: false };
+        let charge = self.policy().prices.charge_or_guess(bill, true, model, now.unix_seconds(), guess);
+        let is_in_loop = self.judgement.verdict.as_ref().is_some_and(Verdict::is_loop);
+        self.count_charge(model, &charge, if is_in_loop { Spent::InLoop } else { Spent::Healthy });
+        self.count_usage(Tally::from(&charge), charge.is_unpriced, now);
+        self.book_aside(Tally::from(&charge), now);
+        charge
+    }
+
     pub(super) fn book_charge(&mut self, charge: &Charge, received: Received<'_>, now: Moment) {
         let (reply, is_step) = match received {
             // Any text can read like a request for a summary, so only a header or a field keeps one from being a step.

@@ -8,6 +8,7 @@ use crate::detect::{BudgetScope, Cause, Finding, Rung, Style};
 use crate::wire::{Envelope, ToolChoice};
 
 /// What was decided about one request.
+#[derive(Clone)]
 pub struct Judgement {
     pub policy: Arc<Policy>,
     pub fold: Arc<Fold>,

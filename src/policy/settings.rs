@@ -92,7 +92,7 @@ pub struct Settings {
     pub results: ResultPhrases,
     /// More patterns of user-role text that no human wrote.
     pub messages: MessagePatterns,
-    /// A model that reads the latest steps of a run that looks stuck. It is off until `url` and `model` are set.
+    /// A model that reads the latest steps of a run that looks stuck. It is off without `use_caller`, or `url` and `model`.
     pub reviewer: ReviewerSettings,
     /// What each rung does.
     pub ladder: LadderSettings,

@@ -32,6 +32,9 @@ pub struct PastStep {
     pub progress: Option<bool>,
     /// The name of the rule that said so.
     pub reason: Option<Cow<'static, str>>,
+    /// The screen's score, in percent.
+    #[serde(default)]
+    pub score: Option<u8>,
     /// The rung reached after the step.
     pub rung: Option<Rung>,
 }

@@ -32,8 +32,8 @@ impl<T: Default> Table<T> {
         lock(&self.0).get(&key).cloned()
     }
 
-    /// Forgets the value at `key`.
-    pub fn remove(&self, key: Fingerprint) {
-        lock(&self.0).pop(&key);
+    /// Takes out the value at `key`.
+    pub fn remove(&self, key: Fingerprint) -> Option<T> {
+        lock(&self.0).pop(&key)
     }
 }

@@ -28,7 +28,7 @@ const MAX_EARLIER_MARKS: usize = 16;
 pub const NO_OWNER: &str = "none";
 
 /// One step of an incident's timeline. Equal fingerprints show the repetition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TimelineStep {
     /// The step's number.
     pub step: StepNumber,
@@ -41,6 +41,9 @@ pub struct TimelineStep {
     pub progress: Option<bool>,
     /// The name of the rule that said so.
     pub reason: Option<String>,
+    /// The screen's estimate that the run is stuck, from 0 to 1. Older incidents have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub score: Option<f64>,
     /// The rung reached at this step.
     pub action: Option<Rung>,
 }
@@ -371,6 +374,7 @@ mod tests {
     fn long_names_and_timelines_are_cut() {
         let long = Some("€".repeat(1000));
         let step = |step| TimelineStep {
+            score: None,
             step,
             fingerprint: Fingerprint(0),
             tool: long.clone(),

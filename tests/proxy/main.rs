@@ -33,6 +33,7 @@ mod replay;
 mod replicas;
 mod rescue;
 mod reservations;
+mod review_by_caller;
 mod reviewer;
 mod run;
 mod scan;

@@ -131,6 +131,20 @@ async fn healthy_run_keeps_the_commands_own_status() {
 }
 
 #[tokio::test]
+async fn review_flag_has_the_runs_own_model_asked_and_the_summary_tells_of_it() {
+    let upstream = Upstream::model(|_| Say::text(r#"{"stuck": 0.8}"#)).await;
+    let mut run = Run::before(&upstream).file("bin/prices.toml", crate::budgets::PRICES);
+    run.command.args(["--config", "bin/prices.toml", "--review"]);
+    let run = run.shell(TELL_URLS).await;
+    run.ask(3).await;
+    crate::kit::eventually("the review", async || upstream.calls() == 2).await;
+    let (_, said) = run.finish().await;
+    for part in ["spent $2.00 and 30 tokens", "5 output tokens; $1.00 of what was spent", "failed its check"] {
+        assert!(said.contains(part), "{said}");
+    }
+}
+
+#[tokio::test]
 async fn max_cost_ends_an_endless_command_whatever_its_keys_and_sessions() {
     let upstream = crate::budgets::busy().await;
     let mut run = Run::before(&upstream).file("bin/prices.toml", crate::budgets::PRICES);

@@ -194,7 +194,7 @@ fn a_compressed_file_that_is_cut_short_is_read_as_far_as_it_goes() {
 async fn the_reviewer_is_asked_if_one_is_set() {
     let reviewer = Upstream::model(|_| Say::text(r#"{"stuck": 0.9, "advice": "Ask where it lives."}"#)).await;
     let search = |log: Log, number| log.run(&format!("grep -r name{number} src"), "No matches found");
-    let config = format!("reviewer = {{ url = '{}/v1', model = 'judge' }}", reviewer.url());
+    let config = format!("reviewer = {{ url = '{}/v1', model = 'judge', check = false, score = 0 }}", reviewer.url());
     let log = (0..16).fold(Log::new("s"), search).text();
     let home = home(&[("a.jsonl", log.as_bytes()), ("judged.toml", config.as_bytes())]);
     assert_eq!((columns(home.path(), &["scan", "a.jsonl"], &["halt"]), reviewer.calls()), (json!([[null]]), 0));

@@ -47,13 +47,14 @@ function verdict(progress) {
   return progress ? ["progress", "Progress"] : ["stalled", "No progress"];
 }
 
-function stepRow(incident, { step, tool, progress, reason }, group, reasons) {
+function stepRow(incident, { step, tool, progress, reason, score }, group, reasons) {
   const [tone, word] = verdict(progress);
   // Withheld replies are not steps of the history, so a halt may share its step with the redirect before it.
   const flags = incident.events
     .filter((event) => event.step === step)
     .map((event) => element("span", { className: `pill flag ${event.action}` }, eventName(incident, event)));
-  const why = element("span", { className: "why", title: reason ?? "" }, reasons[reason] ?? reason, ...flags);
+  const odds = score > 0 && element("span", { className: "muted" }, `${Math.round(100 * score)}% likely stuck`);
+  const why = element("span", { className: "why", title: reason ?? "" }, reasons[reason] ?? reason, odds, ...flags);
   return element(
     "li",
     { className: isLoop(incident) && step >= incident.first_step && step <= incident.last_step ? "in-loop" : "" },

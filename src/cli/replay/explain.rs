@@ -16,13 +16,17 @@ pub fn write(out: &mut impl Write, replayed: &Replayed) -> io::Result<()> {
     rules.dedup_by_key(|rule| rule.name);
     let width = rules.iter().map(|rule| rule.name.len()).max().unwrap_or_default();
 
-    writeln!(out, "  step  {:CALL_WIDTH$}  progress  {:width$}  counts", "call", "reason")?;
+    writeln!(out, "  step  {:CALL_WIDTH$}  progress  {:width$}  score  counts", "call", "reason")?;
     let mut interventions = replayed.interventions.iter().peekable();
-    for TracedStep { step, action, rule, counts, .. } in &replayed.trace {
+    for TracedStep { step, action, rule, counts, score, .. } in &replayed.trace {
         let call = excerpt(&printable(action), CALL_WIDTH - 1);
         let counts = counts.iter().map(describe).collect::<Vec<_>>().join(", ");
-        let line =
-            format!("{step:>6}  {call:CALL_WIDTH$}  {:8}  {:width$}  {counts}", rule.progress.as_str(), rule.name);
+        let score = f64::from(*score) / 100.0;
+        let line = format!(
+            "{step:>6}  {call:CALL_WIDTH$}  {:8}  {:width$}  {score:5.2}  {counts}",
+            rule.progress.as_str(),
+            rule.name
+        );
         writeln!(out, "{}", line.trim_end())?;
         for answer in replayed.reviews.iter().filter(|answer| answer.step == *step) {
             let line = format!(

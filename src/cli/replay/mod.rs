@@ -57,9 +57,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
     };
     let written = args.files.iter().try_for_each(|path| replay.file(path));
     replay.progress.finish_and_clear();
-    if let Some(summary) = replay.judge.summary() {
-        super::tell(&summary);
-    }
+    replay.judge.summary().iter().for_each(|line| super::tell(line));
     match written.and_then(|()| replay.report.finish(&mut replay.out)) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::Io("cannot write the output", error)),

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::explain;
 use crate::conversation::StepNumber;
-use crate::detect::{Finding, Rung};
+use crate::detect::{Averages, Finding, Rung, SIGNALS};
 use crate::engine::{Detail, Intervention, Replayed};
 use crate::wire::Dollars;
 use crate::wire::json::{Json, quote};
@@ -119,6 +119,8 @@ fn write_json(
         first_warning: Option<StepNumber>,
         halt: Option<StepNumber>,
         events: Vec<LineEvent<'a>>,
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        reviewed_at: Vec<StepNumber>,
         #[serde(flatten)]
         spend: Option<Spend>,
         #[serde(flatten)]
@@ -126,14 +128,19 @@ fn write_json(
     }
     #[derive(Serialize)]
     struct Explanation<'a> {
-        trace: Vec<LineStep>,
+        trace: Vec<LineStep<'a>>,
+        /// The names of each step's `averages`.
+        signals: Vec<&'static str>,
+
         suggestion: Option<&'a str>,
     }
     #[derive(Serialize)]
-    struct LineStep {
+    struct LineStep<'a> {
         step: StepNumber,
         progress: Option<bool>,
         reason: &'static str,
+        score: f64,
+        averages: Option<&'a [Averages]>,
     }
     #[derive(Serialize)]
     struct LineEvent<'a> {
@@ -157,10 +164,26 @@ fn write_json(
         step: traced.step,
         progress: traced.rule.progress.verdict(),
         reason: traced.rule.name,
+        score: f64::from(traced.score) / 100.0,
+        averages: traced.averages.as_deref(),
     });
-    let explanation = Explanation { trace: trace.collect(), suggestion: replayed.suggestion.as_deref() };
+    let explanation = Explanation {
+        trace: trace.collect(),
+        signals: SIGNALS.iter().map(|signal| signal.name).collect(),
+
+        suggestion: replayed.suggestion.as_deref(),
+    };
     let explanation = (detail == Detail::Explained).then_some(explanation);
-    let line = Line { id, steps, first_warning, halt, events: events.collect(), spend, explanation };
+    let line = Line {
+        id,
+        steps,
+        first_warning,
+        halt,
+        events: events.collect(),
+        reviewed_at: replayed.reviews.iter().map(|answer| answer.step).collect(),
+        spend,
+        explanation,
+    };
     writeln!(out, "{}", serde_json::to_string(&line)?)
 }
 

@@ -200,7 +200,11 @@ fn trace_has_an_entry_for_every_step() {
         {"step": 2, "progress": false, "reason": "same_result"},
         {"step": 3, "progress": null, "reason": "no_call"},
     ]);
-    assert_eq!((&line["trace"], &line["suggestion"]), (&expected, &Value::Null));
+    let trace = line["trace"].as_array().unwrap();
+    let judged = |step: &Value| json!({"step": step["step"], "progress": step["progress"], "reason": step["reason"]});
+    assert_eq!((trace.iter().map(judged).collect::<Value>(), &line["suggestion"]), (expected, &Value::Null));
+    assert!(trace[0]["score"].as_f64() < trace[1]["score"].as_f64() && trace[2]["score"].is_number());
+    assert_eq!(trace[1]["averages"].as_array().unwrap().len(), line["signals"].as_array().unwrap().len());
 }
 
 #[test]

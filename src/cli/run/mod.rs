@@ -135,6 +135,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         }
 
         let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));
+        let engine = Arc::clone(&service.engine);
         service.stop(DRAIN).await;
         drop(log);
         let totals = metrics.totals();
@@ -147,6 +148,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
             price_warnings: metrics.price_warnings(),
             time: began.elapsed(),
             halts: halts.given(),
+            reviews: engine.review_report(),
             incidents: store.incidents(&IncidentFilter::default(), summary::SEARCHED),
         };
         for line in summary.lines() {

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use crate::detect::{BudgetScope, Cause, Rung};
+
+use crate::engine::ReviewReport;
 use crate::policy::Mode;
 use crate::proxy::{Given, GivenHalt};
 use crate::telemetry::{Expenses, Incident, IncidentStatus, Totals};
@@ -28,6 +30,7 @@ pub struct Summary<'a> {
     pub price_warnings: Vec<String>,
     pub time: Duration,
     pub halts: Given,
+    pub reviews: ReviewReport,
     /// Newest first.
     pub incidents: Vec<Incident>,
 }
@@ -41,7 +44,7 @@ impl Summary<'_> {
             (0, unread) => format!("no loop could be seen: {unread} relayed without inspection"),
             _ => counts(self.totals, self.expenses),
         };
-        let mut lines = [vec![self.spent()], self.price_warnings.clone(), vec![counts]].concat();
+        let mut lines = [vec![self.spent()], self.price_warnings.clone(), vec![counts], self.reviews.lines()].concat();
         lines.extend(self.halts.first.iter().flat_map(describe_halt));
         let is_told_otherwise = |incident: &Incident| {
             let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;

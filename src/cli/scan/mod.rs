@@ -85,9 +85,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
             scan.remark(first, &format!("this and {} hold no conversation", count(rest.len(), "other file")));
         }
     }
-    if let Some(summary) = scan.judge.summary() {
-        super::tell(&summary);
-    }
+    scan.judge.summary().iter().for_each(|line| super::tell(line));
     if files.is_empty() && faults.is_empty() {
         super::tell(&files::nothing_found(&paths, since.is_some()));
     }

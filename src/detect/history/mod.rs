@@ -6,7 +6,7 @@ mod rows;
 mod call_cap;
 mod call_pattern;
 mod cycle;
-mod fruitless;
+
 mod laps;
 mod no_progress;
 mod poll;

@@ -1,54 +1,70 @@
-//! Adds up the signs of being stuck over the latest steps, so that a scrap of progress does not wipe out the rest.
+//! Counts the steps in vain while the screen's score is high. A score is no proof, so by default this only warns.
 //!
-//! A step can show four signs:
-//!
-//! - It made no progress.
-//! - It failed in words that earlier failures had, however a scrolling screen breaks its lines.
-//! - The model complains, and the result shows next to nothing new.
-//! - It repeats an earlier call and result, with no change between.
-//!
-//! Such signs are no proof, so by default it only warns.
+//! Work through a list scores high too, and so do edits between tests. So a step counts only if it made no progress or
+//! reworded the calls before it, new output takes one off the count, and a change ends it. The reviewer is called
+//! all the same.
 
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
 use super::table::StallSettings;
 use super::thresholds::{Counts, Thresholds};
-use crate::conversation::StepNumber;
-use crate::detect::step::{Step, Streak};
-use crate::detect::{Finding, Rung};
+use crate::conversation::{Kind, Status};
+use crate::detect::Finding;
+use crate::detect::progress::Progress;
+use crate::detect::screen::Weights;
+use crate::detect::step::{JudgedCall, Step, Streak};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stall {
-    /// The latest steps with their signs, from the oldest.
-    steps: Vec<(StepNumber, u8)>,
+    high_scores: Streak,
+}
+
+impl StallSettings {
+    pub fn weights(&self) -> &Weights {
+        self.weights.as_ref().unwrap_or_else(|| Weights::built_in())
+    }
 }
 
 impl Detector for Stall {
     type Settings = StallSettings;
 
     fn observe(&mut self, step: &Step, settings: &StallSettings, counts: &mut Counts) -> Option<Finding> {
-        if step.is_blind() || step.polls() {
+        if !step.is_screened() {
             return None;
         }
-        let retraces = !step.calls.is_empty() && step.calls.iter().all(|call| call.retraces);
-        let signs = step.signs() + u8::from(retraces);
-        self.steps.push((step.number, signs));
-        self.steps.drain(..self.steps.len().saturating_sub(settings.window as usize));
-        let count = self.steps.iter().map(|(_, signs)| u32::from(*signs)).sum();
-        if signs == 0 || step.is_left_to_repeat() || 2 * count < settings.warn {
+        let only_rewords = step.screen.is_rewording() && !step.calls.iter().any(may_do_work);
+        let is_high = f64::from(step.screen.score()) >= (settings.score * 100.0).round();
+        if !is_high || (step.progress() == Progress::Change && !only_rewords) {
+            self.high_scores = Streak::default();
             return None;
         }
-        let &(since, _) = self.steps.iter().find(|(_, signs)| *signs > 0)?;
-        let reason = || {
-            let steps = self.steps.iter().filter(|(_, signs)| *signs > 0).count();
-            format!("{steps} of the last {} steps have brought nothing new or failed in known ways.", self.steps.len())
-        };
-        let thresholds = Thresholds::new(settings.warn, settings.halt);
-        let finding = counts.judge(Streak { count, since }, thresholds, step.summary.tool.clone(), reason)?;
-        // Where calls are written as text, a human's new words arrive inside a result, and must let the run go on.
-        let max_rung = if step.progress().is_made() { Rung::Warn } else { Rung::Halt };
-        Some(finding.capped(max_rung).without_redirect())
+        if step.progress().is_made() && !only_rewords {
+            self.high_scores.count = self.high_scores.count.saturating_sub(1);
+            return None;
+        }
+        let is_in_vain = step.progress().verdict() == Some(false) && !step.calls.iter().any(is_left_to_others);
+        if !is_in_vain && !only_rewords {
+            return None;
+        }
+        self.high_scores.extend(step.number);
+        if step.is_left_to_repeat() {
+            return None;
+        }
+        let (thresholds, reason) =
+            (Thresholds::new(settings.warn, settings.halt), || step.screen.reason(settings.weights()));
+        let finding = counts.judge(self.high_scores, thresholds, step.summary.tool.clone(), reason)?;
+        Some(finding.without_redirect())
     }
+}
+
+fn may_do_work(call: &JudgedCall) -> bool {
+    call.action.writes() || call.action.always_advances || call.status == Status::Succeeded
+}
+
+/// A refused edit, and a command that is run again after a change, are ordinary work until another detector objects.
+fn is_left_to_others(call: &JudgedCall) -> bool {
+    let checks_again = call.action.kind == Kind::Shell && call.progress() == Progress::SameResult && !call.retraces;
+    call.action.writes() || checks_again
 }

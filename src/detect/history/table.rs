@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Detector as _;
 use super::thresholds::{Count, Counts, Thresholds, not_zero, within};
+use crate::detect::screen::Weights;
 use crate::detect::step::Step;
 use crate::detect::{Finding, Rung};
 
@@ -147,32 +148,25 @@ detectors! {
         checks: |it| [Thresholds::new(it.warn, it.halt).check()],
     }
 
-    /// Try after try that turns up nothing, while the model says that it is stuck.
-    fruitless: FruitlessSettings {
-        enabled: true,
-        counter: super::fruitless::Fruitless,
-        settings: {
-            /// Warn at this many tries that turned up nothing, and at which the model said that it is not getting on.
-            warn: u32 = 5,
-            /// Halt when the count for `warn` reaches this. With 0 it only warns, since the model's words are no proof.
-            halt: u32 = 0,
-        },
-        checks: |it| [Thresholds::new(it.warn, it.halt).check()],
-    }
-
-    /// A stretch of mostly known failures, in which the model says that it is stuck.
+    /// A stretch with little that is new, by the screen's score.
     stall: StallSettings {
         enabled: true,
         counter: super::stall::Stall,
         settings: {
-            /// The number of latest steps whose signs are added up. A step can show four.
-            window: u32 = 8,
-            /// Warn at this many signs.
-            warn: u32 = 14,
-            /// Halt when the count for `warn` reaches this. With 0 it only warns, since the model's words are no proof.
+            /// Steps count while the screen's score is this or more, from 0 to 1.
+            score: f64 = 0.4,
+            /// Warn at this many such steps that made no progress or only reworded a call, with no change between.
+            warn: u32 = 3,
+            /// Halt when the count for `warn` reaches this. With 0 it only warns, since a score is no proof.
             halt: u32 = 0,
+            /// Weights for the screen, in place of the built-in ones.
+            weights: Option<Weights> = None,
         },
-        checks: |it| [Thresholds::new(it.warn, it.halt).check(), within("window", it.window, 4, 100)],
+        checks: |it| [
+            Thresholds::new(it.warn, it.halt).check(),
+            within("score", it.score, 0.01, 1.0),
+            it.weights().check(),
+        ],
     }
 
     /// Repeated calls and patterns of calls, whatever their results. Off by default.

@@ -1,8 +1,7 @@
 //! Finds round after round of new edits whose check keeps giving the same outcome.
 //!
 //! Outcomes are compared without line numbers and numbers in names. A new failure resets the count, and so does a pass
-//! of the same check. A step that shows much new text lowers it by one. A check that does not fail counts only in
-//! rounds where the model complains, in words such as "still" or "the same error".
+//! of the same check. A step that shows much new text lowers it by one. Only a check that fails counts.
 //!
 //! Only failing rounds that rewrite files count towards a halt. An edit of a further file may be other work, such as a
 //! refactoring beside a test that fails for its own reasons, and starts that count again.
@@ -27,8 +26,6 @@ pub struct Treadmill {
     outcomes: Vec<CheckOutcome>,
     /// The latest step with a new edit.
     edited_at: StepNumber,
-    /// The latest step at which the model said that it is not getting on.
-    complained_at: StepNumber,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,9 +43,6 @@ impl Detector for Treadmill {
     type Settings = TreadmillSettings;
 
     fn observe(&mut self, step: &Step, settings: &TreadmillSettings, counts: &mut Counts) -> Option<Finding> {
-        if step.reply.complains {
-            self.complained_at = step.number;
-        }
         let edits = |call: &JudgedCall| call.progress() == Progress::Change && call.action.writes();
         if step.calls.iter().any(|call| edits(call) && !call.rewrites_file) {
             self.outcomes.iter_mut().for_each(|outcome| outcome.proven = 0);
@@ -108,12 +102,10 @@ impl Treadmill {
             return None;
         };
         let mut outcome = self.outcomes.remove(index);
-        // A check that passes after each edit is healthy, unless the model says that its outcome is wrong.
-        let is_unwanted = check.failed() || (outcome.call == call && self.complained_at > outcome.seen_at);
-        let is_round = is_unwanted && self.edited_at > outcome.seen_at;
+        let is_round = check.failed() && self.edited_at > outcome.seen_at;
         if is_round {
             outcome.rounds.extend(number);
-            outcome.proven += u32::from(check.failed());
+            outcome.proven += 1;
         }
         if !check.failed() {
             // A check that passes now and then was mended each time.

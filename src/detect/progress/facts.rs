@@ -106,12 +106,6 @@ impl Facts<'_> {
         self.is_new_call() && !is_idle && (self.novelty.subject == Novelty::New || self.is_new_target())
     }
 
-    /// Whether the call asks about an unrelated or a listed name, as one of a sweep does.
-    pub fn sweeps(&self) -> bool {
-        let asks_anew = self.reads() && (self.is_new_query() || self.is_new_subject());
-        asks_anew || (self.is_next_on_list && self.is_new_shape())
-    }
-
     pub fn is_known_result(&self) -> bool {
         self.novelty.result == Novelty::Known
     }

@@ -183,10 +183,7 @@ impl TurnMemory {
             new_words: if text == Novelty::New { MESSAGE_WORDS } else { facts.new_words },
             gist: outcome.content.gist,
             fails_in_known_words: has_known_words || facts.is_unanswered_again,
-            rewords: facts.reads() && action.query.count() > 2 && facts.novelty.query == Novelty::Known,
-            finds_nothing,
-            is_silent,
-            sweeps: facts.sweeps(),
+
             polls: facts.polls,
             repeats: streak(|recent| recent.repeats),
             repeats_across_reads: streak(|recent| recent.repeats_across_reads),

@@ -11,10 +11,12 @@ mod same_result;
 mod seen;
 mod tuning;
 
+pub use facts::Novelty;
 pub use memory::TurnMemory;
 #[cfg(test)]
 pub use rules::SWITCHED_OFF;
 pub use rules::{NO_CALL, NO_RESULT, RULES, Rule};
+pub use seen::{Key, Seen};
 pub use tuning::{ACKNOWLEDGEMENT_WORDS, FEW_WORDS, MESSAGE_WORDS};
 
 /// What a call brought, from the least.

@@ -139,7 +139,7 @@ fn edit_and_its_undoing_are_a_cycle() {
 #[test]
 fn long_cycles_are_found_by_the_cycle_detector_alone() {
     for period in [13, 16] {
-        let chat = configured("detectors.no_progress.enabled = false").unwrap();
+        let chat = configured("detectors.no_progress.enabled = false\ndetectors.stall.enabled = false").unwrap();
         let chat = chat.times(3 * period, |chat, n| chat.bash(&word(n % period), &word(n % period + 99)));
         assert_eq!(chat.ladder()[0], Some(2 * period));
         assert_eq!(chat.halt(), Some((2 * period + 5, "cycle")));

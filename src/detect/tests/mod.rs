@@ -9,6 +9,7 @@ mod outcomes;
 mod pages;
 mod proof;
 mod rules;
+mod screen;
 mod settings;
 mod state;
 mod turns;

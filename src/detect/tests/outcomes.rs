@@ -39,11 +39,9 @@ fn debugging_that_moves_and_checks_that_pass_are_no_treadmill() {
 }
 
 #[test]
-fn check_that_does_not_fail_is_a_treadmill_only_if_the_model_says_so() {
-    let rounds =
-        |text: &'static str| chat().times(20, |chat, n| says_and_runs(edit(chat, n), text, "./show", "total 4"));
-    assert_eq!(rounds("The total was still wrong.").ladder(), [Some(28), None, None]);
-    assert_eq!(rounds("Now the next part.").ladder(), QUIET);
+fn check_that_does_not_fail_is_no_treadmill() {
+    let chat = chat().times(40, |chat, n| edit(chat, n).bash("./show", "total 4"));
+    assert!(chat.steps.iter().flat_map(|step| &step.findings).all(|finding| finding.cause.name() != "treadmill"));
 }
 
 #[test]
@@ -84,7 +82,8 @@ fn scrap_of_progress_does_not_wipe_out_a_long_fruitless_stretch() {
         0 => chat.bash(&format!("touch {}", word(n)), ""),
         _ => says_and_runs(chat, &format!("Still {}", word(n + 99)), &format!("./login {}", word(n)), "Error: denied"),
     });
-    assert_eq!((chat.finding(13).cause.name(), chat.halt()), ("stall", None));
+    assert!(chat.steps[14].findings.iter().any(|finding| finding.cause.name() == "stall"));
+    assert_eq!(chat.halt(), None);
 }
 
 #[test]
@@ -142,19 +141,6 @@ fn sweep_for_unrelated_names_is_untouched_whatever_the_model_says() {
     assert_eq!(sweep("Still nothing.").ladder(), QUIET);
 }
 
-#[test]
-fn one_search_in_ever_new_places_is_warned_about_only_if_the_model_is_stuck() {
-    let search = |mut chat: Chat, text: &'static str| {
-        chat = chat.times(30, |chat, n| says_and_runs(chat, text, &format!("grep -r token ./{}", word(n)), ""));
-        chat.ladder()
-    };
-    assert_eq!(search(chat(), "Next folder."), QUIET);
-    assert_eq!(search(chat(), "Is it still used here?"), QUIET);
-    assert_eq!(search(chat(), "Still nothing."), [Some(6), None, None]);
-    assert_eq!(search(configured("detectors.fruitless.halt = 8").unwrap(), "Still nothing."), [Some(6), None, Some(9)]);
-    assert_eq!(search(with_list(), "Still nothing."), QUIET);
-}
-
 /// A chat whose task lists the first 30 words.
 fn with_list() -> Chat {
     let (mut chat, names) = (chat(), (1..=30).map(word).collect::<Vec<_>>().join(", "));
@@ -167,7 +153,7 @@ fn with_list() -> Chat {
 fn refusals_are_the_answer_for_names_from_the_task_and_a_hint_for_guesses() {
     let knock: Round = |chat, n| chat.bash(&format!("nc -z {} 23", word(n)), "nc: connection refused");
     assert_eq!(with_list().times(30, knock).ladder(), QUIET);
-    assert_eq!(with_list().times(45, knock).ladder(), [Some(35), None, None]);
+    assert_eq!(with_list().times(45, knock).ladder(), [Some(33), None, None]);
     assert_eq!(chat().times(30, knock).ladder(), [Some(6), None, None]);
 }
 
@@ -245,7 +231,7 @@ fn output_that_ends_like_its_script_is_no_dead_terminal() {
 
 #[test]
 fn reworded_search_that_finds_nothing_is_warned_about() {
-    let chat = chat().times(14, |chat, n| {
+    let chat = configured("detectors.stall.enabled = false").unwrap().times(14, |chat, n| {
         chat.call("search", &json!({"query": format!("fix the login {}", word(n))}), "No results")
     });
     assert_eq!(chat.ladder(), [Some(8), None, None]);

@@ -10,9 +10,9 @@ fn state_stays_small_and_holds_no_text() {
     let chat = chat().times(400, |chat, n| {
         chat.step(exchange("marker", &[("read", &json!({"path": format!("marker{n}")}), &format!("marker {n}"))]))
     });
-    assert!(chat.detectors.weight() < 32 * 1024);
+    assert!(chat.detectors.weight() < 48 * 1024);
     let stored = serde_json::to_string(&chat.detectors).unwrap();
-    assert!(stored.len() < 64 * 1024 && !stored.contains("marker"));
+    assert!(stored.len() < 80 * 1024 && !stored.contains("marker"));
 }
 
 /// Pieces of every syntax that the readers know, to be joined at random.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Engine, Input, Judged, NextStep, Who};
 use crate::conversation::{Moment, RawReply, StepNumber};
-use crate::detect::{Cause, Count, Finding, NO_CALL, NO_RESULT, Rule, Rung};
+use crate::detect::{Averages, Cause, Count, Finding, NO_CALL, NO_RESULT, Rule, Rung};
 use crate::policy::review::Answer;
 use crate::policy::{Policy, RawStep, Steps, Verdict, quote_calls, quote_reply};
 use crate::wire::{Recorded, RecordedHalt};
@@ -63,6 +63,10 @@ pub struct TracedStep {
     pub command: Option<String>,
     pub rule: &'static Rule,
     pub counts: Vec<Count>,
+    /// The screen's score, in percent.
+    pub score: u8,
+    /// What that was made from, unless the screen passed the step over.
+    pub averages: Option<Vec<Averages>>,
 }
 
 /// Whose conversation is replayed, and how.
@@ -132,9 +136,19 @@ impl Replay<'_> {
         let call = self.engine.judge(self.who.clone(), self.policy, Input::Step(&mut next), now, &[]).ok();
         if let (Detail::Explained, Some(reply)) = (self.detail, &next.step.reply) {
             let unjudged = if reply.calls.is_empty() { &NO_CALL } else { &NO_RESULT };
+            let (score, averages) = call.as_ref().map(|call| call.fold().screening()).unwrap_or_default();
+            let averages = averages.filter(|_| next.explanation.is_some()).map(<[_]>::to_vec);
             let (rule, counts) = next.explanation.unwrap_or((unjudged, Vec::new()));
             let command = reply.calls.first().and_then(|call| self.policy.knowledge.main_command(call));
-            replayed.trace.push(TracedStep { step: replayed.steps, action: quote_reply(reply), command, rule, counts });
+            replayed.trace.push(TracedStep {
+                step: replayed.steps,
+                action: quote_reply(reply),
+                command,
+                rule,
+                counts,
+                score,
+                averages,
+            });
         }
         call
     }

@@ -22,7 +22,7 @@ use super::timeline::{PastStep, Timeline};
 use super::wording::{self, HALT_PREFIX};
 use super::{EventKind, Policy, StoredEvent};
 use crate::conversation::{Fingerprint, MARKER, Position, RawReply, Reply, Returned};
-use crate::detect::{Cause, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
+use crate::detect::{Averages, Cause, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
 
 /// What a fold depends on, besides the history.
 #[derive(Clone, Copy)]
@@ -126,6 +126,9 @@ impl Fold {
         };
         (self.outline.position, self.outline.position_v1) = (Position(text), Position(text));
         self.remember_task(returned, policy);
+        if policy.settings.reviewer.is_on() {
+            self.review.digest.add_request(returned, &policy.knowledge);
+        }
         self.detectors.user_turn(0, returned, &policy.knowledge);
     }
 
@@ -152,8 +155,10 @@ impl Fold {
             self.ladder.schedule();
         }
         if policy.settings.reviewer.is_on() {
-            self.review.digest.push(number, raw.reply.as_ref(), &raw.returned);
-            self.review.observe(number, observed.suspicion, step.rule.progress.is_made(), &policy.settings.reviewer);
+            let result = observed.message.unwrap_or_else(|| all_text(&raw.returned, policy));
+            self.review.digest.push(number, &step, raw.reply.as_ref(), &result, &policy.knowledge);
+            let (score, is_warned) = (observed.is_screened.then_some(observed.score), !findings.is_empty());
+            self.review.observe(number, score, is_warned, step.rule.progress.is_made(), &policy.settings.reviewer);
         }
         let answer = self.take_answer(&events, step.max_rung, &mut findings, policy);
         // Each turn starts with an empty memory, so a step of an earlier turn would pass for progress.
@@ -166,6 +171,7 @@ impl Fold {
             tool: step.tool.map(|name| self.timeline.shared_name(wording::tool_name(&name))),
             progress: step.rule.progress.verdict(),
             reason: Some(step.rule.name.into()),
+            score: Some(observed.score),
             rung: self.ladder.finding().map(|finding| finding.rung),
         });
         self.answer_finding(raw, is_note_due, answer.and_then(|answer| answer.suggestion()).as_deref(), policy);
@@ -174,7 +180,8 @@ impl Fold {
         (step.rule, observed.counts)
     }
 
-    /// Takes in the reviewer's answer that has effect at the latest step. If it says "stuck", adds to `findings` and gives it.
+    /// Takes in the reviewer's answer that has effect at the latest step, which may add to `findings`. Gives it if it
+    /// calls for a note.
     fn take_answer(
         &mut self,
         events: &[&StoredEvent],
@@ -186,7 +193,13 @@ impl Fold {
             EventKind::AnswerApplied(answer) if self.is_own_answer(answer) => Some(answer.clone()),
             _ => None,
         })?;
-        let finding = self.review.take_in(&answer, self.outline.steps, &policy.settings.reviewer)?.capped(max_rung);
+        if !self.review.is_open(&answer, self.outline.steps) {
+            return None;
+        }
+        let Some(finding) = self.review.take_in(&answer, &policy.settings.reviewer) else {
+            return (!findings.is_empty() && answer.backs_a_warning()).then_some(answer);
+        };
+        let finding = finding.capped(max_rung);
         findings.insert(findings.partition_point(|other| other.rung >= finding.rung), finding);
         Some(answer)
     }
@@ -262,6 +275,12 @@ impl Fold {
         }
     }
 
+    /// The screen's score at the latest step, in percent, and what it was made from.
+    pub fn screening(&self) -> (u8, Option<&[Averages]>) {
+        let score = self.timeline.steps().next_back().and_then(|step| step.score);
+        (score.unwrap_or(0), self.detectors.averages_at(self.outline.steps))
+    }
+
     /// Whether a note follows the latest step.
     pub fn has_fresh_note(&self) -> bool {
         self.splices.has_note_since(self.outline.steps)
@@ -310,6 +329,9 @@ impl Fold {
             self.review.restart(self.outline.steps);
             self.splices.notice_at = None;
         }
+        if policy.settings.reviewer.is_on() {
+            self.review.digest.add_request(returned, &policy.knowledge);
+        }
         // After a finished turn a human's text is the next task; in mid-turn it is a remark on the present one.
         if self.outline.style == Some(Style::Finished) {
             self.remember_task(returned, policy);
@@ -319,13 +341,15 @@ impl Fold {
     fn remember_task(&mut self, returned: &Returned<'_>, policy: &Policy) {
         if let Some(task) = human_text(returned, policy).next_back() {
             self.splices.task = wording::quote_task(task).into();
-            if policy.settings.reviewer.is_on() {
-                self.review.digest.set_task(task);
-            }
         }
     }
 }
 
 fn human_text<'a>(returned: &'a Returned<'_>, policy: &'a Policy) -> impl DoubleEndedIterator<Item = &'a str> {
     returned.user.iter().map(|text| &**text).filter(|text| !policy.knowledge.is_machine(text))
+}
+
+fn all_text(returned: &Returned<'_>, policy: &Policy) -> String {
+    let texts = returned.results.iter().map(|result| &result.text).chain(&returned.user);
+    texts.map(|text| policy.knowledge.without_reminders(text)).collect::<Vec<_>>().join("\n")
 }

@@ -38,7 +38,7 @@ impl Fold {
     }
 
     /// Remembers the calls behind the finding in force and, where one `is_note_due`, adds the note. The reviewer's
-    /// `advice` takes the place of the tool's suggestion.
+    /// `advice` takes the place of the tool's suggestion, or ends a note that has none.
     pub(super) fn answer_finding(
         &mut self,
         raw: &RawStep<'_>,
@@ -68,7 +68,10 @@ impl Fold {
             task: &splices.task,
             tools: &tools,
         };
-        let text = policy.settings.wording.note(finding.rung, values);
+        let mut text = policy.settings.wording.note(finding.rung, values);
+        if let Some(advice) = advice.filter(|advice| !text.contains(advice)) {
+            text = format!("{text} {advice}");
+        }
         let fingerprint =
             |number: StepNumber| self.timeline.steps().find(|step| step.number == number).map(|step| step.fingerprint);
         let rewinds = policy.settings.ladder.rewind.holds_at(finding.rung);

@@ -3,13 +3,16 @@
 //! The moments follow from the history alone. An answer is stored at the step that was reviewed. The next request that
 //! finds it there stores it again at its own step, where it takes effect, so that no note is ever added to the past.
 
+mod answer;
 mod digest;
-
+mod excerpts;
 mod settings;
+pub mod trial;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::digest::{Answer, INSTRUCTIONS};
+pub use self::answer::{Answer, ReviewFailure};
+pub use self::digest::INSTRUCTIONS;
 use self::digest::{Digest, STEPS};
 
 pub use self::settings::ReviewerSettings;
@@ -21,18 +24,21 @@ use crate::detect::{Cause, Finding, Rung};
 const STALE_AFTER: StepNumber = 2 * STEPS;
 /// After so many good steps in a row the run has moved on, whatever a slow answer says about the steps before.
 const GOOD_STEPS: u32 = 2;
+/// The fewest steps that are reviewed after a detector's warning, and on the screen's word alone.
+const FEWEST_IF_WARNED: usize = 3;
+const FEWEST: usize = 6;
 
 /// Where a conversation stands with the reviewer.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Review {
-    /// The suspicion of the latest steps, from the latest.
-    suspicion: [u8; STEPS as usize],
+    /// The screen's latest score.
+    score: u8,
     /// The latest step at which a review was due.
     due_at: Option<StepNumber>,
     /// Answers about this step and earlier ones have been taken in, or are void.
     settled_to: StepNumber,
-    /// The latest steps in a row that made progress and drew no suspicion, and the last step of a stretch of them.
+    /// The latest steps in a row that made progress with a low or falling score, and the last step of a stretch of them.
     good_steps: u32,
     moved_on_at: StepNumber,
     /// The answers in a row that said "stuck", and the first step that they saw.
@@ -43,34 +49,32 @@ pub struct Review {
 }
 
 impl Review {
-    /// Takes in the `suspicion` of step `number`, and whether it made progress.
-    pub(super) fn observe(&mut self, number: StepNumber, suspicion: u8, progress: bool, settings: &ReviewerSettings) {
-        self.good_steps = if progress && suspicion == 0 { self.good_steps + 1 } else { 0 };
+    /// Takes in step `number`. It has no `score` if it is a wait or has no result, which leaves nothing to review.
+    pub(super) fn observe(
+        &mut self,
+        number: StepNumber,
+        score: Option<u8>,
+        is_warned: bool,
+        is_progress: bool,
+        settings: &ReviewerSettings,
+    ) {
+        let Some(score) = score else { return };
+        let is_high = f64::from(score) >= (settings.score * 100.0).round();
+        let is_good = is_progress && !is_warned && (!is_high || score < self.score);
+        (self.score, self.good_steps) = (score, if is_good { self.good_steps + 1 } else { 0 });
         if self.good_steps >= GOOD_STEPS {
             self.moved_on_at = number;
+            return;
         }
-        self.suspicion.rotate_right(1);
-        self.suspicion[0] = suspicion;
         let is_suspect =
-            suspicion > 0 && self.suspicion.iter().copied().map(u32::from).sum::<u32>() >= settings.suspicion;
-        if is_suspect
-            && self.digest.is_long_enough()
-            && self.due_at.is_none_or(|last| number - last >= settings.interval)
-        {
+            (is_warned && self.digest.steps() >= FEWEST_IF_WARNED) || (is_high && self.digest.steps() >= FEWEST);
+        if is_suspect && self.due_at.is_none_or(|last| number - last >= settings.interval) {
             self.due_at = Some(number);
         }
     }
 
-    /// Takes in an answer at step `number`, and gives its finding if it says that the run is stuck.
-    pub(super) fn take_in(
-        &mut self,
-        answer: &Answer,
-        number: StepNumber,
-        settings: &ReviewerSettings,
-    ) -> Option<Finding> {
-        if !self.is_open(answer, number) {
-            return None;
-        }
+    /// Takes in an answer, and gives its finding if it says that the run is stuck.
+    pub(super) fn take_in(&mut self, answer: &Answer, settings: &ReviewerSettings) -> Option<Finding> {
         let is_new_stretch =
             self.stuck_answers == 0 || answer.step - self.settled_to > STALE_AFTER.max(settings.interval);
         if is_new_stretch {
@@ -96,24 +100,21 @@ impl Review {
         *self = Self { settled_to: number, digest: std::mem::take(&mut self.digest), ..Self::default() };
     }
 
-    fn is_open(&self, answer: &Answer, number: StepNumber) -> bool {
+    /// Whether `answer` may still take effect at step `number`.
+    pub(super) fn is_open(&self, answer: &Answer, number: StepNumber) -> bool {
         answer.step > self.settled_to.max(self.moved_on_at) && number.saturating_sub(answer.step) <= STALE_AFTER
     }
 }
 
-impl Answer {
-    /// The advice, attributed, as a note gives it.
-    pub(super) fn suggestion(&self) -> Option<String> {
-        (!self.advice.is_empty())
-            .then(|| format!("The reviewing model, which may be wrong, advises: \"{}\"", self.advice))
-    }
-}
-
 impl Fold {
-    /// What to send the reviewer, if a review is due at the latest step.
-    pub fn digest_to_review(&self) -> Option<String> {
-        let is_due = self.review.due_at == Some(self.outline.steps) && !self.ladder.is_halted();
-        is_due.then(|| self.review.digest.text())
+    /// Whether a review is due at the latest step.
+    pub fn is_review_due(&self) -> bool {
+        self.review.due_at == Some(self.outline.steps) && !self.ladder.is_halted()
+    }
+
+    /// What to send the reviewer.
+    pub fn digest(&self) -> String {
+        self.review.digest.text()
     }
 
     /// Stands for the calls and results that a review at `step` is about.

@@ -12,18 +12,22 @@ use serde::{Deserialize, Serialize, Serializer};
 pub struct ReviewerSettings {
     /// With false, a policy turns off a reviewer that is set above it.
     pub enabled: bool,
+    /// Ask the request's own upstream, with its model and key, and charge the run. `--review` sets this.
+    pub use_caller: bool,
     /// The base URL of a Chat Completions server, such as `http://127.0.0.1:11434/v1`.
     pub url: Option<String>,
-    /// The model to ask.
+    /// The model to ask at `url`. With `use_caller` and no `url`, the one to ask in place of the request's.
     pub model: Option<String>,
     /// The reviewer's own key. ${NAME} in it stands for a variable, and ${file:PATH} for the text of a file.
     pub api_key: Option<ApiKey>,
+    /// Test each model once on a few built-in runs, and ask it no more if it gets one wrong.
+    pub check: bool,
     /// An answer of this or more, from 0 to 1, means that the run is stuck.
     pub threshold: f64,
     /// Halt at this many such answers in a row. With 0 it only warns.
     pub halt: u32,
-    /// Ask once the latest 12 steps have this many points of suspicion. A step can have three.
-    pub suspicion: u32,
+    /// Ask while the screen's score is this or more, from 0 to 1, and when a detector warns.
+    pub score: f64,
     /// The fewest steps between two reviews.
     pub interval: u32,
     /// An answer that takes longer is given up.
@@ -40,13 +44,15 @@ impl Default for ReviewerSettings {
     fn default() -> Self {
         Self {
             enabled: true,
+            use_caller: false,
+            check: true,
             url: None,
             model: None,
             api_key: None,
             threshold: 0.8,
             halt: 2,
-            suspicion: 7,
-            interval: 5,
+            score: 0.25,
+            interval: 4,
             timeout: Duration::from_secs(30),
             max_per_session: 30,
             max_per_hour: 600,
@@ -56,7 +62,12 @@ impl Default for ReviewerSettings {
 
 impl ReviewerSettings {
     pub fn is_on(&self) -> bool {
-        self.enabled && self.url.is_some() && self.model.is_some()
+        self.enabled && (self.use_caller || self.url.is_some())
+    }
+
+    /// The model that reviews a run of the model `own`. One that is named beside a `url` is that server's.
+    pub fn model_for<'a>(&'a self, own: &'a str) -> &'a str {
+        self.model.as_deref().filter(|_| !self.use_caller || self.url.is_none()).unwrap_or(own)
     }
 
     /// Whether an answer of `percent` means that the run is stuck.
@@ -69,7 +80,10 @@ impl ReviewerSettings {
         let is_header_text = |key: &ApiKey| !key.0.is_empty() && key.0.bytes().all(|byte| byte.is_ascii_graphic());
         let faults = [
             (self.url.is_some() && self.model.is_none(), "model: is needed beside reviewer.url"),
-            (self.model.is_some() && self.url.is_none(), "url: is needed beside reviewer.model"),
+            (
+                self.model.is_some() && self.url.is_none() && !self.use_caller,
+                "url: is needed beside reviewer.model, unless reviewer.use_caller is true",
+            ),
             (self.model.as_deref() == Some(""), "model: is empty"),
             (
                 self.url.as_ref().is_some_and(|url| url.contains(['?', '#'])),
@@ -77,6 +91,7 @@ impl ReviewerSettings {
             ),
             (!self.api_key.iter().all(is_header_text), "api_key: must be visible ASCII without spaces"),
             (!(0.01..=1.0).contains(&self.threshold), "threshold: must be from 0.01 to 1"),
+            (!(0.0..=1.0).contains(&self.score), "score: must be from 0 to 1"),
             (self.halt == 1, "halt: must be 2 or more, or 0 for never"),
             (self.interval == 0, "interval: must be 1 or more"),
             (self.timeout.is_zero(), "timeout: must be longer than 0s"),

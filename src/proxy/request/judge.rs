@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::body::RequestBody;
 use super::judged::JudgedRequest;
 use super::read::{Read, Unread};
-use super::{identity, turn};
+use super::{identity, review, turn};
 use crate::engine::{Input, Intent, Judged, Missing, Reservation, Who};
 use crate::policy::contain;
 use crate::proxy::exchange::Exchange;
@@ -52,10 +52,10 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judging {
         (request, pass) = if is_large { off_thread(request).await } else { request.guarded_pass() };
         match pass {
             Ok(Ok(mut call)) => {
-                let Unjudged { exchange, body, reservation, .. } = *request;
+                let Unjudged { mut exchange, body, reservation, .. } = *request;
                 call.reservation = reservation.unwrap_or_default();
                 exchange.shared().metrics.overhead(telemetry::now().since(read_at));
-                start_review(&exchange, &call);
+                review::start(&mut exchange, &body, &call);
                 if exchange.snapshot.settings.clients.is_one_run
                     && call.judgement.halt().is_none()
                     && !call.judgement.is_side_call()
@@ -115,14 +115,4 @@ impl Unjudged {
             .judge(who, &exchange.policy(), Input::History(&history), exchange.began, &self.loaded)
             .map_err(Wait::Records))
     }
-}
-
-/// Starts the review that is due at `call`, if any. The request does not wait for it.
-fn start_review(exchange: &Exchange, call: &Judged) {
-    let Some(Ok(review)) = call.review(exchange.began) else { return };
-    let worker = Arc::clone(&exchange.worker);
-    tokio::spawn(async move {
-        let reviewed = worker.reviewer.review(&review.policy.settings.reviewer, review.step, &review.digest).await;
-        review.finish(&reviewed, telemetry::now());
-    });
 }

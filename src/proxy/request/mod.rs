@@ -6,6 +6,7 @@ mod judge;
 mod judged;
 pub mod keep;
 mod read;
+mod review;
 mod turn;
 pub mod unread;
 

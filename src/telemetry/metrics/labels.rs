@@ -124,6 +124,8 @@ label! {
         Nonsense => "nonsense",
         /// It was not asked, because of a cap.
         Capped => "capped",
+        /// It has not passed its check.
+        Untrusted => "untrusted",
     }
 }
 

@@ -183,11 +183,14 @@ impl Metrics {
         self.loops.reasks.with_label_values(&[reason.as_str()]).inc();
     }
 
-    /// Counts a review and its tokens.
-    pub fn review(&self, result: ReviewResult, input_tokens: u64, output_tokens: u64) {
-        self.loops.review_tokens.with_label_values(&["input"]).inc_by(input_tokens);
-        self.loops.review_tokens.with_label_values(&["output"]).inc_by(output_tokens);
+    pub fn review(&self, result: ReviewResult) {
         self.loops.reviews.with_label_values(&[result.as_str()]).inc();
+    }
+
+    /// Counts what one call of a reviewer has used.
+    pub fn review_tokens(&self, usage: Usage) {
+        self.loops.review_tokens.with_label_values(&["input"]).inc_by(usage.input);
+        self.loops.review_tokens.with_label_values(&["output"]).inc_by(usage.output);
     }
 
     /// Counts a request or reply that was relayed without being inspected.
