@@ -1,7 +1,7 @@
 //! A request through its reader, the fold and every edit.
 
-use crate::steer::rewrite::{Changes, Notes};
 use crate::policy::{EventKind, Fold, FoldInputs, Folded};
+use crate::steer::rewrite::{Changes, Notes};
 use crate::wire::{Api, Head, Request, Stamp, Unreadable};
 use crate::{Input, POLICY, is_json};
 
@@ -58,10 +58,5 @@ fn inputs() -> FoldInputs<'static> {
 }
 
 fn outcome(fold: &Fold) -> impl PartialEq + std::fmt::Debug {
-    (
-        fold.outline.steps,
-        fold.outline.position,
-        fold.splices.own_items.clone(),
-        fold.ladder.finding().cloned(),
-    )
+    (fold.outline.steps, fold.outline.position, fold.splices.own_items.clone(), fold.ladder.finding().cloned())
 }
