@@ -64,6 +64,9 @@ pub fn status(args: Args) -> Result<ExitCode, Failure> {
 /// What was `used`, in the terms of its limit. Where no model had a price, that is in tokens.
 fn amount(used: Used, cost_limit: Option<f64>, token_limit: Option<u64>) -> String {
     match (cost_limit, token_limit) {
+        (Some(limit), _) if used.penalty > Dollars::ZERO => {
+            format!("{} (and {} for models with no price) of {}", used.cost, used.penalty, Dollars::from(limit))
+        }
         (Some(limit), _) => format!("{} of {}", used.cost, Dollars::from(limit)),
         (None, Some(limit)) => format!("{} of {limit} tokens", used.tokens),
         (None, None) if used.cost == Dollars::ZERO && used.tokens > 0 => format!("{} tokens", used.tokens),

@@ -65,6 +65,8 @@ impl Judged {
             let output = more.tokens.min(charge.usage.output);
             let usage = Usage::new(more.tokens - output, output);
             self.count_charge(&bill.model, &Charge { usage, cost: more.cost, ..charge }, Spent::Healthy);
+            self.envelope.model.clone_from(&bill.model);
+            self.count_usage(more, charge.is_unpriced, now);
             self.book(more, None, now);
         }
         let mut unfetched = lock(&engine.unfetched.0);

@@ -433,6 +433,17 @@ async fn cap_that_the_last_call_passes_is_told_and_exits_3() {
 }
 
 #[tokio::test]
+async fn summary_gives_the_line_for_a_model_with_no_price_which_uses_up_the_cap_but_is_no_spend() {
+    let mut run = Run::before(&crate::budgets::busy().await);
+    run.command.args(["--max-cost", "0.0005"]);
+    let run = run.shell(TELL_URLS).await;
+    run.ask(0).await;
+    let (status, said) = run.finish().await;
+    let parts = ["spent $0.00 and 15 tokens", r#"prices."m" = { input = "#, "used up the cap"];
+    assert!(status == 3 && parts.iter().all(|part| said.contains(part)), "{said}");
+}
+
+#[tokio::test]
 async fn halt_of_an_outer_run_ends_what_an_inner_one_has_left() {
     let mut run = Run::before(&Upstream::stuck().await).env("INNER", env!("CARGO_BIN_EXE_loopfuse"));
     run.command.arg("--stop-on-halt");

@@ -71,7 +71,7 @@ impl Summary<'_> {
 
     /// The cap, if it was reached and no call came after that to be halted.
     pub fn cap_reached_unseen(&self) -> Option<Dollars> {
-        self.cap.filter(|cap| self.expenses.cost >= *cap && self.halts.of_run.is_none())
+        self.cap.filter(|cap| self.expenses.cost + self.expenses.penalty >= *cap && self.halts.of_run.is_none())
     }
 
     fn spent(&self) -> String {

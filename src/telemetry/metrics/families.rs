@@ -2,8 +2,8 @@
 
 use prometheus::core::Collector;
 use prometheus::{
-    CounterVec, Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry, Result,
+    Counter, CounterVec, Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge,
+    IntGaugeVec, Opts, Registry, Result,
 };
 
 use super::labels::{Delivery, LoopEnd, OTHER, Reask, RescueGroup, RescueStage, ReviewResult, Write};
@@ -78,6 +78,7 @@ impl Traffic {
 pub(super) struct Money {
     pub calls: IntCounter,
     pub cost: CounterVec,
+    pub penalty: Counter,
     pub estimated: IntCounterVec,
     pub unpriced: IntCounterVec,
 }
@@ -88,6 +89,10 @@ impl Money {
         Ok(Self {
             calls: r.counter("model_calls_total", "Calls that were sent to a model, re-asks included.")?,
             cost: r.add(CounterVec::new(cost, &["owner", "mode", "model", "spent"])?)?,
+            penalty: r.add(Counter::new(
+                "penalty_dollars_total",
+                "What models with no price have counted for towards caps.",
+            )?)?,
             estimated: r.counters_of(
                 "estimated_replies_total",
                 "Replies whose tokens were estimated from their size.",

@@ -16,6 +16,8 @@ pub struct Expenses {
     /// Calls that were sent to a model, re-asks included.
     pub calls: u64,
     pub cost: Dollars,
+    /// What models with no price have counted for towards caps.
+    pub penalty: Dollars,
     /// Replies whose tokens were estimated.
     pub estimated: u64,
     /// Replies from a model with no price.
@@ -48,6 +50,7 @@ impl Metrics {
             halts: by_budget(Rung::Halt),
             calls: self.money.calls.get(),
             cost: costs.map(Dollars::from).sum(),
+            penalty: self.money.penalty.get().into(),
             estimated: sum(&self.money.estimated, |_| true),
             unpriced: sum(&self.money.unpriced, |_| true),
         }
@@ -63,6 +66,7 @@ impl Metrics {
             }
         }
         counter.inc_by(charge.cost.into());
+        self.money.penalty.inc_by(charge.penalty.into());
         if charge.is_estimate {
             self.money.estimated.with_label_values(&[model]).inc();
         }

@@ -105,6 +105,7 @@ async fn background_response_is_charged_once_when_it_is_fetched_and_also_after_a
     }
     let halt = ask(&proxy).await;
     assert!(halt.contains("It has spent $3.00 and 3000 tokens"), "{halt}");
+    assert_eq!(proxy.api("/api/sessions", None).await.json()["sessions"][0]["cost"], 3.0);
 }
 
 #[tokio::test]
