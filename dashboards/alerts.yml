@@ -16,7 +16,7 @@ groups:
 
       - alert: LoopfuseTokensSpentInLoops
         expr: |
-          sum by (job, owner) (rate(loopfuse_owner_tokens_total{spent!="healthy"}[30m]))
+          sum by (job, owner) (rate(loopfuse_owner_tokens_total{spent!~"healthy|unseen"}[30m]))
             / sum by (job, owner) (rate(loopfuse_owner_tokens_total[30m])) > 0.1
         for: 30m
         labels:

@@ -12,7 +12,7 @@ REQUESTS = f'{TOKENS}, policy=~"$policy", api!="none"'
 ALL_DETECTIONS = f"loopfuse_detections_total{{{DETECTIONS}}}"
 ALL_ENDED = f"loopfuse_loops_ended_total{{{ENDED}}}"
 ALL_TOKENS = f"loopfuse_tokens_total{{{TOKENS}}}"
-LOOP_TOKENS = f'loopfuse_tokens_total{{{TOKENS}, spent!="healthy"}}'
+LOOP_TOKENS = f'loopfuse_tokens_total{{{TOKENS}, spent!~"healthy|unseen"}}'
 ALL_REQUESTS = f"loopfuse_requests_total{{{REQUESTS}}}"
 LOOP_REQUESTS = f'loopfuse_requests_total{{{REQUESTS}, outcome=~"warned|redirected|halted|cut"}}'
 

@@ -8,9 +8,9 @@ OWNERS = f'{FLEET}, owner=~"$owner"'
 CHOSEN = f'{OWNERS}, mode=~"$mode"'
 
 ALL_COST = f"loopfuse_cost_dollars_total{{{CHOSEN}}}"
-LOOP_COST = f'loopfuse_cost_dollars_total{{{CHOSEN}, spent!="healthy"}}'
+LOOP_COST = f'loopfuse_cost_dollars_total{{{CHOSEN}, spent!~"healthy|unseen"}}'
 AVOIDABLE = f"loopfuse_avoidable_cost_dollars_total{{{OWNERS}}}"
-LOOP_TOKENS = f'loopfuse_owner_tokens_total{{{CHOSEN}, spent!="healthy"}}'
+LOOP_TOKENS = f'loopfuse_owner_tokens_total{{{CHOSEN}, spent!~"healthy|unseen"}}'
 WARNINGS = f'loopfuse_owner_detections_total{{{CHOSEN}, action="warn"}}'
 HALTS = f'loopfuse_owner_detections_total{{{CHOSEN}, action="halt"}}'
 BUDGET_USED = f"max by (owner) (loopfuse_owner_budget_used_ratio{{{OWNERS}}})"

@@ -16,7 +16,11 @@ use super::phrases::{Phrases, Terms};
 use super::profile::{BuiltInProfile, ToolProfile, Tools};
 use super::shell::{Programs, Shell};
 use super::terminal::Prompts;
+use super::token::{Class, Tokens, mix};
 use super::{Action, Call, Fingerprint, MARKER, Returned};
+
+/// So many bytes tell one task from another.
+const TASK_BYTES: usize = 4096;
 
 static BUILT_IN: LazyLock<Result<BuiltIn, String>> = LazyLock::new(|| {
     let text = include_str!("../../config/agents.toml");
@@ -60,7 +64,6 @@ pub(super) struct WrittenKeys {
     pub arguments: Vec<String>,
     pub commands: Vec<String>,
     pub notes: Vec<String>,
-    pub thoughts: Vec<String>,
 }
 
 /// Tool profiles, noise masks and the patterns of machine-made messages.
@@ -126,6 +129,13 @@ impl Knowledge {
     /// User-role text without its time stamp and counters, if it has any.
     pub fn without_counters(&self, text: &str) -> Option<Fingerprint> {
         self.noise.without_counters(text)
+    }
+
+    /// The hash of the start of a `task`, without any time of day in it.
+    pub fn without_times(task: &str) -> Fingerprint {
+        let tokens = Tokens::new(&task.as_bytes()[..task.len().min(TASK_BYTES)]);
+        let timeless = tokens.filter(|token| token.class != Class::Volatile && !token.bytes.contains(&b':'));
+        Fingerprint(timeless.fold(0, |hash, token| mix(hash, token.hash)))
     }
 
     /// Whether a block of user-role text is known not to come from a human.

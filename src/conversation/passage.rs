@@ -10,6 +10,8 @@ use super::{Knowledge, RawReply};
 const SHORTEST_BYTES: usize = 16;
 /// The most passages that are kept of a reply. They are its last, which harnesses retell sooner than its first thoughts.
 const MOST_PASSAGES: usize = 24;
+/// A passage is looked for at so many copies of its first word.
+const MOST_STARTS: usize = 2048;
 /// A longer reply is a piece of work, which no harness retells.
 const LONGEST_REPLY_BYTES: usize = 32 * 1024;
 
@@ -23,26 +25,33 @@ pub struct Passage {
     pub words: usize,
 }
 
-/// A text as the running sums of its words' hashes, in which a passage of any length is found in one pass.
-#[derive(Clone, Debug)]
-pub struct Searchable(Vec<u64>);
+/// A text in which a passage of any length is found without reading it again.
+pub struct Searchable {
+    /// The running sums of its words' hashes.
+    sums: Vec<u64>,
+    /// Each word's hash and place, sorted.
+    places: Vec<(u64, usize)>,
+}
 
 impl Searchable {
     pub fn new(text: &str) -> Self {
-        let sums = Tokens::new(text.as_bytes()).scan(0_u64, |sum, token| {
-            *sum = sum.wrapping_add(token.hash);
+        let mut places: Vec<_> = Tokens::new(text.as_bytes()).map(|token| token.hash).zip(0..).collect();
+        let sums = places.iter().scan(0_u64, |sum, (hash, _)| {
+            *sum = sum.wrapping_add(*hash);
             Some(*sum)
         });
-        Self(std::iter::once(0).chain(sums).collect())
+        let sums = std::iter::once(0).chain(sums).collect();
+        places.sort_unstable();
+        Self { sums, places }
     }
 
     /// For each copy of `passage`, the number of words before it.
     pub fn find(&self, passage: Passage) -> impl Iterator<Item = usize> {
-        let is_copy = move |sums: &[u64]| {
-            sums[1].wrapping_sub(sums[0]) == passage.first_word
-                && sums[passage.words].wrapping_sub(sums[0]) == passage.sum
-        };
-        self.0.windows(passage.words + 1).enumerate().filter(move |(_, sums)| is_copy(sums)).map(|(at, _)| at)
+        let from = &self.places[self.places.partition_point(|(word, _)| *word < passage.first_word)..];
+        let starts = from.iter().take_while(move |(word, _)| *word == passage.first_word).take(MOST_STARTS);
+        starts.map(|(_, at)| *at).filter(move |&at| {
+            self.sums.get(at + passage.words).is_some_and(|end| end.wrapping_sub(self.sums[at]) == passage.sum)
+        })
     }
 }
 
@@ -78,7 +87,7 @@ impl Passage {
         if line.len() < SHORTEST_BYTES {
             return None;
         }
-        let Searchable(sums) = Searchable::new(line);
+        let sums = Searchable::new(line).sums;
         Some(Self { first_word: *sums.get(1)?, sum: *sums.last()?, words: sums.len() - 1 })
     }
 }

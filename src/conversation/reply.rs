@@ -2,8 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::token::{Class, Tokens};
 use super::written::{self, Markup};
-use super::{Action, Fingerprint, Knowledge, Passage, Prose, RawReply};
+use super::{Action, Fingerprint, Knowledge, Passage, Prose, RawReply, Words};
+
+/// So much of a reply is read for its vocabulary.
+const VOCABULARY_BYTES: usize = 2048;
 
 /// The digest of a reply. It holds tool names, but no other text.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -17,6 +21,9 @@ pub struct Reply {
     pub reasoning: Prose,
     #[serde(default)]
     pub passages: Vec<Passage>,
+    /// Where it has no calls: the distinct words that it opens with, and the figures among them.
+    #[serde(default)]
+    pub vocabulary: (Words, Words),
 }
 
 impl Reply {
@@ -41,6 +48,20 @@ impl Reply {
             text: Prose::new(&raw.text),
             reasoning: Prose::new(&raw.reasoning),
             passages: Passage::all_of(raw, knowledge),
+            vocabulary: if raw.calls.is_empty() { vocabulary(&raw.text) } else { Default::default() },
         }
     }
+}
+
+fn vocabulary(text: &str) -> (Words, Words) {
+    let (mut words, mut figures) = (Words::default(), Words::default());
+    for token in Tokens::new(&text.as_bytes()[..text.len().min(VOCABULARY_BYTES)]) {
+        if !words.contains(token.hash) {
+            words.push(token.hash);
+            if token.class != Class::Word {
+                figures.push(token.hash);
+            }
+        }
+    }
+    (words, figures)
 }

@@ -82,10 +82,12 @@ impl Answers {
         } else {
             result.filter(|_| actions.is_empty()).map(|result| self.chatter.read_result(&result.text, &last, asked))
         };
+
+        let outcome = self.read_last(&last, result, answer.as_ref(), returned.media, knowledge);
+        // Any change in a page counts, as it does for a click.
         if answer.as_ref().is_some_and(|answer| answer.is_page) {
             last.to_mut().advances = true;
         }
-        let outcome = self.read_last(&last, result, answer.as_ref(), returned.media, knowledge);
         let with_outcome = |(action, result): (Cow<'a, Action>, Option<&ToolResult<'_>>)| {
             let outcome = Outcome::new(&action, result, knowledge);
             (action, outcome)
@@ -102,8 +104,8 @@ impl Answers {
         let has_message = style == Style::Calls
             && longest <= ACKNOWLEDGEMENT_BYTES
             && returned.user.iter().filter_map(|text| knowledge.human_part(text)).any(may_be_a_page);
-        let had_message = std::mem::replace(&mut self.had_message, has_message);
-        style == Style::TextAction || returned.is_rebuilt || (has_message && had_message)
+        let is_second = std::mem::replace(&mut self.had_message, has_message);
+        style == Style::TextAction || returned.is_rebuilt || (has_message && is_second)
     }
 
     /// The outcome of the last call, whose screenshot may be `shown` in a message of its own.

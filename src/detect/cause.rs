@@ -12,8 +12,6 @@ pub enum Cause {
     Loop(Cow<'static, str>),
     /// A loop across histories.
     Recurrence,
-    /// A loop inside one growing message.
-    Scratchpad,
     Reviewer,
     Runaway,
     Flood,
@@ -35,9 +33,8 @@ pub enum BudgetScope {
 
 impl Cause {
     /// All but the loops that one history shows.
-    pub const OTHERS: [Self; 12] = [
+    pub const OTHERS: [Self; 11] = [
         Self::Recurrence,
-        Self::Scratchpad,
         Self::Reviewer,
         Self::Runaway,
         Self::Flood,
@@ -54,7 +51,7 @@ impl Cause {
         match self {
             Self::Loop(name) => name,
             Self::Recurrence => "recurrence",
-            Self::Scratchpad => "scratchpad",
+
             Self::Reviewer => "reviewer",
             Self::Runaway => "runaway",
             Self::Flood => "flood",

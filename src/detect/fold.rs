@@ -1,10 +1,12 @@
 //! The fold over a conversation's steps: pairs calls with results, judges them, and asks each detector.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::answers::Answers;
 use super::history::{Count, Settings, States};
-use super::progress::{NO_CALL, Progress, TurnMemory};
+use super::progress::{MESSAGE_WORDS, NO_CALL, Progress, TurnMemory};
 use super::screen::{Averages, Screen};
 use super::speaker::{Speaker, Speakers};
 use super::step::{JudgedCall, Step, StepSummary, Style, ToolLimits};
@@ -74,7 +76,12 @@ impl Detectors {
         } else {
             self.speakers.identify(number, returned, style == Style::Calls, knowledge)
         };
-        let summary = summarise(reply, &calls, style, speaker);
+        let mut summary = summarise(reply, returned, &calls, style, speaker);
+        let settings = &*settings_for(returned, settings);
+        if returned.is_rebuilt {
+            let own = &settings.scratchpad;
+            summary.max_rung = summary.max_rung.min(if own.halt == 0 { Rung::Warn } else { own.max_rung });
+        }
         if self.latest.0 != summary.fingerprint {
             self.latest = (summary.fingerprint, number);
         }
@@ -164,7 +171,17 @@ fn limits(action: &Action, knowledge: &Knowledge) -> ToolLimits {
     }
 }
 
-fn summarise(reply: &Reply, calls: &[JudgedCall], style: Style, speaker: Speaker) -> StepSummary {
+/// An agent that rebuilds one message has thresholds of its own.
+fn settings_for<'a>(returned: &Returned, settings: &'a Settings) -> Cow<'a, Settings> {
+    let mut settings = Cow::Borrowed(settings);
+    if returned.is_rebuilt {
+        let Settings { repeat, scratchpad, .. } = settings.to_mut();
+        (repeat.warn, repeat.halt) = (scratchpad.warn, scratchpad.halt);
+    }
+    settings
+}
+
+fn summarise(reply: &Reply, returned: &Returned, calls: &[JudgedCall], style: Style, speaker: Speaker) -> StepSummary {
     let calls_and_results = Fingerprint::of_unordered(calls.iter().map(|call| call.action.call.then(call.result)));
     let may_wait = |call: &JudgedCall| {
         call.progress() == Progress::SameResult && !call.polls && !call.failed() && !call.action.writes()
@@ -178,6 +195,7 @@ fn summarise(reply: &Reply, calls: &[JudgedCall], style: Style, speaker: Speaker
         tool: calls.first().and_then(JudgedCall::tool),
         style,
         speaker,
+        user_words: returned.user.iter().flat_map(|text| text.split_whitespace()).take(MESSAGE_WORDS as usize).count(),
         rule: calls.iter().rev().map(|call| call.rule).max_by_key(|rule| rule.progress).unwrap_or(&NO_CALL),
         may_be_a_wait: !calls.is_empty() && calls.iter().all(may_wait),
     }

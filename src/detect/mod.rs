@@ -19,9 +19,7 @@ mod tests;
 pub use cause::{BudgetScope, Cause};
 pub use finding::{Finding, Rung};
 pub use fold::Detectors;
-pub use history::{
-    Count, NAMES, Recurrence, Replied, Requested, Role, Scratchpad, SetBy, Settings, Sighting, Succession,
-};
+pub use history::{Count, NAMES, Recurrence, Replied, Requested, Role, SetBy, Settings, Sighting, Succession};
 pub use progress::{Key, NO_CALL, NO_RESULT, Novelty, RULES, Rule, Seen};
 pub use reply::{Channel, Flood, GuardSettings, Passages, Repetition, Runaway};
 pub use screen::{Averages, SIGNALS};

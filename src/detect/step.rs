@@ -32,6 +32,8 @@ pub struct StepSummary {
     pub style: Style,
     /// Who wrote the user text after it.
     pub speaker: Speaker,
+    /// The words in that text, as far as a message's length matters.
+    pub user_words: usize,
     /// The rule of the call that gained the most.
     pub rule: &'static Rule,
     /// The step repeats calls that did not fail and are not known to wait. Only a clock can tell whether they do.

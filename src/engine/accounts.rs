@@ -16,7 +16,7 @@ use crate::store::{Account, Balance, Key, Records, Tally};
 const STEPS_SEARCHED: usize = 16;
 /// Where runs cannot be told apart, one that arrives after so long a silence may be another. No model call or ordinary
 /// tool takes as long.
-const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
+pub(super) const NEW_RUN_AFTER: Duration = Duration::from_mins(10);
 
 static NO_SESSION: Once = Once::new();
 
@@ -145,7 +145,7 @@ impl Judged {
     /// no conversation, but a `reply` that acts is no title.
     pub(super) fn opens_conversation(&self, reply: Option<&RawReply<'_>>) -> bool {
         let acts = || reply.is_some_and(|reply| Reply::new(reply, &self.policy().knowledge).acts());
-        let hides_steps = self.growing.as_ref().is_some_and(|growing| growing.hides_steps);
+        let hides_steps = self.caller.hides_steps();
         let is_known_to_be_first = self.judgement.purpose != Purpose::Unread && !hides_steps;
         self.fold().outline.steps == 0 && is_known_to_be_first && (!self.judgement.is_side_call() || acts())
     }

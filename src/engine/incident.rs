@@ -129,7 +129,7 @@ impl Judged {
         let incident = self.engine.store.latest_incident(self.conversation).filter(|latest| latest.is_loop())?;
         let is_going_on = match incident.cause {
             // The history does not show these.
-            Cause::Recurrence | Cause::Burst | Cause::Scratchpad => steps <= incident.last_step + 1,
+            Cause::Recurrence | Cause::Burst => steps <= incident.last_step + 1,
             _ => fold.ladder.latest().is_some_and(|latest| steps < latest.until + STEPS_TO_END),
         };
         let is_unresolved = matches!(incident.status, IncidentStatus::Open | IncidentStatus::Halted);

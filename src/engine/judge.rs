@@ -34,6 +34,7 @@ impl Engine {
         loaded: &[Key],
     ) -> Result<Box<Judged>, Missing> {
         let (api, envelope) = input.envelope();
+        let caller = self.callers.get(who.ids.agent).unwrap_or_default();
         let mut call = Box::new(Judged {
             engine: Arc::clone(self),
             who,
@@ -47,22 +48,28 @@ impl Engine {
             reservation: Reservation::default(),
             last_tried: None,
             activity: ActivityKey::default(),
-            growing: None,
+            following: None,
+            caller,
             balance: Balance::default(),
             owner_use: None,
         });
         let chain = call.chain(&input, loaded)?;
-        let is_needed = call.watched_session().is_some()
+        let is_needed = caller.acts
+            || call.watched_session().is_some()
             || self.store.checkpoints().is_some()
             || Activity::needed_from_start(policy);
-        let fold = |input: &mut Input<'_, '_>, events: &[StoredEvent]| {
-            let fold = input.fold(chain.as_ref(), is_needed, FoldInputs { policy, events });
+        let fold = |call: &Judged, input: &mut Input<'_, '_>, events: &[StoredEvent]| {
+            let inputs = FoldInputs { policy, events };
+            let fold = call.followed_fold(input, inputs).or_else(|| input.fold(chain.as_ref(), is_needed, inputs));
             fold.unwrap_or_else(|| Arc::clone(&self.no_steps))
         };
 
         // The conversation's id comes from the fold, so its events can only be taken in by a second one.
-        call.judgement.fold = fold(&mut input, &[]);
-        let is_own_fold = call.follow_growing(&input);
+        call.judgement.fold = fold(&call, &mut input, &[]);
+        call.follow(&input);
+        if let Some(followed) = call.followed_fold(&input, FoldInputs { policy, events: &[] }) {
+            call.judgement.fold = followed;
+        }
         call.conversation = call.who.conversation(&call.fold().outline.opening);
         Missing::check(call.conversations().filter_map(|id| self.store.tables.events.missing(id.0)), loaded)?;
         call.activity = self.activities.follow(call.conversation, call.fold());
@@ -73,13 +80,13 @@ impl Engine {
                 events.push(event);
             }
         }
-        if is_own_fold && !events.is_empty() {
-            call.judgement.fold = fold(&mut input, &events);
+        if !events.is_empty() {
+            call.judgement.fold = fold(&call, &mut input, &events);
         }
         if let Some(answer) = call.fold().answer_to_apply(&events) {
             self.store.add_event(call.conversation, answer.clone(), now);
             events.push(answer);
-            call.judgement.fold = fold(&mut input, &events);
+            call.judgement.fold = fold(&call, &mut input, &events);
         }
         Missing::check(call.missing_accounts(), loaded)?;
         call.owner_use = self.owner_use(call.who.owner.as_deref(), policy, now, loaded)?;
@@ -159,9 +166,7 @@ impl Judged {
     /// What the agent's earlier histories say of this one.
     fn recurrence(&self) -> Option<Finding> {
         let (fold, settings) = (self.fold(), &self.policy().settings.detectors.recurrence);
-        if let Some(growing) = &self.growing {
-            return growing.finding.clone();
-        }
+
         let (outline, latest) = (&fold.outline, fold.timeline.steps().next_back().filter(|_| settings.enabled)?);
         let stepped_in = outline.turn_began == outline.steps || fold.ladder.releases_at(outline.steps) > 0;
         let counts = !stepped_in && outline.style != Some(Style::Finished);

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::activities::ActivityKey;
-use super::growing::Growing;
+use super::callers::Caller;
+use super::follow::Following;
 use super::{Answered, Engine, Reservation, Who};
 use crate::conversation::{ConversationId, Moment};
 use crate::policy::{EventKind, Fold, Judgement, OwnerUse, Policy};
@@ -31,8 +32,10 @@ pub struct Judged {
     /// The start of the calls that the verdict is about. It is the caller's text, and so a secret from everyone else.
     pub last_tried: Option<String>,
     pub(super) activity: ActivityKey,
-    /// Set where its history may be inside one message.
-    pub(super) growing: Option<Growing>,
+    /// Set where the client sends the history.
+    pub(super) following: Option<Arc<Following>>,
+    /// What its caller had shown before.
+    pub(super) caller: Caller,
     /// What the conversation has used, where a budget needs that.
     pub(super) balance: Balance,
     /// What its owner had used when it came, where owners have a budget.

@@ -7,8 +7,10 @@
 mod accounts;
 mod activities;
 mod background;
+mod callers;
 mod chain;
-mod growing;
+mod exchanges;
+mod follow;
 mod history;
 mod hooked;
 mod incident;
@@ -27,10 +29,12 @@ mod succession;
 mod usage;
 mod who;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use self::activities::Activities;
 use self::background::Unfetched;
+use self::callers::Caller;
+use self::exchanges::Exchanges;
 pub use self::history::History;
 pub use self::hooked::HookedRun;
 pub use self::input::{Input, NextStep};
@@ -45,10 +49,12 @@ pub use self::review::ReviewReport;
 pub use self::settle::{Answered, Received};
 pub use self::who::{Names, Origin, Who};
 use crate::config::Config;
-use crate::detect::{Recurrence, Scratchpad, Succession};
-use crate::policy::{Fold, Reported, contain};
+use crate::detect::{Recurrence, Succession};
+use crate::policy::{Fold, Reported, Verdict, contain};
 use crate::store::{Store, Table, Tally};
 use crate::telemetry::Metrics;
+
+type OnVerdict = fn(&Judged, Option<&Verdict>);
 
 /// The store, and what this process alone has seen of each run.
 pub struct Engine {
@@ -62,10 +68,10 @@ pub struct Engine {
     recurrences: Table<Recurrence>,
     /// For each session, its conversations so far.
     successions: Table<Succession>,
-    /// The callers whose reply to a single message has been an action, and whether they went on to show it as a step.
-    acting_callers: Table<bool>,
-    /// The replies to those callers' messages.
-    scratchpads: Table<Scratchpad>,
+    callers: Table<Caller>,
+    exchanges: Exchanges,
+    /// Set where each call's verdict is to be explained.
+    pub on_verdict: OnceLock<OnVerdict>,
     reviews: Ledger,
     /// What reviews have cost each conversation whose totals are carried along, until its next reply takes that on.
     unbooked: Table<Tally>,
@@ -88,8 +94,9 @@ impl Engine {
             activities: Activities::new(runs),
             recurrences: Table::new(runs),
             successions: Table::new(runs),
-            acting_callers: Table::new(runs),
-            scratchpads: Table::new(runs),
+            callers: Table::new(runs),
+            exchanges: Exchanges::new(),
+            on_verdict: OnceLock::new(),
             reviews: Ledger::new(runs),
             unbooked: Table::new(runs),
             reservations: Reservations::new(runs),

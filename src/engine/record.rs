@@ -10,6 +10,7 @@ use crate::telemetry::{LoopEnd, RescueGroup, RescueStage};
 impl Judged {
     /// The call goes to the model. Records its verdict or the recovery that it shows, and adds the note that is due.
     pub fn admit(&mut self) {
+        self.explain(self.judgement.verdict.as_ref());
         let (verdict, ladder) = (self.judgement.verdict.as_ref(), &self.fold().ladder);
         // A budget's verdict takes the place of a loop's, whose incident must still follow the run.
         if !verdict.is_some_and(Verdict::is_loop) {
@@ -29,6 +30,10 @@ impl Judged {
 
     /// The client is being given `halt`.
     pub fn halt(&self, halt: &Verdict, now: Moment) {
+        self.explain(Some(halt));
+        if halt.is_loop() && halt.finding.cause != Cause::Operator {
+            self.keep_halted();
+        }
         if !halt.was_given {
             // Runs that began alike may share an incident, but each halt is an intervention.
             if !self.report(&halt.finding, halt.since, now) {
@@ -46,6 +51,12 @@ impl Judged {
             self.announce(finding);
         }
         is_new
+    }
+
+    fn explain(&self, verdict: Option<&Verdict>) {
+        if let Some(explain) = self.engine.on_verdict.get() {
+            explain(self, verdict);
+        }
     }
 
     /// Counts and logs one intervention.

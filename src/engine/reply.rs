@@ -106,7 +106,8 @@ impl Judged {
             self.conversation = self.who.conversation(&opening);
             self.activity = ActivityKey::new(self.conversation, &opening, outline.position);
         }
-        self.show_to_growing(reply, now);
+        self.file_exchange(reply, now);
+        self.learn_of_caller(reply, now);
         self.show_to_session(asked.as_ref(), reply, now);
         if self.judgement.is_side_call() {
             return;

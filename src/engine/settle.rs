@@ -80,6 +80,7 @@ impl Judged {
         let spent = match received {
             Received::Withheld(_) => Spent::Discarded,
             _ if self.judgement.verdict.as_ref().is_some_and(Verdict::is_loop) => Spent::InLoop,
+            _ if self.is_blind() => Spent::Unseen,
             _ => Spent::Healthy,
         };
         self.count_charge(model, &charge, spent);

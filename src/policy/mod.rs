@@ -28,7 +28,7 @@ pub use burst::Bursting;
 pub use contain::contain;
 pub use decide::{Order, Purpose, Situation, decide};
 pub use event::{EventKind, StoredEvent};
-pub use fold::{ChainState, Fold, FoldInputs, Note, Opening, ReplyId, Rewind};
+pub use fold::{ChainState, Continues, Fold, FoldInputs, Note, Opening, ReplyId, Rewind, Shown, reply_key};
 pub use judgement::Judgement;
 pub use period::Term;
 pub use prices::{BYTES_PER_TOKEN, Charge, Guess, Reported, Sizes, age_warning, price_advice, said_size, text_size};

@@ -31,6 +31,7 @@ mod views;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use account::{Account, Balance, Tally};
+pub use cache::Cache;
 pub use chain::{StoredChain, chain_id};
 pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, Checkpoints, Restored, Summary as CheckpointSummary};
 pub use control::{NotLifted, Target, parse_id};

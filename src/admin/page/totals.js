@@ -39,6 +39,7 @@ export function showProcess({ version, uptime_seconds: uptime, config_hash: conf
     `This replica: up ${duration(uptime)}`,
     counted(totals.model_requests, "model request"),
     `${count(totals.uninspected)} not inspected`,
+    `${count(totals.blind_calls)} with no step that could be followed`,
     `${count(totals.open_streams)} streaming now`,
     `v${version}`,
     `${store.kind} store`,

@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod dotenv;
 mod environment;
+mod explain;
 mod family;
 mod gemini;
 mod launch;
@@ -65,6 +66,9 @@ pub struct Args {
     /// End the command, and all that it has started, at the first halt
     #[arg(long)]
     stop_on_halt: bool,
+    /// Print the verdict on each step as it happens
+    #[arg(long)]
+    explain: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -112,6 +116,9 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     service::block_on(async {
         let (listener, address) = service::bind(snapshot.settings.listen, "another run")?;
         let service = Service::start(snapshot, listener).await?;
+        if args.explain {
+            service.engine.on_verdict.get_or_init(|| |call, verdict| tell(&explain::line(call, verdict)));
+        }
         let origin = format!("http://{address}");
 
         let (mut command, mut files) = launch.command(&origin)?;

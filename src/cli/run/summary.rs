@@ -102,7 +102,13 @@ fn counts(totals: &Totals, expenses: Expenses) -> String {
     ];
     let noun = if expenses.calls == 1 { "call" } else { "calls" };
     let mut parts = vec![format!("{} model {noun}", expenses.calls)];
-    parts.push(listed("loops", &of_loops).unwrap_or_else(|| "no loops".to_owned()));
+    parts.extend(listed("loops", &of_loops).or_else(|| (totals.blind_calls == 0).then(|| "no loops".to_owned())));
+    if totals.blind_calls > 0 {
+        parts.push(format!(
+            "no step could be followed in {} of them, so a loop there would not be seen",
+            totals.blind_calls
+        ));
+    }
     parts.extend(listed("budgets", &[(expenses.warnings, "warned"), (expenses.halts, "halted")]));
     if totals.uninspected > 0 {
         parts.push(format!("{} relayed without inspection", totals.uninspected));

@@ -78,7 +78,7 @@ impl Chatter {
 
     /// Reads the `blocks` of user text that answer a step. They may be known to hold the whole history, if `is_rebuilt`.
     pub fn read_message(&mut self, blocks: &[Cow<'_, str>], is_rebuilt: bool, asked: Asked<'_>) -> Answer {
-        let text = self.without_nudges(blocks).join("\n");
+        let text = self.without_nudges(blocks, is_rebuilt || self.retold.has_history()).join("\n");
         let opening = opening(&text);
         if std::mem::replace(&mut self.last_opening, opening) == opening && opening != 0 {
             self.usual_opening = Some(opening);
@@ -107,15 +107,18 @@ impl Chatter {
         Answer { text, is_page }
     }
 
-    /// A nudge is a sentence in a message that the harness has begun to add. It counts once, since it may be a human's.
-    fn without_nudges<'a>(&mut self, blocks: &'a [Cow<'_, str>]) -> Vec<&'a str> {
+    /// A nudge is a sentence in a message that the harness has begun to add. It counts once, since it may be a human's,
+    /// unless the harness `writes_all` that the model is sent.
+    fn without_nudges<'a>(&mut self, blocks: &'a [Cow<'_, str>], writes_all: bool) -> Vec<&'a str> {
         let usual = blocks.len().min(self.fewest_blocks.unwrap_or(usize::MAX)).max(1);
         self.fewest_blocks = Some(usual);
         let longest = (0..blocks.len()).max_by_key(|&index| blocks[index].len()).unwrap_or(0);
         let mut kept = Vec::new();
         for (index, block) in blocks.iter().enumerate() {
             if index >= usual && index > longest && block.len() <= NUDGE_BYTES {
-                kept.extend(block.lines().filter(|line| !line.trim().is_empty() && !self.learn_nudge(line)));
+                let is_sentence = |line: &str| Tokens::new(line.as_bytes()).count() >= NUDGE_WORDS;
+                let mut is_nudge = |line: &str| is_sentence(line) && (writes_all || self.learn_nudge(line));
+                kept.extend(block.lines().filter(|line| !line.trim().is_empty() && !is_nudge(line)));
             } else {
                 kept.push(&**block);
             }
@@ -127,7 +130,7 @@ impl Chatter {
     fn learn_nudge(&mut self, line: &str) -> bool {
         let wording = wording(line);
         let is_known = self.nudges.contains(&wording);
-        if !is_known && Tokens::new(line.as_bytes()).count() >= NUDGE_WORDS {
+        if !is_known {
             self.nudges.push(wording);
             self.nudges.drain(..self.nudges.len().saturating_sub(MOST_NUDGES));
         }

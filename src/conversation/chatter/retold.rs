@@ -25,6 +25,8 @@ pub struct Retold {
     lines: Vec<Fingerprint>,
     /// The wording of the lines that have held the model's words, from the oldest.
     echoes: Vec<u64>,
+    /// Those of the reply before. The line that holds one may have changed, now that it is no longer the history's last.
+    passages: Vec<Passage>,
 }
 
 /// What a line is to the model's words.
@@ -42,6 +44,11 @@ enum Line {
 impl Retold {
     pub fn weight(&self) -> usize {
         size_of_val(&self.lines[..]) + size_of_val(&self.echoes[..])
+    }
+
+    /// Whether the last message held any of the history.
+    pub fn has_history(&self) -> bool {
+        !self.lines.is_empty()
     }
 
     /// Takes the history out of `lines`, which follow a reply with these `passages`. Tells whether there was any. A
@@ -69,29 +76,39 @@ impl Retold {
                     lines.extend((!rest.is_empty()).then_some(rest.into()));
                 }
                 Line::Other if !is_old => lines.push(line),
-                // The words may be the same beside a result that is not.
-                Line::OldEcho if !is_old && !retells => lines.push(line),
+                // Without any history in sight, this may be a result that quotes the model.
+                Line::OldEcho if !is_old && !retells && index == stretch.end - 1 => lines.push(line),
                 _ => retells = true,
             }
         }
         retells
     }
 
+    fn learn_echo(&mut self, line: &str) {
+        let wording = wording(line);
+        if wording != 0 && !self.echoes.contains(&wording) {
+            self.echoes.push(wording);
+            self.echoes.drain(..self.echoes.len().saturating_sub(MOST_ECHOES));
+        }
+    }
+
     fn learn_echoes(&mut self, lines: &[Cow<'_, str>], passages: &[Passage]) -> Vec<Line> {
+        let earlier = std::mem::replace(&mut self.passages, passages.to_vec());
+        let earlier = if self.has_history() { earlier } else { Vec::new() };
         let mut found = Vec::new();
         let mut kinds = Vec::new();
         for line in lines.iter().rev() {
-            let text = (!passages.is_empty()).then(|| Searchable::new(line));
+            let text = (!passages.is_empty() || !earlier.is_empty()).then(|| Searchable::new(line));
             let place = |passage: &Passage| Some((*passage, text.as_ref()?.find(*passage).next()?));
             let longest = passages.iter().filter_map(place).max_by_key(|(passage, _)| passage.words);
             kinds.push(if let Some((passage, at)) = longest {
-                let (is_last_copy, wording) = (!found.contains(&passage), wording(line));
+                let is_last_copy = !found.contains(&passage);
                 found.extend(is_last_copy.then_some(passage));
-                if wording != 0 && !self.echoes.contains(&wording) {
-                    self.echoes.push(wording);
-                    self.echoes.drain(..self.echoes.len().saturating_sub(MOST_ECHOES));
-                }
+                self.learn_echo(line);
                 Line::Echo { rest: without_words(line, at, passage.words), is_last_copy }
+            } else if earlier.iter().any(|passage| place(passage).is_some()) {
+                self.learn_echo(line);
+                Line::OldEcho
             } else if !self.echoes.is_empty() && self.echoes.contains(&wording(line)) {
                 Line::OldEcho
             } else {

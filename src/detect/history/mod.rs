@@ -13,7 +13,7 @@ mod poll;
 mod recurrence;
 mod repeat;
 mod reread;
-mod scratchpad;
+mod rewording;
 mod stall;
 mod succession;
 mod table;
@@ -22,7 +22,7 @@ mod thresholds;
 mod treadmill;
 
 pub use self::recurrence::{Recurrence, Sighting};
-pub use self::scratchpad::Scratchpad;
+
 pub use self::succession::{Replied, Requested, Role, Succession};
 pub use self::table::{NAMES, Settings, States};
 use self::thresholds::Counts;

@@ -221,11 +221,11 @@ detectors! {
         checks: |it| [it.of_rounds().check(), Thresholds::new(it.warn, it.halt).check()],
     }
 
-    /// Repeated steps of an agent that keeps its history inside one growing message.
+    /// Follows an agent that rebuilds one message at each step, and has these thresholds there in place of `repeat`'s.
     scratchpad: ScratchpadSettings {
         enabled: true,
         settings: {
-            /// Warn at this many steps with the same lines and replies.
+            /// Warn at this many equal calls and results with no progress between.
             warn: u32 = 3,
             /// Halt when the count for `warn` reaches this. With 0 it only warns.
             halt: u32 = 8,

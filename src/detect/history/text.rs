@@ -10,6 +10,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Detector;
+use super::rewording::Rewording;
 use super::table::TextSettings;
 use super::thresholds::{Counts, Thresholds};
 use crate::conversation::{Prose, StepNumber};
@@ -37,6 +38,8 @@ pub struct Text {
     progress_at: StepNumber,
     /// Text that stood beside progress twice running, and so says nothing about a loop.
     habit: Prose,
+    #[serde(default)]
+    rewording: Rewording,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -128,7 +131,15 @@ impl Text {
             let reason = || format!("The model has {what} in {} turns, with no new input between.", streak.count);
             counts.judge(streak, Thresholds::new(settings.warn, halt), None, reason)
         };
-        let finding = judge(self.bare_echo, settings.halt).or_else(|| judge(self.echo, 0))?;
+        let exact = judge(self.bare_echo, settings.halt).or_else(|| judge(self.echo, 0));
+        // New words are weaker evidence than the same words, so it takes twice as many.
+        let thresholds = Thresholds::new(settings.warn.saturating_mul(2), settings.halt.saturating_mul(2));
+        let finding = match (exact, self.rewording.observe(step, said.work != 0)) {
+            (None, Some(streak)) => counts.judge(streak, thresholds, None, || {
+                format!("The model has answered one message {} times with nothing new.", streak.count)
+            })?,
+            (exact, _) => exact?,
+        };
         Some(Finding { across_turns: true, ..finding })
     }
 }

@@ -29,10 +29,19 @@ fn dead_button_is_halted_under_retold_history_shifting_numbers_and_new_screensho
 }
 
 #[test]
-fn nudge_counts_once() {
-    let chat = chat().times(30, |chat, n| browse(chat, n, &format!("{CHECKOUT}\n{}", word(n.min(20)))));
-    assert_eq!((chat.steps[20].step.rule.name, chat.steps[23].step.rule.name), ("new_output", "same_result"));
+fn nudge_beside_a_retold_history_is_no_news() {
+    let chat = chat().times(30, |chat, n| browse(chat, n, &format!("{CHECKOUT}\n{}", word(n.min(18)))));
+    assert_eq!(chat.steps[20].step.rule.name, "same_result");
     assert!(chat.halt().is_some());
+}
+
+#[test]
+fn retold_line_is_known_once_it_is_no_longer_the_last() {
+    let chat = chat().times(12, |chat, n| {
+        let history = (1..=n).map(|n| format!("\n{} Result: pressed", thought(n))).collect::<Vec<_>>().concat();
+        chat.says(&format!("{}\nAction: press", thought(n)), &format!("<history>{history}</history>\n{CHECKOUT}"))
+    });
+    assert!(matches!(chat.halt(), Some((..=11, "repeat"))));
 }
 
 #[test]

@@ -75,3 +75,19 @@ fn text_after_a_halt_is_human_only_if_new() {
     assert_eq!(turn("Tool call error: no call was found"), Speaker::Machine);
     assert_eq!(turn("<system-reminder>Be brief.</system-reminder>\nTry clang."), Speaker::Human);
 }
+
+#[test]
+fn one_message_that_is_answered_in_ever_new_words_is_a_loop() {
+    let run =
+        |message: &'static str, answer: fn(usize) -> String| chat().times(30, |chat, n| chat.says(&answer(n), message));
+    let declines = |n| {
+        format!(
+            "That is the {} notice once more, {}",
+            word(n),
+            ["so I wait.", "and needs nothing.", "which I ignore."][n % 3]
+        )
+    };
+    assert!(matches!(run("You may not resume this session.", declines).halt(), Some((..=21, "text"))));
+    let new_each_time = |n| format!("Try {} with {} and {}.", word(n), word(n + 40), word(n + 80));
+    assert_eq!(run("Please give me one more recipe.", new_each_time).ladder(), QUIET);
+}

@@ -1,11 +1,12 @@
 //! The fold: everything that a history and its stored events imply, built step by step in bounded state.
 
 mod chain;
-mod growing;
+mod followed;
 mod kept;
 mod outline;
 mod repeats;
 mod rescue;
+mod shown;
 mod splices;
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use self::chain::ChainState;
 pub use self::outline::{Opening, Outline, ReplyId};
 pub use self::repeats::Rewind;
+pub use self::shown::{Continues, Shown, reply_key};
 pub use self::splices::Note;
 use self::splices::Splices;
 use super::ladder::Ladder;
@@ -21,7 +23,7 @@ use super::steps::{RawStep, strip_notices};
 use super::timeline::{PastStep, Timeline};
 use super::wording::{self, HALT_PREFIX};
 use super::{EventKind, Policy, StoredEvent};
-use crate::conversation::{Fingerprint, MARKER, Position, RawReply, Reply, Returned};
+use crate::conversation::{Fingerprint, Knowledge, MARKER, Position, RawReply, Reply, Returned};
 use crate::detect::{Averages, Cause, Count, Detectors, Finding, Rule, Rung, Speaker, Style};
 
 /// What a fold depends on, besides the history.
@@ -40,6 +42,8 @@ pub struct Fold {
     pub ladder: Ladder,
     pub timeline: Timeline,
     pub splices: Splices,
+    #[serde(skip)]
+    pub shown: Shown,
     pub(super) review: Review,
     #[serde(deserialize_with = "or_default")]
     detectors: Detectors,
@@ -125,6 +129,7 @@ impl Fold {
             reply: ReplyId::default(),
         };
         (self.outline.position, self.outline.position_v1) = (Position(text), Position(text));
+        self.shown.open(text, Knowledge::without_times(human_text(returned, policy).next().unwrap_or_default()));
         self.remember_task(returned, policy);
         if policy.settings.reviewer.is_on() {
             self.review.digest.add_request(returned, &policy.knowledge);
@@ -144,6 +149,7 @@ impl Fold {
             self.detectors.observe(number, &reply.reply, &raw.returned, &policy.settings.detectors, &policy.knowledge);
         let (step, mut findings) = (observed.step, observed.findings);
         self.outline.advance(reply.id, step.fingerprint);
+        self.shown.push(reply.id, &reply.reply, &raw.returned, &policy.knowledge);
         self.outline.style = Some(step.style);
         self.outline.confirm_side_call(step.style);
         self.track_place(&reply.reply, raw, start, &step, policy);

@@ -24,6 +24,7 @@ pub(super) struct Traffic {
     pub requests: IntCounterVec,
     pub tokens: IntCounterVec,
     pub uninspected: IntCounterVec,
+    pub blind_calls: IntCounter,
     /// In the order of [`Api::ALL`], as is `first_token`.
     pub upstream_latency: Vec<Histogram>,
     pub first_token: Vec<Histogram>,
@@ -55,6 +56,8 @@ impl Traffic {
                 "Requests and replies that were relayed without being inspected.",
                 ("reason", UNINSPECTED_REASONS),
             )?,
+            blind_calls: r
+                .add(IntCounter::new("blind_calls_total", "Calls of callers whose steps cannot be followed.")?)?,
             upstream_latency: r.per_api("upstream_latency_seconds", "Time until the upstream's response headers.")?,
             first_token: r.per_api("first_token_seconds", "Time until the first content of a streamed reply.")?,
             overhead: r.add(Histogram::with_opts(

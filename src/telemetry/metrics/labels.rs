@@ -94,6 +94,8 @@ label! {
         InLoop => "in_loop",
         /// A reply that was withheld, so that the model was asked again.
         Discarded => "discarded",
+        /// A reply to a caller whose steps cannot be followed.
+        Unseen => "unseen",
     }
 }
 

@@ -198,6 +198,11 @@ impl Metrics {
         self.traffic.uninspected.with_label_values(&[reason]).inc();
     }
 
+    /// Counts a call of a caller whose steps cannot be followed.
+    pub fn blind_call(&self) {
+        self.traffic.blind_calls.inc();
+    }
+
     /// Records the wait for an upstream's response headers.
     pub fn upstream_latency(&self, api: Api, took: Duration) {
         self.traffic.upstream_latency[api as usize].observe(took.as_secs_f64());

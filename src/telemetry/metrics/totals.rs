@@ -34,6 +34,8 @@ pub struct Totals {
     pub recovered: u64,
     /// Requests and replies that were relayed without being inspected.
     pub uninspected: u64,
+    /// Calls of callers whose steps cannot be followed.
+    pub blind_calls: u64,
     /// Tokens, input and output together.
     pub tokens: u64,
     /// The part of `tokens` that was spent inside loops or on withheld replies.
@@ -60,9 +62,12 @@ impl Metrics {
             observed_redirects: detections(Rung::Redirect, Mode::Observe),
             observed_halts: detections(Rung::Halt, Mode::Observe),
             recovered: sum(&self.loops.ended, |has| has("end", LoopEnd::Recovered.as_str())),
+            blind_calls: self.traffic.blind_calls.get(),
             uninspected: sum(&self.traffic.uninspected, |_| true),
             tokens: sum(tokens, |_| true),
-            loop_tokens: sum(tokens, |has| !has("spent", Spent::Healthy.as_str())),
+            loop_tokens: sum(tokens, |has| {
+                has("spent", Spent::InLoop.as_str()) || has("spent", Spent::Discarded.as_str())
+            }),
             open_streams: self.traffic.open_streams.get(),
         }
     }
