@@ -16,16 +16,16 @@ const RESUME: [(&str, &str); 3] = [
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Clients {
-    /// Headers that name a session. The first one present gives the name in reports.
+    /// Headers that name a session. The first one present counts.
     session_headers: Vec<String>,
     /// Headers that tell the agents of one session apart.
     agent_headers: Vec<String>,
-    /// The header that names who pays. A matching policy's own `owner` comes before it, and the top level's after it.
+    /// The header that names who pays. It wins over the top level's `owner`, but not over a policy's.
     pub(super) owner_header: Option<String>,
     /// Headers in which a sub-agent with a session of its own names its parent's, whose budget it then shares.
     parent_headers: Vec<String>,
-    /// Headers that stand for the caller in place of its key, for keys that are renewed. The first one present counts.
-    /// Name only a header that your gateway sets, or whose value others cannot guess.
+    /// Headers that identify the caller in place of its key. The first one present counts.
+    /// Name none that a client could forge.
     caller_headers: Vec<String>,
     /// All traffic is one caller's and one session, as under `loopfuse run`.
     #[serde(skip)]

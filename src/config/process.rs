@@ -25,7 +25,7 @@ pub struct Config {
     #[serde(deserialize_with = "values::address")]
     #[schemars(with = "Spelled")]
     pub listen: SocketAddr,
-    /// Where requests go when no route matches. Without it, each API's own paths go to its maker's public host.
+    /// Where requests go when no route matches, in place of each API's public host.
     pub upstream: Option<HttpUrl>,
     /// A built-in set of thresholds. Your own settings override it.
     pub preset: Option<Preset>,
@@ -33,11 +33,11 @@ pub struct Config {
     pub upstreams: BTreeMap<String, HttpUrl>,
     /// Which requests go to which upstream. The first match wins.
     pub routes: Vec<Route>,
-    /// Other settings for some requests. Every match applies in order, and the later one wins.
+    /// Other settings for the requests that match.
     pub policies: Vec<PolicyRule>,
     /// Where incidents are announced.
     pub webhooks: Vec<Webhook>,
-    /// A program and its arguments, to run at each halt. It gets one more argument, which says what was halted.
+    /// A program and its arguments, to run at each halt. The reason is added as a last argument.
     pub on_halt: Vec<String>,
     /// How clients are told apart.
     pub clients: Clients,

@@ -77,7 +77,7 @@ pub struct Egress {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub connect_timeout: Duration,
-    /// How long an upstream may stay silent. A request has no total deadline.
+    /// How long an upstream may stay silent.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub idle_timeout: Duration,
@@ -105,11 +105,11 @@ impl Default for Egress {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// The largest body that is inspected. A larger one is relayed unread.
+    /// A larger body is relayed unread.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "Spelled")]
     pub inspect_bytes: usize,
-    /// The most bytes buffered for all requests and replies together. Near it, no request is kept to be asked again.
+    /// The most that is buffered for all requests and replies together.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "Spelled")]
     pub buffered_bytes: usize,
@@ -135,11 +135,11 @@ pub struct Admin {
     #[serde(deserialize_with = "values::address")]
     #[schemars(with = "Spelled")]
     pub listen: SocketAddr,
-    /// What X-Admin-Secret must hold. Without it, one is generated and kept in the state folder.
+    /// What X-Admin-Secret must hold. Without it, one is generated in the state folder.
     pub secret: Option<Secret>,
-    /// A second secret, which opens the status page and the API but can give no order and read no checkpoint.
+    /// A second secret, which can give no order and read no checkpoint.
     pub read_secret: Option<Secret>,
-    /// The address at which people open the status page, for the links in webhooks and alerts.
+    /// The status page's public address, for links in webhooks and alerts.
     pub url: Option<HttpUrl>,
 }
 
@@ -260,7 +260,7 @@ pub struct Checkpoints {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub max_age: Duration,
-    /// Delete the oldest checkpoints while all together are larger than this.
+    /// Delete the oldest checkpoints beyond this total size.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "Spelled")]
     pub max_bytes: u64,
@@ -276,13 +276,13 @@ impl Default for Checkpoints {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Incidents {
-    /// Keep the start of the repeated call. It then shows in the API, in webhooks and in Redis.
+    /// Keep the start of the repeated call, which may hold secrets.
     pub excerpts: bool,
     /// Forget an incident this long after its last change.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub max_age: Duration,
-    /// Forget the oldest incidents while all together are larger than this.
+    /// Forget the oldest incidents beyond this total size.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "Spelled")]
     pub max_bytes: usize,
@@ -306,7 +306,7 @@ pub struct Webhook {
     /// The rungs that are announced.
     #[serde(default = "every_rung")]
     pub actions: Vec<Rung>,
-    /// Announce only what was enforced, or only what was observed.
+    /// Announce only incidents of this mode.
     pub mode: Option<Mode>,
     /// Announce only incidents whose owner matches this glob.
     owners: Option<AnyOf<Glob>>,

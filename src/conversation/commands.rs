@@ -23,7 +23,7 @@ pub enum CommandKind {
     Wait,
 }
 
-/// What loopfuse should know about a shell command, whichever tool runs it.
+/// A command's profile holds whichever tool runs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandProfile {
@@ -33,7 +33,7 @@ pub struct CommandProfile {
     pub advances: Option<bool>,
     /// Warn at this many equal calls and results.
     pub warn: Option<u32>,
-    /// Halt when the count for `warn` reaches this. With 0, calls with this command are only ever warned about.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: Option<u32>,
 }
 

@@ -24,7 +24,7 @@ pub struct NoiseSettings {
     pub labels: Vec<String>,
     /// Units, such as "ms". The number before one is masked.
     pub units: Vec<String>,
-    /// Regular expressions. Whatever they match is masked. They cost more than labels and units.
+    /// Regular expressions whose matches are masked. They are slower than labels and units.
     pub patterns: Vec<String>,
 }
 

@@ -28,7 +28,7 @@ pub enum Kind {
     Other,
 }
 
-/// What loopfuse should know about a tool. Whatever is left out keeps its built-in value.
+/// What is left out of a tool's profile keeps its built-in value.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolProfile {
@@ -42,8 +42,8 @@ pub struct ToolProfile {
     pub ignore: Option<Vec<String>>,
     /// The argument that names the file.
     pub target: Option<String>,
-    /// The same call is meant to give a new result each time, as with a status or a next page. Unless `halt` is set too, even an
-    /// equal result counts as progress, as in a batch.
+    /// The same call is meant to give a new result each time, as with a next page. Unless `halt` is set too, even an
+    /// equal result counts as progress.
     pub advances: Option<bool>,
     /// The result is a screenshot, so an empty one means that the client removed it.
     pub shows_screen: Option<bool>,
@@ -53,7 +53,7 @@ pub struct ToolProfile {
     pub suggestion: Option<String>,
     /// Warn at this many equal calls and results.
     pub warn: Option<u32>,
-    /// Halt when the count for `warn` reaches this. With 0, calls of this tool are only ever warned about.
+    /// Halt when the count for `warn` reaches this. With 0 it only warns.
     pub halt: Option<u32>,
     /// Halt at this many calls of the tool in one turn, whatever they bring.
     pub max_per_turn: Option<u32>,

@@ -25,7 +25,7 @@ pub struct Budget {
     pub tokens: Option<u64>,
     /// Halt after this many US dollars.
     pub cost: Option<f64>,
-    /// Halt this long after the conversation's first request.
+    /// Halt this long after its first request.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
@@ -41,7 +41,7 @@ pub struct SessionBudget {
     pub tokens: Option<u64>,
     /// Halt after this many US dollars.
     pub cost: Option<f64>,
-    /// Halt this long after the session's first request.
+    /// Halt this long after its first request.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     pub time: Option<Duration>,
@@ -59,7 +59,7 @@ pub struct OwnerBudget {
     pub cost: Option<f64>,
     /// How long the budget lasts. A week begins on Monday.
     pub period: Period,
-    /// Where periods begin at midnight, such as Europe/Berlin. The default is this machine's time zone.
+    /// The zone whose midnight begins a period, such as Europe/Berlin. The default is this machine's.
     pub time_zone: Option<String>,
 }
 

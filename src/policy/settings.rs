@@ -76,19 +76,19 @@ impl RewindFrom {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
-    /// Whether verdicts are acted on.
+    /// Whether loops are acted on, or only recorded.
     pub mode: Mode,
     /// The team or person that pays, as metrics and incidents name it.
     pub owner: Option<String>,
-    /// The detectors that read a conversation's history.
+    /// The detectors that read a conversation's history. With a halting threshold of 0, that count only warns.
     pub detectors: detect::Settings,
-    /// Tool profiles, by name or glob.
+    /// What loopfuse should know about tools, by name or glob.
     pub tools: BTreeMap<String, ToolProfile>,
     /// Profiles of shell commands, by glob.
     pub commands: BTreeMap<String, CommandProfile>,
-    /// More volatile parts of results to mask.
+    /// Further parts of results that are ignored when results are compared.
     pub noise: NoiseSettings,
-    /// More phrases by which a result says that it failed, is still running or is a stub.
+    /// Further phrases by which a result says what happened.
     pub results: ResultPhrases,
     /// More patterns of user-role text that no human wrote.
     pub messages: MessagePatterns,
@@ -98,11 +98,11 @@ pub struct Settings {
     pub ladder: LadderSettings,
     /// The text of notes, notices and halts.
     pub wording: Wording,
-    /// Limits per conversation, as the backstop for loops that no detector sees.
+    /// Limits per conversation.
     pub budget: Budget,
     /// Limits per session, over all its sub-agents, compactions and restarts.
     pub session_budget: SessionBudget,
-    /// Limits on all of one owner's traffic in a day, a week or a month. Traffic with no owner counts as one owner.
+    /// Limits on all of one owner's traffic in each period.
     pub owner_budget: OwnerBudget,
     /// Prices by model name or glob, over the built-in ones.
     pub prices: BTreeMap<String, Price>,
@@ -156,7 +156,7 @@ impl Settings {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LadderSettings {
-    /// Add a one-line notice to a warned conversation's reply, once per turn.
+    /// Add a line for the user to a warned reply, once per turn.
     pub notice: bool,
     /// Withheld replies after which a redirected conversation is halted. With 0 nothing is withheld.
     pub blocked_attempts: u32,
@@ -164,15 +164,15 @@ pub struct LadderSettings {
     pub temperature_step: f64,
     /// The model to ask after a reply is withheld.
     pub fallback_model: Option<String>,
-    /// For how many further steps the fallback model keeps a conversation that it got out of a loop.
+    /// The further steps that the fallback model serves once it has broken a loop.
     pub fallback_steps: u32,
-    /// The rung from which the model is sent a loop's repeated steps cut back to one lap.
+    /// The rung from which a loop's repeats are removed from what the model is sent.
     pub rewind: RewindFrom,
-    /// The share of conversations, from 0 to 1, that get nothing but the halt, to compare recovery with.
+    /// The control group: the share of conversations, from 0 to 1, that get only the halt.
     pub control_share: f64,
     /// How a halt reaches the client.
     pub halt_form: HaltForm,
-    /// How often a new message may let a halted loop's calls run again. As many more allow only other work.
+    /// How often a new message may let a halted loop's call run again. As many further messages allow only other work.
     pub max_releases: u32,
     /// A repeated turn that comes after this much silence is taken for a scheduled job, not a loop.
     #[serde(with = "humantime_serde")]

@@ -120,8 +120,18 @@ fn table_of_detectors_is_current() {
 
 #[test]
 fn tables_of_settings_are_current() {
-    let mut text = String::new();
-    write_section(&mut text, &[], &SCHEMA);
+    let (sections, top): (Vec<_>, Vec<_>) = keys(&SCHEMA).unwrap().iter().partition(|(_, it)| table_in(it).is_some());
+    let header = "| Key | Default | Meaning |\n|---|---|---|\n";
+    let mut text = format!("## Top level\n\n{header}");
+    text.extend(top.into_iter().map(|(key, setting)| row(key, setting, false)));
+    for (name, section) in sections {
+        let rows = match name.as_str() {
+            "detectors" => rows_of_detectors(section),
+            "policies" => rows("", section, &|key| SCHEMA["properties"].get(key).is_none()),
+            _ => rows("", section, &|_| true),
+        };
+        write!(text, "\n## {name}\n\n{}\n\n{header}{rows}", introduce(name, section)).unwrap();
+    }
     assert_generated("docs/settings.md", &text);
 }
 
@@ -138,46 +148,60 @@ fn assert_generated(page: &str, expected: &str) {
     assert!(is_current, "{page} is stale; run: UPDATE_MANUAL=1 cargo test --test proxy manual::table");
 }
 
-/// Writes a heading and a table for the section at `place`, and then the sections within it.
-fn write_section(text: &mut String, place: &[&str], section: &'static Value) {
-    let table = table_in(section).unwrap();
-    let is_inherited = |key: &str| place == ["policies"] && SCHEMA["properties"].get(key).is_some();
-    let (inherited, own): (Vec<_>, Vec<_>) = keys(table).unwrap().iter().partition(|(key, _)| is_inherited(key));
-    // A price holds further prices, which have no section of their own.
-    let is_section = |value: &'static Value| table_in(value).is_some_and(|inner| keys(inner) != keys(table));
-    let (sections, settings): (Vec<_>, Vec<_>) = own.into_iter().partition(|(_, value)| is_section(value));
-
-    if place.is_empty() {
-        text.push_str("## Top level\n");
-    } else {
-        writeln!(text, "\n#{} {}\n\n{}", "#".repeat(place.len()), place.join("."), introduce(place, section)).unwrap();
-    }
-    if !inherited.is_empty() {
-        let names: Vec<_> = inherited.iter().map(|(key, _)| format!("`{key}`")).collect();
-        writeln!(text, "A policy can also set {}.", names.join(", ")).unwrap();
-    }
-    if !settings.is_empty() {
-        text.push_str("\n| Key | Type | Default | Meaning |\n|---|---|---|---|\n");
-    }
-    for (key, setting) in settings {
+/// The rows of the keys of `section` that are `wanted`, each followed by those of the keys within it.
+fn rows(prefix: &str, section: &'static Value, wanted: &dyn Fn(&str) -> bool) -> String {
+    let (table, mut text) = (table_in(section).unwrap(), String::new());
+    for (key, setting) in keys(table).unwrap().iter().filter(|(key, _)| wanted(key)) {
         let is_required = table["required"].as_array().is_some_and(|all| all.iter().any(|name| name == key));
-        let default = if is_required { "required".to_owned() } else { default_of(key, setting) };
-        writeln!(text, "| `{key}` | {} | {default} | {} |", type_of(setting), description(setting)).unwrap();
+        text += &row(&format!("{prefix}{key}"), setting, is_required);
+        // A price holds further prices, whose keys are its own.
+        if table_in(setting).is_some_and(|inner| keys(inner) != keys(table)) {
+            text += &rows(&format!("{prefix}{key}."), setting, &|_| true);
+        }
     }
-    for (key, inner) in sections {
-        write_section(text, &[place, &[key]].concat(), inner);
+    text
+}
+
+/// The keys that all detectors have are listed once, and again only where a default differs.
+fn rows_of_detectors(section: &'static Value) -> String {
+    const SHARED: [&str; 2] = ["enabled", "max_rung"];
+    let detectors = keys(section).unwrap();
+    let usual = &detectors["repeat"];
+    let mut text = rows("NAME.", usual, &|key| SHARED.contains(&key));
+    for (name, detector) in detectors {
+        let is_own = |key: &str| !SHARED.contains(&key) || keys(detector).unwrap()[key] != keys(usual).unwrap()[key];
+        text += &rows(&format!("{name}."), detector, &is_own);
     }
+    text
+}
+
+/// A default shows a setting's type, so the type is named only where there is none.
+fn row(key: &str, setting: &'static Value, is_required: bool) -> String {
+    let choices = choices(setting);
+    let default = match &setting["default"] {
+        _ if is_required => format!("required {}", type_of(setting)),
+        Value::Null if choices.is_empty() => format!("({})", type_of(setting)),
+        _ if table_in(setting).is_some() && setting["type"].is_null() => "(table)".to_owned(),
+        _ => default_of(key, setting),
+    };
+    let choices = if choices.is_empty() { String::new() } else { format!(" Values: {}.", choices.join(", ")) };
+    format!("| `{key}` | {default} | {}{choices} |\n", description(setting))
 }
 
 /// What a section is for, and how it is written if it can have several entries.
-fn introduce(place: &[&str], section: &'static Value) -> String {
-    let (name, purpose) = (place.join("."), description(section));
-    let of_entry = description(table_in(section).unwrap());
-    match section["type"].as_str() {
-        Some("array") => format!("{purpose} Write each as `[[{name}]]`."),
-        Some("object") => format!("{purpose} Write each as `[{name}.\"PATTERN\"]`. {of_entry}"),
+fn introduce(name: &str, section: &'static Value) -> String {
+    let (purpose, entry) = (description(section), table_in(section).unwrap());
+    match (name, section["type"].as_str()) {
+        ("policies", _) => {
+            let inherited = keys(entry).unwrap().keys().filter(|key| SCHEMA["properties"].get(key).is_some());
+            let names: Vec<_> = inherited.map(|key| format!("`{key}`")).collect();
+            format!("{purpose} Write each as `[[policies]]`. A policy can also set {}.", names.join(", "))
+        }
+        ("detectors", _) => format!("{purpose} [Detectors](detectors.md) says what each finds."),
         // These two explain their syntax on the type.
-        _ if name == "messages" || name == "wording" => of_entry,
+        ("messages" | "wording", _) => description(entry),
+        (_, Some("array")) => format!("{purpose} Write each as `[[{name}]]`."),
+        (_, Some("object")) => format!("{purpose} Write each as `[{name}.\"PATTERN\"]`. {}", description(entry)),
         _ => purpose,
     }
 }
@@ -203,18 +227,18 @@ fn description(schema: &Value) -> String {
     schema["description"].as_str().unwrap().replace('\n', " ")
 }
 
-/// A setting's choices if it has any, and otherwise its types.
+/// The words that `keyword` has in any form of `setting`.
+fn words_at(setting: &'static Value, keyword: &'static str) -> impl Iterator<Item = &'static str> {
+    let values = forms(setting).into_iter().map(move |form| &form[keyword]);
+    values.flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice)).filter_map(Value::as_str)
+}
+
+fn choices(setting: &'static Value) -> Vec<String> {
+    words_at(setting, "const").chain(words_at(setting, "enum")).map(|choice| format!("`{choice}`")).collect()
+}
+
 fn type_of(setting: &'static Value) -> String {
-    let values_of = |keyword: &'static str| {
-        let values = forms(setting).into_iter().map(move |form| &form[keyword]);
-        values.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice))
-    };
-    let choices = values_of("const").chain(values_of("enum")).filter_map(Value::as_str);
-    let choices: Vec<_> = choices.map(|choice| format!("`{choice}`")).collect();
-    if !choices.is_empty() {
-        return choices.join(", ");
-    }
-    let types = values_of("type").filter_map(Value::as_str).filter(|name| *name != "null");
+    let types = words_at(setting, "type").filter(|name| *name != "null");
     let types: Vec<_> = types.map(|name| name.replace("array", "list").replace("object", "table")).collect();
     types.join(" or ")
 }

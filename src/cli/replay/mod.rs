@@ -29,7 +29,7 @@ const STANDARD_INPUT: &str = "-";
 /// The arguments of `loopfuse replay`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG]
+    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The form of the output

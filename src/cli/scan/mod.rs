@@ -36,7 +36,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = MORE)]
 pub struct Args {
-    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG]
+    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The form of the output

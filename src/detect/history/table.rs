@@ -21,7 +21,7 @@ detectors! {
         settings: {
             /// Warn at this many equal calls and results with no progress between.
             warn: u32 = 3,
-            /// Halt when the count for `warn` reaches this. With 0 it only warns.
+            /// Halt when the count for `warn` reaches this.
             halt: u32 = 8,
             /// A call is forgotten this many steps after it was last made.
             window: u32 = 50,
@@ -36,7 +36,7 @@ detectors! {
         settings: {
             /// Warn at this many polls with an unchanged result.
             warn: u32 = 20,
-            /// Halt when the count for `warn` reaches this. With 0 it only warns.
+            /// Halt at this many unchanged polls, or at half as many if they come under a second apart.
             halt: u32 = 60,
             /// Halt polling that was warned about once it has lasted this long.
             #[serde(with = "humantime_serde")]
@@ -65,7 +65,7 @@ detectors! {
             max_period: u32 = 24,
             /// Warn once a cycle has been gone through this often, and at least 4 steps were repeats.
             laps: u32 = 2,
-            /// Halt this many steps after the warning. With 0 it only warns.
+            /// Halt this many steps after the warning.
             halt_after: u32 = 5,
         },
         checks: |it| [
@@ -83,15 +83,15 @@ detectors! {
         settings: {
             /// Warn at this many steps that brought nothing new.
             warn: u32 = 7,
-            /// Halt at this many such steps that vary one attempt. With 0 it only warns.
+            /// Halt at this many steps that vary one attempt and bring nothing new.
             halt: u32 = 11,
-            /// Warn at this many steps without progress that failed in a way already seen.
+            /// Warn at this many steps that failed in a way already seen.
             wall_warn: u32 = 5,
-            /// Halt at this many such failures of one attempt and its variations. With 0 it only warns.
+            /// Halt at this many known failures of one attempt and its variations.
             wall_halt: u32 = 10,
-            /// Warn at this many steps that repeated an earlier call and result, with no change between.
+            /// Warn at this many repeats of earlier steps, with no change between.
             retrace_warn: u32 = 3,
-            /// Halt at this many such steps, with no call about something else between. With 0 it only warns.
+            /// Halt at this many repeats of earlier steps, with no call about something else between.
             retrace_halt: u32 = 5,
         },
         checks: |it| it.thresholds().map(Thresholds::check),
@@ -104,7 +104,7 @@ detectors! {
         settings: {
             /// Warn at this many equal or similar replies within the window.
             warn: u32 = 3,
-            /// Halt at this many finished turns that repeat each other. With 0 it only warns.
+            /// Halt at this many finished turns that repeat each other.
             halt: u32 = 8,
             /// The number of latest replies that are compared.
             window: u32 = 10,
@@ -127,9 +127,9 @@ detectors! {
         enabled: true,
         counter: super::reread::Reread,
         settings: {
-            /// Warn at this many reads of one file, of which only the first showed anything new.
+            /// Warn at this many reads of one unchanged file.
             warn: u32 = 5,
-            /// Halt at this many such reads, if no progress of any kind lay between. With 0 it only warns.
+            /// Halt at this many reads of one unchanged file, with no progress between.
             halt: u32 = 10,
         },
         checks: |it| [Thresholds::new(it.warn, it.halt).check()],
@@ -140,9 +140,9 @@ detectors! {
         enabled: true,
         counter: super::treadmill::Treadmill,
         settings: {
-            /// Warn at this many rounds with one outcome.
+            /// Warn at this many rounds of edits after which the checks fail alike.
             warn: u32 = 14,
-            /// Halt at this many failing rounds that only edit files which were edited before. With 0 it only warns.
+            /// Halt at this many failing rounds that edit only files which were edited before.
             halt: u32 = 32,
         },
         checks: |it| [Thresholds::new(it.warn, it.halt).check()],
@@ -153,11 +153,11 @@ detectors! {
         enabled: true,
         counter: super::stall::Stall,
         settings: {
-            /// Steps count while the screen's score is this or more, from 0 to 1.
+            /// The screen's score, from 0 to 1, at which steps begin to count.
             score: f64 = 0.4,
-            /// Warn at this many such steps that made no progress or only reworded a call, with no change between.
+            /// Warn at this many high-scoring steps that made no progress or only reworded a call.
             warn: u32 = 3,
-            /// Halt when the count for `warn` reaches this. With 0 it only warns, since a score is no proof.
+            /// Halt when the count for `warn` reaches this.
             halt: u32 = 0,
             /// Weights for the screen, in place of the built-in ones.
             weights: Option<Weights> = None,
@@ -182,7 +182,7 @@ detectors! {
             min_period: u32 = 2,
             /// Warn when a pattern has run this often in a row.
             laps: u32 = 2,
-            /// Halt when the rule holds for this many more steps. With 0 it only warns.
+            /// Halt this many steps after the warning.
             halt_after: u32 = 3,
         },
         checks: |it| [
@@ -211,11 +211,11 @@ detectors! {
         settings: {
             /// Warn when this many histories in a row have had the same steps.
             warn: u32 = 3,
-            /// Halt when this many histories in a row have had the same steps. With 0 it never halts.
+            /// Halt when the count for `warn` reaches this.
             halt: u32 = 5,
             /// Warn when this many runs in a row have had the same task, steps and last words.
             warn_rounds: u32 = 4,
-            /// Halt at this many such runs. Keep it above the repeats of your evals. With 0 it never halts.
+            /// Halt when the count for `warn_rounds` reaches this. Keep it above the repeats of your evals.
             halt_rounds: u32 = 15,
         },
         checks: |it| [it.of_rounds().check(), Thresholds::new(it.warn, it.halt).check()],
@@ -227,7 +227,7 @@ detectors! {
         settings: {
             /// Warn at this many equal calls and results with no progress between.
             warn: u32 = 3,
-            /// Halt when the count for `warn` reaches this. With 0 it only warns.
+            /// Halt when the count for `warn` reaches this.
             halt: u32 = 8,
         },
         checks: |it| [Thresholds::new(it.warn, it.halt).check()],

@@ -53,19 +53,19 @@ pub struct Price {
     cache_write_1h: Option<f64>,
     /// Dollars per thousand web searches that the provider runs.
     searches: Option<f64>,
-    /// A call with more input tokens than this is charged wholly at the `long` rates.
+    /// The input tokens above which `long` applies.
     long_above: Option<u64>,
-    /// The rates for a call with more input than `long_above`.
+    /// The rates for the whole of a call with a long input.
     long: Option<Box<Price>>,
-    /// Spans of the day, as [from, until] in minutes after midnight UTC, in which the `off_peak` rates hold.
+    /// Spans of the day, each as [from, until] in minutes after midnight UTC.
     #[serde(default)]
     off_peak_minutes: Vec<[u64; 2]>,
     /// The rates during `off_peak_minutes`.
     off_peak: Option<Box<Price>>,
-    /// The rates for replies that name one of these service tiers or speeds, such as `priority`, `flex` or `fast`.
+    /// Rates by the service tier or speed that a reply names, such as `priority` or `fast`.
     #[serde(default)]
     tiers: BTreeMap<String, Price>,
-    /// The prices that replace this one from these dates on, in UTC, such as `2027-01-01`.
+    /// Later prices, by their first day in UTC, such as `2027-01-01`.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Price>")]
     from: BTreeMap<Date, Price>,

@@ -18,13 +18,13 @@ pub struct ReviewerSettings {
     pub url: Option<String>,
     /// The model to ask at `url`. With `use_caller` and no `url`, the one to ask in place of the request's.
     pub model: Option<String>,
-    /// The reviewer's own key. ${NAME} in it stands for a variable, and ${file:PATH} for the text of a file.
+    /// The key for `url`.
     pub api_key: Option<ApiKey>,
-    /// Test each model once on a few built-in runs, and ask it no more if it gets one wrong.
+    /// Use a model only if it judges a few built-in runs rightly.
     pub check: bool,
     /// An answer of this or more, from 0 to 1, means that the run is stuck.
     pub threshold: f64,
-    /// Halt at this many such answers in a row. With 0 it only warns.
+    /// Halt at this many answers of "stuck" in a row. With 0 it only warns.
     pub halt: u32,
     /// Ask while the screen's score is this or more, from 0 to 1, and when a detector warns.
     pub score: f64,
