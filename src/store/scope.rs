@@ -1,7 +1,8 @@
 //! The secret keys that turn a caller's credential into the scope of its stored state.
 //!
 //! Replicas use the key that Redis was given first. One that has served traffic before it learnt of that key has stored
-//! things under its own, so former keys are kept, and what is stored under them still counts.
+//! things under its own, so former keys are kept, and what is stored under them still counts. Its conversation
+//! ids change at that moment.
 
 use serde::{Deserialize, Serialize};
 

@@ -14,6 +14,8 @@ pub const PROGRAM: &str = "claude";
 const ANTHROPIC: &str = "ANTHROPIC_BASE_URL";
 const VERTEX: &str = "ANTHROPIC_VERTEX_BASE_URL";
 const FOUNDRY: &str = "ANTHROPIC_FOUNDRY_BASE_URL";
+/// Users report that older versions turn tool search off behind a custom base URL. With 100 MCP tools, the first request
+/// of version 2.1.358 was 54 kB with this variable or without it, and 184 kB with `false`.
 const TOOL_SEARCH: &str = "ENABLE_TOOL_SEARCH";
 const PROJECT_FILES: [(&str, &str); 2] =
     [("local", ".claude/settings.local.json"), ("project", ".claude/settings.json")];
