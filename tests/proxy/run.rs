@@ -401,6 +401,16 @@ async fn agent_that_cannot_be_protected_is_named_before_it_starts() {
 }
 
 #[tokio::test]
+async fn capped_script_cannot_start_an_agent_that_would_escape_the_cap() {
+    for (flags, status) in [(&["--max-cost", "5"][..], 2), (&[], 7)] {
+        let mut run = Run::new().env("CLAUDE_CODE_USE_BEDROCK", "1").file("bin/claude", "#!/bin/sh\nexit 7");
+        run.command.args(flags);
+        let (code, said) = run.shell("claude -p task").await.finish().await;
+        assert_eq!((code, said.contains("--max-cost would not hold")), (status, status == 2), "{said}");
+    }
+}
+
+#[tokio::test]
 async fn what_would_escape_the_cap_or_lose_its_proxy_is_not_started() {
     for (mut run, flag) in [(Run::new().env("CLAUDE_CODE_USE_BEDROCK", "1"), "-p"), (Run::new(), "--bg")] {
         run.command.args(["--max-cost", "5"]);

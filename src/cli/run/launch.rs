@@ -21,6 +21,7 @@ const AZURE_ONLY: &str = "OPENAI_BASE_URL is left unset, since Azure OpenAI's cl
 const AZURE_BY_NAME: &str = "clients that find Azure by AZURE_RESOURCE_NAME are not protected. Give them a base URL \
                              from AZURE_OPENAI_ENDPOINT.";
 
+pub const CAP_WOULD_NOT_HOLD: &str = "--max-cost would not hold, since";
 pub const FOR_BACKGROUND: &str =
     "To protect one, start Claude Code without `loopfuse run`, after `loopfuse hook install claude-code`.";
 
@@ -99,16 +100,17 @@ impl Launch {
 
     /// Which agents that the command may start cannot be protected, why, and what to use.
     pub fn unprotected(&self) -> Vec<String> {
+        self.obstacles().map(|(_, why)| why).collect()
+    }
+
+    /// The same, each with the agent's program.
+    fn obstacles(&self) -> impl Iterator<Item = (&'static str, String)> {
         let may_run =
             |program| if self.is_an_agent() { is_named(&self.program, program) } else { is_installed(program) };
-        let line = |(program, agent, obstacle): (&str, Agent, Option<&str>)| {
-            Some(format!(
-                "{program} is not protected: {}. The hook needs no base URL: loopfuse hook install {}",
-                obstacle?,
-                agent.name()
-            ))
-        };
-        self.agents().into_iter().filter(|(program, ..)| may_run(program)).filter_map(line).collect()
+        self.agents().into_iter().filter(move |(program, ..)| may_run(program)).filter_map(|(program, agent, why)| {
+            let advice = format!("The hook needs no base URL: loopfuse hook install {}", agent.name());
+            Some((program, format!("{program} is not protected: {}. {advice}", why?)))
+        })
     }
 
     /// Whether the command itself is one of the agents that are known.
@@ -125,8 +127,9 @@ impl Launch {
         ]
     }
 
-    /// The command for a proxy at `origin`, and the files that must outlast it.
-    pub fn command(&self, origin: &str) -> Result<(Command, Scratch), Failure> {
+    /// The command for a proxy at `origin`, and the files that must outlast it. If the run `is_capped`, a script
+    /// cannot start an agent that would escape the cap.
+    pub fn command(&self, origin: &str, is_capped: bool) -> Result<(Command, Scratch), Failure> {
         let (mut command, mut scratch) = (Command::new(&self.program), Scratch::default());
         // A container could not reach the proxy, and would be left with no model at all.
         let is_reachable = |base: &&BaseUrl| {
@@ -139,6 +142,10 @@ impl Launch {
         command.env(hook::PROXIED_VARIABLE, protected.map(|(_, agent, _)| agent.name()).collect::<Vec<_>>().join(","));
         let unwritable = |error| Failure::Io("cannot write a temporary file", error);
         let for_claude = self.claude.wrapping(origin, &mut scratch).map_err(unwritable)?;
+        // These come first on the PATH, before any wrapper of the same agent.
+        for (program, why) in self.obstacles().filter(|_| is_capped) {
+            scratch.refuse(program, &format!("{CAP_WOULD_NOT_HOLD} {why}")).map_err(unwritable)?;
+        }
         let mut arguments = self.arguments.clone();
         for wrapping in for_claude.into_iter().chain([self.codex.wrapping(origin)]) {
             if is_named(&self.program, wrapping.program) {

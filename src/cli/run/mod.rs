@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 pub use self::cap::{RaiseArgs, raise};
 use self::family::Family;
-use self::launch::{FOR_BACKGROUND, Launch};
+use self::launch::{CAP_WOULD_NOT_HOLD, FOR_BACKGROUND, Launch};
 use self::summary::Summary;
 use self::terminal::Terminal;
 use super::options::Options;
@@ -97,7 +97,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     // An agent's screen hides what is said before it, so the summary says this again.
     let mut unprotected = if launch.is_an_agent() { launch.unprotected() } else { Vec::new() };
     if let (Some(why), Some(_)) = (unprotected.first(), args.max_cost) {
-        return Err(Failure::Usage(format!("--max-cost would not hold, since {why}")));
+        return Err(Failure::Usage(format!("{CAP_WOULD_NOT_HOLD} {why}")));
     }
     let has_dollar_cap = snapshot.default_policy().prices.charges_unpriced;
     snapshot.settings.store.shares_owners = !snapshot.default_policy().calendars.is_empty();
@@ -121,7 +121,7 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
         }
         let origin = format!("http://{address}");
 
-        let (mut command, mut files) = launch.command(&origin)?;
+        let (mut command, mut files) = launch.command(&origin, args.max_cost.is_some())?;
         let (terminal, config) = (Terminal::find(), Arc::clone(&service.config));
         if terminal.is_some()
             && cap::cap_of(&config.load()).is_some()

@@ -30,7 +30,7 @@ pub struct Wrapping {
 #[derive(Default)]
 pub struct Scratch {
     root: Option<PathBuf>,
-    /// The folders of the scripts, each of which has its own.
+    /// The folders of the scripts. Each wrapper has its own.
     pub on_path: Vec<PathBuf>,
 }
 
@@ -66,7 +66,17 @@ fi
 exec {program} {flags} "$@"
 "#
         );
-        let path = self.write(program, program, &script)?;
+        self.put_on_path(program, program, &script)
+    }
+
+    /// Adds a script that fails in an agent's place, and says `why`.
+    pub fn refuse(&mut self, program: &str, why: &str) -> io::Result<()> {
+        let script = format!("#!/bin/sh\nprintf 'loopfuse: %s\\n' {} >&2\nexit 2\n", quote(why));
+        self.put_on_path("refused", program, &script)
+    }
+
+    fn put_on_path(&mut self, folder: &str, program: &str, script: &str) -> io::Result<()> {
+        let path = self.write(folder, program, script)?;
         self.on_path.extend(path.parent().map(Path::to_owned));
         Ok(())
     }
