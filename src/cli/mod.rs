@@ -40,7 +40,7 @@ Getting started:
 No config file is needed, and agents keep using their own API keys.
 `loopfuse COMMAND --help` says more about each command.";
 
-/// A transparent proxy between AI agents and model APIs that detects loops, then warns, steers and halts.
+/// Stops AI agents' loops and caps their cost, as a transparent proxy or through an agent's hooks.
 #[derive(Parser)]
 #[command(name = "loopfuse", version, after_help = GETTING_STARTED, max_term_width = 120)]
 struct Cli {

@@ -22,7 +22,7 @@ pub struct Clients {
     agent_headers: Vec<String>,
     /// The header that names who pays. It wins over the top level's `owner`, but not over a policy's.
     pub(super) owner_header: Option<String>,
-    /// Headers in which a sub-agent with a session of its own names its parent's, whose budget it then shares.
+    /// Headers in which a sub-agent names its parent's session, whose budget it then shares.
     parent_headers: Vec<String>,
     /// Headers that identify the caller in place of its key. The first one present counts.
     /// Name none that a client could forge.

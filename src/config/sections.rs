@@ -23,7 +23,7 @@ pub struct Server {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub drain: Duration,
-    /// How long a connection may lie idle, or take over a request's headers. Keep it above a load balancer's own.
+    /// How long a connection may lie idle or take to send headers. Keep it above a load balancer's.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub header_timeout: Duration,
@@ -31,11 +31,11 @@ pub struct Server {
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub body_timeout: Duration,
-    /// How long a held stream's headers are delayed, so that a halt can still be an error.
+    /// How long a buffered stream's headers wait, so that a halt can still be an error.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub hold_headers: Duration,
-    /// The time between keep-alive events on a held stream.
+    /// The time between keep-alive events on a buffered stream.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub keep_alive: Duration,
@@ -206,13 +206,13 @@ pub enum LogLevel {
 pub struct Store {
     /// The state folder. The default is $XDG_STATE_HOME/loopfuse, else ~/.local/state/loopfuse.
     pub dir: Option<PathBuf>,
-    /// A Redis or Valkey server that replicas share, as redis://[:PASSWORD@]HOST:PORT or rediss:// for TLS.
+    /// Redis or Valkey, as redis://[:PASSWORD@]HOST:PORT, or rediss:// for TLS.
     pub url: Option<Secret>,
     /// PEM certificates to trust for rediss://.
     pub ca_file: Option<PathBuf>,
     /// What every Redis key begins with.
     pub prefix: String,
-    /// The longest that a request waits for Redis or for the disk.
+    /// How long a request may wait for Redis or the disk.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
     pub timeout: Duration,

@@ -23,7 +23,7 @@ pub enum CommandKind {
     Wait,
 }
 
-/// A command's profile holds whichever tool runs it.
+/// A command's profile wins over its tool's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandProfile {

@@ -28,7 +28,7 @@ pub enum Kind {
     Other,
 }
 
-/// What is left out of a tool's profile keeps its built-in value.
+/// What a tool's profile leaves out keeps its built-in value.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolProfile {

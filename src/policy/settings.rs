@@ -80,11 +80,11 @@ pub struct Settings {
     pub mode: Mode,
     /// The team or person that pays, as metrics and incidents name it.
     pub owner: Option<String>,
-    /// The detectors that read a conversation's history. With a halting threshold of 0, that count only warns.
+    /// The detectors of loops. Set a halting threshold to 0 to get only warnings from it.
     pub detectors: detect::Settings,
-    /// What loopfuse should know about tools, by name or glob.
+    /// Profiles of tools, by name or glob.
     pub tools: BTreeMap<String, ToolProfile>,
-    /// Profiles of shell commands, by glob.
+    /// Profiles of shell commands, by glob, whichever tool runs them.
     pub commands: BTreeMap<String, CommandProfile>,
     /// Further parts of results that are ignored when results are compared.
     pub noise: NoiseSettings,
@@ -92,7 +92,7 @@ pub struct Settings {
     pub results: ResultPhrases,
     /// More patterns of user-role text that no human wrote.
     pub messages: MessagePatterns,
-    /// A model that reads the latest steps of a run that looks stuck. It is off without `use_caller`, or `url` and `model`.
+    /// A model that reads runs which look stuck. Turn it on with `use_caller`, or with `url` and `model`.
     pub reviewer: ReviewerSettings,
     /// What each rung does.
     pub ladder: LadderSettings,
@@ -104,7 +104,7 @@ pub struct Settings {
     pub session_budget: SessionBudget,
     /// Limits on all of one owner's traffic in each period.
     pub owner_budget: OwnerBudget,
-    /// Prices by model name or glob, over the built-in ones.
+    /// Prices by model name or glob, which win over the built-in ones.
     pub prices: BTreeMap<String, Price>,
     /// Blocks one call made several times in quick succession, whatever its results.
     pub burst: Burst,
@@ -206,7 +206,7 @@ impl Default for LadderSettings {
 pub struct Burst {
     /// Turn the rule on.
     pub enabled: bool,
-    /// Block a call once it has been made this often within `within`.
+    /// Block a call that was made this often in the span `within`.
     pub calls: u32,
     /// The span over which calls are counted.
     #[serde(with = "humantime_serde")]

@@ -43,7 +43,7 @@ pub struct Wording {
     pub halt: String,
     /// A halt that no message releases. It follows `[loopfuse] Halted:`.
     pub final_halt: String,
-    /// The prevention hint. It takes no placeholders, since the system prompt must never change.
+    /// The prevention hint. It takes no placeholders, so it never changes.
     pub hint: String,
 }
 

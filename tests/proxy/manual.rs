@@ -181,7 +181,8 @@ fn row(key: &str, setting: &'static Value, is_required: bool) -> String {
     let default = match &setting["default"] {
         _ if is_required => format!("required {}", type_of(setting)),
         Value::Null if choices.is_empty() => format!("({})", type_of(setting)),
-        _ if table_in(setting).is_some() && setting["type"].is_null() => "(table)".to_owned(),
+        // The rows that follow have its defaults.
+        Value::Object(_) if table_in(setting).is_some() && setting["type"].is_null() => String::new(),
         _ => default_of(key, setting),
     };
     let choices = if choices.is_empty() { String::new() } else { format!(" Values: {}.", choices.join(", ")) };

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize, Serializer};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReviewerSettings {
-    /// With false, a policy turns off a reviewer that is set above it.
+    /// With false, a policy turns off the reviewer that it inherits.
     pub enabled: bool,
     /// Ask the request's own upstream, with its model and key, and charge the run. `--review` sets this.
     pub use_caller: bool,
@@ -26,7 +26,7 @@ pub struct ReviewerSettings {
     pub threshold: f64,
     /// Halt at this many answers of "stuck" in a row. With 0 it only warns.
     pub halt: u32,
-    /// Ask while the screen's score is this or more, from 0 to 1, and when a detector warns.
+    /// The screen's score, from 0 to 1, at which a review is due. A detector's warning brings one too.
     pub score: f64,
     /// The fewest steps between two reviews.
     pub interval: u32,
