@@ -128,6 +128,9 @@ fn tables_of_settings_are_current() {
         let rows = match name.as_str() {
             "detectors" => rows_of_detectors(section),
             "policies" => rows("", section, &|key| SCHEMA["properties"].get(key).is_none()),
+            "session_budget" => {
+                rows("", section, &|key| !keys(&SCHEMA["properties"]["budget"]).unwrap().contains_key(key))
+            }
             _ => rows("", section, &|_| true),
         };
         write!(text, "\n## {name}\n\n{}\n\n{header}{rows}", introduce(name, section)).unwrap();
@@ -199,6 +202,7 @@ fn introduce(name: &str, section: &'static Value) -> String {
             format!("{purpose} Write each as `[[policies]]`. A policy can also set {}.", names.join(", "))
         }
         ("detectors", _) => format!("{purpose} [Detectors](detectors.md) says what each finds."),
+        ("session_budget", _) => format!("{purpose} It also has all the keys of [`budget`](#budget)."),
         // These two explain their syntax on the type.
         ("messages" | "wording", _) => description(entry),
         (_, Some("array")) => format!("{purpose} Write each as `[[{name}]]`."),
