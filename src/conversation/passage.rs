@@ -57,7 +57,7 @@ impl Searchable {
 
 impl Passage {
     /// What `reply` says beside its code and arguments, which a terminal or an editor shows as part of its answer.
-    pub(super) fn all_of(reply: &RawReply<'_>, knowledge: &Knowledge) -> Vec<Self> {
+    pub fn all_of(reply: &RawReply<'_>, knowledge: &Knowledge) -> Vec<Self> {
         let mut passages = Vec::new();
         let text = Some(reply.text.trim()).filter(|text| text.len() <= LONGEST_REPLY_BYTES).unwrap_or_default();
         let json = text.trim_start_matches("```json").trim_end_matches("```");
@@ -87,8 +87,10 @@ impl Passage {
         if line.len() < SHORTEST_BYTES {
             return None;
         }
-        let sums = Searchable::new(line).sums;
-        Some(Self { first_word: *sums.get(1)?, sum: *sums.last()?, words: sums.len() - 1 })
+        let mut words = Tokens::new(line.as_bytes()).map(|token| token.hash);
+        let first_word = words.next()?;
+        let (sum, words) = words.fold((first_word, 1), |(sum, count), word| (sum.wrapping_add(word), count + 1));
+        Some(Self { first_word, sum, words })
     }
 }
 

@@ -32,12 +32,12 @@ impl Reply {
         self.calls.iter().chain(self.written.iter().map(|(action, _)| action))
     }
 
-    /// Whether it has calls, spells one out, or ends in a code block.
-    pub fn acts(&self) -> bool {
-        self.written.as_ref().is_none_or(|(_, markup)| *markup != Markup::None)
+    pub fn new(raw: &RawReply, knowledge: &Knowledge) -> Self {
+        Self { passages: Passage::all_of(raw, knowledge), ..Self::without_passages(raw, knowledge) }
     }
 
-    pub fn new(raw: &RawReply, knowledge: &Knowledge) -> Self {
+    /// For a reply that no message follows, since only a message can retell it.
+    pub fn without_passages(raw: &RawReply, knowledge: &Knowledge) -> Self {
         let calls = raw.calls.iter().map(|call| Action {
             id: Fingerprint::of(call.id.as_bytes()),
             ..Action::new(&call.name, &call.arguments, knowledge)
@@ -47,9 +47,16 @@ impl Reply {
             written: raw.calls.is_empty().then(|| written::read(&raw.text, knowledge)),
             text: Prose::new(&raw.text),
             reasoning: Prose::new(&raw.reasoning),
-            passages: Passage::all_of(raw, knowledge),
+            passages: Vec::new(),
             vocabulary: if raw.calls.is_empty() { vocabulary(&raw.text) } else { Default::default() },
         }
+    }
+}
+
+impl RawReply<'_> {
+    /// Whether it has calls, spells one out, or ends in a code block.
+    pub fn acts(&self, knowledge: &Knowledge) -> bool {
+        !self.calls.is_empty() || written::read(&self.text, knowledge).1 != Markup::None
     }
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::token::mix;
+use super::token::{mix, roll};
 
 /// So much of each end of a text is read.
 const END_BYTES: usize = 1024;
@@ -22,7 +22,8 @@ enum Figures {
     Dropped,
 }
 
-/// What a character is to a word.
+/// What a character beyond ASCII is to a word.
+#[derive(PartialEq, Eq)]
 enum Role {
     Letter,
     /// Of a script without spaces, such as Chinese or Thai.
@@ -33,11 +34,21 @@ enum Role {
 /// By fixed ranges, since Unicode's tables differ between compilers.
 fn role(character: char) -> Role {
     match character {
-        'a'..='z' | 'A'..='Z' | '0'..='9' | '\u{c0}'..='\u{dff}' | '\u{1e00}'..='\u{1fff}' => Role::Letter,
+        '\u{c0}'..='\u{dff}' | '\u{1e00}'..='\u{1fff}' => Role::Letter,
         '\0'..='\u{bf}' | '\u{2000}'..='\u{303f}' | '\u{fe00}'..='\u{ff20}' => Role::Gap,
         _ => Role::WholeWord,
     }
 }
+
+/// Each ASCII letter in lower case and each digit, and 0 for any other byte.
+static ASCII_LETTERS: [u8; 256] = {
+    let (mut table, mut byte) = ([0; 256], 0_u8);
+    while byte.is_ascii() {
+        table[byte as usize] = if byte.is_ascii_alphanumeric() { byte.to_ascii_lowercase() } else { 0 };
+        byte += 1;
+    }
+    table
+};
 
 impl Sample {
     pub(super) fn of_text(text: &str) -> Self {
@@ -81,31 +92,45 @@ impl Sample {
     }
 
     fn add(&mut self, text: &str, figures: Figures) {
-        let (mut word, mut has_digit, mut previous) = (0_u64, false, ' ');
-        for character in text.chars() {
-            // Results are often JSON, where a line break is two characters.
-            let is_escape = previous == '\\' && matches!(character, 'n' | 't');
-            previous = character;
-            match if is_escape { Role::Gap } else { role(character) } {
-                Role::Letter => {
-                    word = word.wrapping_mul(257).wrapping_add(character.to_ascii_lowercase().into());
-                    has_digit |= character.is_ascii_digit();
-                }
-                role => {
-                    self.end_word(word, has_digit && figures == Figures::Dropped);
-                    self.end_word(character.into(), matches!(role, Role::Gap));
-                    (word, has_digit) = (0, false);
-                }
+        let (bytes, mut at) = (text.as_bytes(), 0);
+        while let Some(&byte) = bytes.get(at) {
+            if byte.is_ascii() && ASCII_LETTERS[usize::from(byte)] == 0 {
+                // Results are often JSON, where a line break is two characters.
+                at += if byte == b'\\' && matches!(bytes.get(at + 1), Some(b'n' | b't')) { 2 } else { 1 };
+            } else {
+                at = self.add_word(text, at, figures);
             }
         }
-        self.end_word(word, has_digit && figures == Figures::Dropped);
+    }
+
+    /// Adds the word that begins at `at`, if one does. Gives the place from which to go on.
+    #[inline]
+    fn add_word(&mut self, text: &str, mut at: usize, figures: Figures) -> usize {
+        let (mut word, mut least) = (0_u64, u8::MAX);
+        let after = loop {
+            while let Some(letter @ 1..) = text.as_bytes().get(at).map(|&byte| ASCII_LETTERS[usize::from(byte)]) {
+                (word, least, at) = (roll(word, letter), least.min(letter), at + 1);
+            }
+            let after = text[at..].chars().next().filter(|character| !character.is_ascii());
+            at += after.map_or(0, char::len_utf8);
+            match after {
+                Some(letter) if role(letter) == Role::Letter => word = roll(word, 0).wrapping_add(letter.into()),
+                _ => break after,
+            }
+        };
+        let has_digit = least <= b'9';
+        if word != 0 && !(has_digit && figures == Figures::Dropped) {
+            self.push(word);
+        }
+        if let Some(whole) = after.filter(|character| role(*character) == Role::WholeWord) {
+            self.push(whole.into());
+        }
+        at
     }
 
     #[inline]
-    fn end_word(&mut self, word: u64, is_dropped: bool) {
-        if word != 0 && !is_dropped {
-            self.0.push((mix(1, mix(0, word)) >> 32) as u32);
-        }
+    fn push(&mut self, word: u64) {
+        self.0.push((mix(1, mix(0, word)) >> 32) as u32);
     }
 }
 

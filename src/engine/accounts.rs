@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::who::Ids;
 use super::{Judged, Who};
-use crate::conversation::{Fingerprint, Moment, Position, RawReply, Reply};
+use crate::conversation::{Fingerprint, Moment, Position, RawReply};
 use crate::policy::{EventKind, Opening, Policy, Purpose, ReplyId, Spending, StoredEvent};
 use crate::store::{Account, Balance, Key, Records, Tally};
 
@@ -144,7 +144,7 @@ impl Judged {
     /// A call without a step may have its history inside one message, or in a body that was not read. A title is
     /// no conversation, but a `reply` that acts is no title.
     pub(super) fn opens_conversation(&self, reply: Option<&RawReply<'_>>) -> bool {
-        let acts = || reply.is_some_and(|reply| Reply::new(reply, &self.policy().knowledge).acts());
+        let acts = || reply.is_some_and(|reply| reply.acts(&self.policy().knowledge));
         let hides_steps = self.caller.hides_steps();
         let is_known_to_be_first = self.judgement.purpose != Purpose::Unread && !hides_steps;
         self.fold().outline.steps == 0 && is_known_to_be_first && (!self.judgement.is_side_call() || acts())

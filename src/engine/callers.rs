@@ -1,7 +1,7 @@
 //! What each caller's traffic has shown: whether it is an agent, and whether its steps can be seen at all.
 
 use super::Judged;
-use crate::conversation::{Moment, Position, RawReply, Reply};
+use crate::conversation::{Moment, Position, RawReply};
 
 /// After so many calls in a row without a step, each asked once the last was answered, loopfuse says that it is blind.
 const BLIND_AFTER: u32 = 5;
@@ -45,8 +45,7 @@ impl Judged {
             return;
         }
         let (outline, has_no_step) = (&self.fold().outline, self.has_no_step());
-        let begins_to_act =
-            !self.caller.acts && outline.steps == 0 && Reply::new(reply, &self.policy().knowledge).acts();
+        let begins_to_act = !self.caller.acts && outline.steps == 0 && reply.acts(&self.policy().knowledge);
         let has_gone_blind = self.engine.callers.with(self.who.ids.agent, |caller| {
             caller.acts |= begins_to_act;
             caller.position = outline.position;

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use super::accounts::NEW_RUN_AFTER;
 use super::exchanges::Exchange;
 use super::{History, Input, Judged};
-use crate::conversation::{Call, Fingerprint, Moment, RawReply, RebuiltMessage, Reply, Succeeds};
+use crate::conversation::{Call, Fingerprint, Moment, Passage, RawReply, RebuiltMessage, Succeeds};
 use crate::policy::{Continues, Fold, FoldInputs, Shown, Steps, reply_key};
 
 /// Where a request stands among its caller's exchanges.
@@ -111,9 +111,9 @@ impl Judged {
             None => {}
         }
         let unshown = following.message.as_ref().and_then(|message| {
-            let read = Reply::new(reply, knowledge);
             // Within a run, a reply that fails to act is a step too.
-            (read.acts() || link.is_some()).then(|| (message.answered(&read.passages), owned(reply)))
+            let is_step = link.is_some() || reply.acts(knowledge);
+            is_step.then(|| (message.answered(&Passage::all_of(reply, knowledge)), owned(reply)))
         });
         // Most requests without a step are questions, which nothing follows.
         let may_be_shown = following.shown.last_reply().is_some() || (unshown.is_some() && link.is_none());

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
+use wide::u8x32;
 
 use super::signals::{FULL, both};
 use crate::conversation::{Action, Fingerprint, Outcome, Reply};
@@ -76,12 +77,10 @@ impl MinHash {
 
     /// In thousandths. Two empty sets are not alike.
     fn likeness(&self, other: &Self) -> u32 {
-        let (mut used, mut equal) = (0, 0);
-        for (own, other) in self.0.iter().zip(&other.0) {
-            used += u32::from(own | other != 0);
-            equal += u32::from(own == other && *own != 0);
-        }
-        FULL * equal / used.max(1)
+        let (own, other, empty) = (u8x32::from(self.0), u8x32::from(other.0), u8x32::splat(0));
+        let unused = (own | other).simd_eq(empty).to_bitmask();
+        let equal = own.simd_eq(other).to_bitmask() & !unused;
+        FULL * equal.count_ones() / unused.count_zeros().max(1)
     }
 }
 

@@ -114,7 +114,8 @@ impl Fold {
             return None;
         }
         strip_notices(&mut reply.text);
-        let reply = ReadReply::new(reply, policy);
+        let read = if step.returned.user.is_empty() { Reply::without_passages } else { Reply::new };
+        let reply = ReadReply { reply: read(reply, &policy.knowledge), id: ReplyId::of(reply) };
         Some(self.step(&reply, &step, start, inputs))
     }
 

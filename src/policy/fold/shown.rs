@@ -43,7 +43,7 @@ pub enum Continues {
 /// What a reply is known by when it comes back: its random ids, or else what it does. Clients may drop what it says.
 pub fn reply_key(raw: &RawReply<'_>, knowledge: &Knowledge) -> Fingerprint {
     let id = ReplyId::of(raw);
-    if id.is_unique() { id.call_ids } else { actions(&Reply::new(raw, knowledge)) }
+    if id.is_unique() { id.call_ids } else { actions(&Reply::without_passages(raw, knowledge)) }
 }
 
 fn actions(reply: &Reply) -> Fingerprint {

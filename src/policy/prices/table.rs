@@ -26,7 +26,7 @@ struct Host {
     rows: Vec<Row>,
     /// Each name and each prefix, with the number of its row.
     names: AHashMap<&'static str, usize>,
-    prefixes: Vec<(&'static str, usize)>,
+    prefixes: AHashMap<&'static str, usize>,
 }
 
 /// A price is parsed at its first use, since a short-lived process needs one or two. A test sees that all are readable.
@@ -47,9 +47,9 @@ fn read() -> Vec<Host> {
         };
         for name in names.split(' ') {
             match name.strip_suffix('*') {
-                Some(prefix) => host.prefixes.push((prefix, host.rows.len())),
-                None => _ = host.names.insert(name, host.rows.len()),
-            }
+                Some(prefix) => host.prefixes.insert(prefix, host.rows.len()),
+                None => host.names.insert(name, host.rows.len()),
+            };
         }
         host.rows.push(Row { json, price: OnceLock::new() });
     }
@@ -61,8 +61,9 @@ impl Host {
     fn find(&self, name: &str) -> Option<&Row> {
         let mut undated = std::iter::successors(Some(name), |name| without_snapshot(name));
         let whole = undated.find_map(|name| Some((name, *self.names.get(name)?)));
-        let prefixes = self.prefixes.iter().copied().filter(|(prefix, _)| name.starts_with(prefix));
-        prefixes.chain(whole).max_by_key(|(matched, _)| matched.len()).map(|(_, row)| &self.rows[row])
+        let mut starts = (0..=name.len()).rev().filter_map(|end| name.get(..end));
+        let prefix = starts.find_map(|start| Some((start, *self.prefixes.get(start)?)));
+        prefix.into_iter().chain(whole).max_by_key(|(matched, _)| matched.len()).map(|(_, row)| &self.rows[row])
     }
 }
 
