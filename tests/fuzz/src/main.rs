@@ -3,12 +3,15 @@
 #![no_main]
 
 mod framing;
+mod hook;
 mod logs;
 mod mutate;
+mod pages;
 mod reply;
 mod request;
 mod seeds;
 mod splicer;
+mod usage;
 
 // The pure layers, compiled in as they are, so that the library need not export them. The proxy uses the rest of them.
 #[allow(dead_code, unused_imports)]
@@ -39,6 +42,9 @@ enum Target {
     Framing,
     Splicer,
     Logs,
+    Hook,
+    Pages,
+    Usage,
     Reader(Api),
 }
 
@@ -46,14 +52,18 @@ static TARGET: LazyLock<Target> = LazyLock::new(|| match std::env::var("FUZZ_TAR
     "framing" => Target::Framing,
     "splicer" => Target::Splicer,
     "logs" => Target::Logs,
+    "hook" => Target::Hook,
+    "pages" => Target::Pages,
+    "usage" => Target::Usage,
     name => Target::Reader(Api::ALL.into_iter().find(|api| api.as_str() == name).expect("FUZZ_TARGET names no target")),
 });
 
-/// Every edit is on, and the guards act early enough for a small input to reach them.
+/// Every edit and the reviewer's digest are on, and the guards act early enough for a small input to reach them.
 static POLICY: LazyLock<Arc<Policy>> = LazyLock::new(|| {
     let mut settings = Settings::default();
     settings.ladder.prevention_hint = true;
     settings.ladder.fallback_model = Some("other".into());
+    settings.reviewer.use_caller = true;
     settings.guards.runaway.min_chars = 200;
     settings.guards.flood.call_copies = 3;
     settings.guards.flood.batch_copies = 2;
@@ -99,6 +109,9 @@ fuzz_target!(init: seeds::write(*TARGET), |data: &[u8]| {
         Target::Framing => framing::check(&input),
         Target::Splicer => splicer::check(&input),
         Target::Logs => logs::check(&input),
+        Target::Hook => hook::check(&input),
+        Target::Pages => pages::check(&input),
+        Target::Usage => usage::check(&input),
         Target::Reader(api) if input.mode == request::MODE => request::check(api, &input),
         Target::Reader(api) => reply::check(api, &input),
     }

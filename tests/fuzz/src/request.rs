@@ -28,6 +28,8 @@ pub fn check(api: Api, input: &Input<'_>) {
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
         assert!(request.envelope.is_stream() || is_json(&halt.body), "the halt message is not JSON");
     }
+    // A request may follow any run, so it may follow its own.
+    let fold = if input.is_on(4) { fold.as_ref().clone().followed_by(&request, None, inputs()).into() } else { fold };
     check_edits(&request, &fold, input);
 }
 
@@ -42,6 +44,7 @@ fn check_edits(request: &Request<'_>, fold: &Fold, input: &Input<'_>) {
         temperature_steps: input.is_on(2).into(),
         fallback_model: input.is_on(2),
         drop_thinking: input.is_on(3),
+        include_usage: input.is_on(5),
     };
     let Some(edited) = changes.apply(request, TARGET, &fold, &POLICY).body else { return };
     let shown = String::from_utf8_lossy(&edited);

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use self::script::{Piece, Script};
 use crate::wire::Api;
-use crate::{Target, reply, request};
+use crate::{Target, pages, reply, request};
 
 /// Writes the seeds of `target` into the folder that `FUZZ_SEEDS` names, if it names one.
 pub fn write(target: Target) {
@@ -19,6 +19,9 @@ pub fn write(target: Target) {
         Target::Framing => replies(Api::Gemini).chain(replies(Api::Anthropic)).collect(),
         Target::Splicer => Api::ALL.into_iter().flat_map(requests).collect(),
         Target::Logs => include_str!("logs.jsonl").lines().map(|log| seed(0, 0, log)).collect(),
+        Target::Hook => include_str!("hook.jsonl").lines().zip(0..).map(|(run, agent)| seed(agent, 7, run)).collect(),
+        Target::Pages => browsing().collect(),
+        Target::Usage => Api::ALL.into_iter().flat_map(replies).collect(),
         Target::Reader(api) => requests(api).chain(replies(api)).collect(),
     };
     for (number, seed) in seeds.iter().enumerate() {
@@ -62,6 +65,19 @@ fn replies(api: Api) -> impl Iterator<Item = Vec<u8>> {
         [script.plain(api), script.stream(api), other]
     };
     scripts.into_iter().flat_map(forms).zip(0..).map(|(body, mode)| seed(mode / 3, 1 << reply::NOTICE, &body))
+}
+
+/// A click on a page that stays the same, in each way of writing a call as text, with and without a rebuilt message.
+fn browsing() -> impl Iterator<Item = Vec<u8>> {
+    let replies = [
+        r#"{"memory": "The form has still not been sent", "action": [{"click": {"index": 7}}]}"#,
+        "Thought: The form has still not been sent\nAction: click\nAction Input: 7",
+        "The form has still not been sent\n```python\nclick(7)\n```",
+        "The form has still not been sent\n<function=click><parameter=index>7</parameter></function>",
+    ];
+    let page = |step| format!("Step {step} of 9\nThe form has still not been sent\n[7]<button>Envoyé</button>\n$4.50");
+    let run = move |reply: &str| (1..7).map(page).collect::<Vec<_>>().join(&["", reply, ""].join(pages::SEPARATOR));
+    replies.into_iter().map(run).flat_map(|run| [0, 1].map(|switches| seed(0, switches, &run)))
 }
 
 fn seed(mode: u8, switches: u8, body: &str) -> Vec<u8> {
