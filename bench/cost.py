@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
-from . import servers
-from .apis import APIS, Api, CachingAnthropic, Request, Stream, encode
+from . import browsing, servers
+from .apis import APIS, CHAT, Api, CachingAnthropic, Request, Stream, encode
 from .conversations import Author, Conversation, Json, Step
 from .report import duration, size, table
 from .servers import Loopfuse, Server
@@ -18,6 +18,7 @@ ROUNDS = 11
 SMALL_REQUESTS = 60
 COLD_REQUESTS = 10
 STREAM_EVENTS = 300
+SCREENSHOT_BYTES = 150_000
 COLUMNS = ("Workload", "API", "Mean request", "Upstream", "nginx", "loopfuse", "Ratio", "Memo hits")
 
 Batch = list[tuple[Request, bytes | Stream]]
@@ -44,6 +45,10 @@ def agent(api: Api, author: Author, tools: Sequence[Json] = ()) -> Batch:
 
 def cold(api: Api, author: Author) -> Batch:
     return [(api.request(author.conversation()), _reply(api, Step(author.prose(20)))) for _ in range(COLD_REQUESTS)]
+
+
+def browser(api: Api, author: Author, screenshot_bytes: int = 0) -> Batch:
+    return [(request, _reply(api, step)) for request, step in browsing.run(author, screenshot_bytes)]
 
 
 def stream(api: Api, author: Author) -> Batch:
@@ -111,6 +116,8 @@ async def run(binary: Path) -> None:
         ("agent, moving `cache_control`", agent, [CachingAnthropic()]),
         ("agent, 50 KB of tools last", partial(agent, tools=author.tools(50)), APIS),
         ("cold", cold, APIS),
+        ("browser", browser, [CHAT]),
+        ("browser, with screenshots", partial(browser, screenshot_bytes=SCREENSHOT_BYTES), [CHAT]),
         ("stream, per event", stream, APIS),
     ]
     rows = []

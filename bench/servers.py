@@ -103,6 +103,7 @@ class Loopfuse(Server):
         counts = {
             "detections": self.count("detections_total"),
             "uninspected requests or replies": self.count("uninspected_total"),
+            "calls in which no step was followed": self.count("blind_calls_total"),
             "re-asks": self.count("reasks_total"),
             "failed requests": self.count("requests_total", "_error"),
         }

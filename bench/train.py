@@ -14,13 +14,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import cost, scan, servers
-from .apis import APIS, CachingAnthropic
+from .apis import APIS, CHAT, CachingAnthropic
 from .conversations import Author
 from .traffic import Client, Upstream
 
 DEADLINE_SECONDS = 600
 # How many batches of each workload go to each API. Few requests are cold, but one would outweigh a hundred others.
 MIX: list[tuple[cost.Workload, int]] = [(cost.small, 10), (cost.agent, 10), (cost.cold, 1), (cost.stream, 4)]
+BROWSER_RUNS = 3
 SDK_HEADERS = (
     b"accept: application/json\r\naccept-encoding: gzip, deflate, br\r\nconnection: keep-alive\r\n"
     b"user-agent: bench/1.0\r\nx-stainless-retry-count: 0\r\nx-session-id: session-%d\r\n"
@@ -46,7 +47,8 @@ async def send_traffic(binary: Path, certificate: servers.Certificate | None) ->
         with servers.loopfuse(binary, upstream.port, ca_file=certificate.file if certificate else None) as proxy:
             client = await upstream.client(proxy)
             apis = (*APIS, CachingAnthropic())
-            batches = (workload(api, author) for api in apis for workload, count in MIX for _ in range(count))
+            batches = [workload(api, author) for api in apis for workload, count in MIX for _ in range(count)]
+            batches += [cost.browser(CHAT, author, size) for size in (0, cost.SCREENSHOT_BYTES) * BROWSER_RUNS]
             for number, batch in enumerate(batches):
                 if certificate:
                     await play_as_provider(replace(client, headers=SDK_HEADERS % number), batch)
