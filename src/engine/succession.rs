@@ -22,10 +22,8 @@ impl Judged {
     /// Where the detector's memory of the session is. An operator's release moves it, so that every replica starts afresh.
     fn session_key(&self) -> Option<Fingerprint> {
         let session = self.watched_session()?;
-        Some(
-            session
-                .and(self.engine.store.next_release(ConversationId(session), Position::default()).round.to_le_bytes()),
-        )
+        let release = self.engine.store.next_release(ConversationId(session), Position::default());
+        Some(session.then(self.who.given_name).and(release.round.to_le_bytes()))
     }
 
     pub(super) fn as_requested(&self) -> Requested {

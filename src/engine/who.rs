@@ -17,6 +17,8 @@ pub struct Names<'a> {
     pub agents: Vec<&'a str>,
     /// A wider session, whose budget it draws on.
     pub wider_session: Option<&'a str>,
+    /// The name that the user gave in loopfuse's own header.
+    pub given_name: Option<&'a str>,
     /// All the caller's traffic is one session, as under `loopfuse run`.
     pub is_one_run: bool,
     /// It says that another agent started it.
@@ -45,6 +47,8 @@ pub struct Who {
     pub keeps_excerpts: bool,
     /// Its session's total is kept even without a budget, for `loopfuse status`.
     pub(super) keeps_total: bool,
+    /// Runs to which the user gave different names are no rounds of one script, even within one session.
+    pub(super) given_name: Fingerprint,
     pub(super) ids: Ids,
     /// The same under each of the store's former scope keys.
     former_ids: Vec<Ids>,
@@ -79,6 +83,7 @@ impl Who {
             session,
             owner: names.owner.map(str::to_owned),
             is_sub_agent: names.is_sub_agent,
+            given_name: Fingerprint::of(names.given_name.unwrap_or_default()),
             ..Self::default()
         }
     }

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt as _, BufReader};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use crate::kit::{Api, Item, PATIENCE, Say, Upstream, get, post, reply};
+use crate::kit::{Agent, Api, Item, PATIENCE, Say, Upstream, get, post, reply};
 
 const TELL_URLS: &str = "echo $OPENAI_BASE_URL $ANTHROPIC_BASE_URL $GOOGLE_GEMINI_BASE_URL $OPENAI_API_BASE; read _";
 
@@ -128,6 +128,23 @@ async fn healthy_run_keeps_the_commands_own_status() {
     assert_eq!(status, 7);
     let start = format!("loopfuse: traffic goes to {}\nloopfuse: spent $0.00 and 30 tokens in ", upstream.url());
     assert!(said.starts_with(&start) && said.ends_with("\nloopfuse: 2 model calls; no loops\n"), "{said}");
+}
+
+#[tokio::test]
+async fn equal_runs_are_rounds_of_one_script_unless_the_user_names_each() {
+    let upstream = crate::causes::gives_up().await;
+    for (header, last) in [("x-claude-code-session-id", "- halt"), ("x-loopfuse-session", "- -")] {
+        let mut run = Run::before(&upstream).file("bin/rounds.toml", crate::causes::THREE_ROUNDS);
+        run.command.args(["--config", "bin/rounds.toml"]);
+        let (run, mut actions) = (run.shell(TELL_URLS).await, String::new());
+        for name in ["one", "two", "three"] {
+            let mut agent = Agent::at(run.words[1].clone(), Api::Chat, false).header(header, name);
+            agent.run().await;
+            actions = agent.actions();
+        }
+        assert_eq!(actions, last, "{header}");
+        run.finish().await;
+    }
 }
 
 #[tokio::test]

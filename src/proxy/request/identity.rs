@@ -40,6 +40,7 @@ fn names<'a>(
         sessions: clients.sessions(headers).chain(label).chain(in_body).collect(),
         // A name that the user gave comes before the client's own, which changes with each restart.
         wider_session: clients.own_session(headers).or(label).or(parent),
+        given_name: clients.own_session(headers),
         is_one_run: clients.is_one_run,
         is_sub_agent: parent.is_some() || agents.iter().any(is_own_name),
         agents,

@@ -52,8 +52,12 @@ impl Heard {
 
 impl Agent {
     pub fn new(proxy: &Proxy, api: Api, stream: bool) -> Self {
+        Self::at(proxy.url(""), api, stream)
+    }
+
+    pub fn at(base_url: String, api: Api, stream: bool) -> Self {
         Self {
-            base_url: proxy.url(""),
+            base_url,
             api,
             stream,
             history: vec![Item::User("Fix the build.".to_owned())],
