@@ -7,4 +7,4 @@ mod secret;
 mod server;
 
 pub use secret::AdminSecret;
-pub use server::{Context, serve};
+pub use server::{AdminPort, serve};

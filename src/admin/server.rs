@@ -16,9 +16,7 @@ use tokio::task::JoinSet;
 
 use super::respond::{Refusal, Response, TEXT, reply};
 use super::{AdminSecret, api, page};
-use crate::config::Live;
-use crate::store::Store;
-use crate::telemetry::Metrics;
+use crate::proxy::Shared;
 
 /// Further connections wait in the listen queue.
 const MAX_CONNECTIONS: usize = 512;
@@ -31,29 +29,24 @@ const CONNECTION_LIFE: Duration = Duration::from_mins(5);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// What the admin port shows and controls.
-pub struct Context {
-    /// The settings in force.
-    pub config: Live,
-    /// Incidents, stops and checkpoints.
-    pub store: Arc<Store>,
-    /// What `/metrics` shows.
-    pub metrics: Arc<Metrics>,
+pub struct AdminPort {
+    pub shared: Arc<Shared>,
     /// Whether the proxy takes traffic.
-    pub ready: Arc<AtomicBool>,
+    pub ready: AtomicBool,
+    pub started: Instant,
     /// The guard of `/api/`.
     pub secret: AdminSecret,
 }
 
 /// Serves the admin port until the future is dropped.
-pub async fn serve(listener: TcpListener, context: Context) {
-    let (context, started) = (Arc::new(context), Instant::now());
+pub async fn serve(listener: TcpListener, port: Arc<AdminPort>) {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                 Ok((stream, peer)) => {
-                    connections.spawn(connection(stream, peer.ip().to_canonical(), Arc::clone(&context), started));
+                    connections.spawn(connection(stream, peer.ip().to_canonical(), Arc::clone(&port)));
                 }
                 Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
             },
@@ -61,9 +54,9 @@ pub async fn serve(listener: TcpListener, context: Context) {
     }
 }
 
-async fn connection(stream: TcpStream, peer: IpAddr, context: Arc<Context>, started: Instant) {
+async fn connection(stream: TcpStream, peer: IpAddr, port: Arc<AdminPort>) {
     let service = service_fn(|request| {
-        let response = route(request, peer, &context, started);
+        let response = route(request, peer, &port);
         async { Ok::<_, Infallible>(response.await.unwrap_or_else(Response::from)) }
     });
     let mut builder = http1::Builder::new();
@@ -76,20 +69,15 @@ async fn connection(stream: TcpStream, peer: IpAddr, context: Arc<Context>, star
     }
 }
 
-async fn route(
-    request: Request<Incoming>,
-    peer: IpAddr,
-    context: &Context,
-    started: Instant,
-) -> Result<Response, Refusal> {
+async fn route(request: Request<Incoming>, peer: IpAddr, port: &AdminPort) -> Result<Response, Refusal> {
     let path = request.uri().path();
     if path.starts_with("/api/") {
-        return api::handle(request, peer, context, started).await;
+        return api::handle(request, peer, port).await;
     }
     let response = match path {
-        "/metrics" => reply(StatusCode::OK, prometheus::TEXT_FORMAT, context.metrics.render()),
+        "/metrics" => reply(StatusCode::OK, prometheus::TEXT_FORMAT, port.shared.metrics.render()),
         "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
-        "/readyz" if context.ready.load(Ordering::Relaxed) => reply(StatusCode::OK, TEXT, "ready\n"),
+        "/readyz" if port.ready.load(Ordering::Relaxed) => reply(StatusCode::OK, TEXT, "ready\n"),
         "/readyz" => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ready\n"),
         _ => {
             let missing = Refusal::NotFound("this is loopfuse's admin port; agents use the proxy port");

@@ -7,7 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::options::Options;
 use super::{Failure, print};
-use crate::config::{self, Flags, PolicyQuery, RouteQuery, Snapshot, Source};
+use crate::config::{self, PolicyQuery, RouteQuery, Snapshot, Source};
 use crate::wire::Api;
 
 const SHOW_EXAMPLE: &str = "\
@@ -65,11 +65,11 @@ struct Request {
 pub fn config(command: Command) -> Result<ExitCode, Failure> {
     let output = match command {
         Command::Check { file } => {
-            let snapshot = Source::new(Some(file.clone()), Flags::default()).load()?;
+            let snapshot = Source::new(Some(file.clone())).load()?;
             for warning in snapshot.warnings() {
                 super::tell(&format!("{}: warning: {warning}", file.display()));
             }
-            let policies = snapshot.policy_names().join(", ");
+            let policies = snapshot.policies.names().join(", ");
             format!("{} is valid (hash {}; policies: {policies})", file.display(), snapshot.hash)
         }
         Command::Show(show) => show.render()?,
@@ -111,11 +111,12 @@ impl Request {
         let api = Api::of_call(has, path).or_else(|| Api::of_headers(has, path));
         let model = self.model.as_deref();
 
-        let routed = snapshot.route(&RouteQuery { path, query, api, model }).ok_or_else(|| {
+        let routed = snapshot.router.route(&RouteQuery { path, query, api, model }).ok_or_else(|| {
             Failure::Usage(format!("--path: no upstream serves {path}, so the proxy would answer 404"))
         })?;
         let credential = config::credential(&headers, query);
-        let policy = snapshot.policy(&PolicyQuery { route: routed.name, model, headers: &headers, credential });
+        let policy =
+            snapshot.policies.select(&PolicyQuery { route: routed.name, model, headers: &headers, credential });
         let url = routed.uri.to_string();
         let url = url.split('?').next().unwrap_or_default();
         let heading = format!("# route: {}\n# sent to: {url}\n# policy: {}\n", routed.name, policy.name);

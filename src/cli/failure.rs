@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use crate::config::ConfigError;
+use crate::egress::BoxError;
 
 /// Why a command gave up.
 #[derive(Debug, thiserror::Error)]
@@ -20,13 +21,13 @@ pub enum Failure {
     #[error("{0}: {1}")]
     Io(&'static str, io::Error),
     #[error("{0}")]
-    Start(Box<dyn std::error::Error>),
+    Start(#[from] BoxError),
 }
 
 impl Failure {
     /// A part that would not start, whose error says why.
-    pub fn start(error: impl std::error::Error + 'static) -> Self {
-        Self::Start(Box::new(error))
+    pub fn start(error: impl Into<BoxError>) -> Self {
+        Self::Start(error.into())
     }
 
     /// 2 for what the user wrote, as for a wrong flag; 126 and 127 as in a shell; else 1.

@@ -95,9 +95,13 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Writes a line to standard output. A reader that has left, as `head` does, is no failure.
 fn print(text: &str) -> Result<(), Failure> {
-    match writeln!(io::stdout(), "{text}") {
+    check_output(writeln!(io::stdout(), "{text}"))
+}
+
+/// A reader that has left, as `head` does, is no failure.
+fn check_output(written: io::Result<()>) -> Result<(), Failure> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::Io("cannot write the output", error)),
         _ => Ok(()),
     }

@@ -2,7 +2,20 @@
 
 use std::path::PathBuf;
 
-use crate::config::{Flags, Source};
+use crate::config::{ConfigError, Flags, Snapshot, Source};
+
+#[derive(clap::Args)]
+pub struct ConfigFile {
+    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl ConfigFile {
+    pub fn load(self) -> Result<Snapshot, ConfigError> {
+        Source::new(self.config).load()
+    }
+}
 
 /// Where settings come from.
 #[derive(clap::Args)]
@@ -10,9 +23,8 @@ pub struct Options {
     /// Send requests to this base URL [default: each API's public host]
     #[arg(long, value_name = "URL")]
     upstream: Option<String>,
-    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
     /// Act on loops, or only count and log them [default: enforce]
     #[arg(long, value_parser = ["enforce", "observe"])]
     mode: Option<String>,
@@ -29,6 +41,6 @@ impl Options {
     pub fn into_source(self) -> Source {
         let Self { config, upstream, mode, halt_form, review } = self;
         let review = review.then(|| "true".to_owned());
-        Source::new(config, Flags { upstream, mode, halt_form, review, ..Flags::default() })
+        Source { flags: Flags { upstream, mode, halt_form, review, ..Flags::default() }, ..Source::new(config.config) }
     }
 }

@@ -4,16 +4,16 @@ use std::io::{self, Write as _};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use serde_json::json;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::options::Options;
 use super::reload::Reloader;
-use super::service::{self, Service};
-use super::{Failure, print};
-use crate::admin::{self, AdminSecret};
+use super::{Failure, print, service};
+use crate::admin::{self, AdminPort, AdminSecret};
 use crate::config::{LogFormat, Snapshot, Source};
 use crate::telemetry::{self, Timestamp};
 
@@ -71,34 +71,27 @@ async fn until_stopped(source: Source, content: Vec<u8>, snapshot: Snapshot) -> 
     let (admin_listener, admin_address) = service::bind(settings.admin.listen, "--admin-listen")?;
     let admin_listener = tokio::net::TcpListener::from_std(admin_listener).map_err(Failure::start)?;
     let secret = AdminSecret::resolve(&settings).map_err(Failure::start)?;
-    let greeting = greeting(&snapshot, address, admin_address, &secret);
+    let greeting = greeting(&snapshot, address, admin_address, &secret.place);
 
-    let service = Service::start(snapshot, listener).await?;
-    let (config, metrics) = (Arc::clone(&service.config), Arc::clone(&service.metrics));
+    let server = service::start(snapshot, listener).await?;
+    let shared = Arc::clone(&server.shared);
     let page = settings.admin.page_url(admin_address);
-    metrics.status_page(page.as_deref().unwrap_or_default());
+    shared.metrics.page_info.with_label_values(&[page.as_deref().unwrap_or_default()]).set(1);
     if let Some(url) = &page {
-        service.store.webhooks.link_to(url);
+        shared.store.webhooks.link_to(url);
     }
-    let certificates = service.server.certificates.clone();
-    let ready = Arc::new(AtomicBool::new(true));
-    let admin_context = admin::Context {
-        config: Arc::clone(&config),
-        store: Arc::clone(&service.store),
-        metrics: Arc::clone(&metrics),
-        ready: Arc::clone(&ready),
-        secret,
-    };
-    tokio::spawn(admin::serve(admin_listener, admin_context));
-    tokio::spawn(Reloader::new(source, content, Arc::clone(&config), metrics, certificates).watch(hangups));
+    let port = Arc::new(AdminPort { shared: Arc::clone(&shared), ready: true.into(), started: Instant::now(), secret });
+    tokio::spawn(admin::serve(admin_listener, Arc::clone(&port)));
+    let (config, metrics) = (Arc::clone(&shared.config), Arc::clone(&shared.metrics));
+    tokio::spawn(Reloader::new(source, content, config, metrics, server.certificates.clone()).watch(hangups));
     print(&greeting)?;
 
     stops.next().await;
-    ready.store(false, Ordering::Release);
-    let deadline = config.load().settings.server.drain;
+    port.ready.store(false, Ordering::Release);
+    let deadline = shared.config.load().settings.server.drain;
     tracing::info!(deadline = %humantime::format_duration(deadline), "stopping once open requests have finished");
     tokio::select! {
-        () = service.stop(deadline) => Ok(ExitCode::SUCCESS),
+        () = server.drain(deadline) => Ok(ExitCode::SUCCESS),
         () = stops.next() => {
             tracing::warn!("stopping at once, on a second signal");
             Ok(ExitCode::FAILURE)
@@ -107,9 +100,9 @@ async fn until_stopped(source: Source, content: Vec<u8>, snapshot: Snapshot) -> 
 }
 
 /// SIGTERM and SIGINT.
-struct Stops(Signal, Signal);
+struct StopSignals(Signal, Signal);
 
-impl Stops {
+impl StopSignals {
     async fn next(&mut self) {
         tokio::select! {
             _ = self.0.recv() => {}
@@ -118,12 +111,12 @@ impl Stops {
     }
 }
 
-fn catch_signals() -> io::Result<(Stops, Signal)> {
-    Ok((Stops(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?), signal(SignalKind::hangup())?))
+fn catch_signals() -> io::Result<(StopSignals, Signal)> {
+    Ok((StopSignals(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?), signal(SignalKind::hangup())?))
 }
 
 /// The start-up lines: the addresses, then the `export` lines to copy.
-fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr, secret: &AdminSecret) -> String {
+fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr, secret: &str) -> String {
     let settings = &snapshot.settings;
     let scheme = if settings.server.tls.is_some() { "https" } else { "http" };
     let reachable = if address.ip().is_unspecified() { (Ipv4Addr::LOCALHOST, address.port()).into() } else { address };
@@ -134,7 +127,7 @@ fn greeting(snapshot: &Snapshot, address: SocketAddr, admin_address: SocketAddr,
         let lines = [
             format!("loopfuse is listening on {scheme}://{address} in {mode} mode"),
             format!("admin port on http://{admin_address} for metrics, the API and the status page"),
-            secret.to_string(),
+            secret.to_owned(),
             format!("upstream: {upstream}"),
         ];
         return lines.map(|line| json_line("INFO", &line)).join("\n");

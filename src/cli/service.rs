@@ -1,66 +1,40 @@
 //! The running proxy with its store and metrics, as both `serve` and `run` need it.
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
-use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 
 use super::Failure;
-use crate::config::{Config, Live, Snapshot};
+use crate::config::{Config, Snapshot};
 use crate::detect::{self, Cause};
-use crate::engine::{Engine, Missing};
+use crate::engine::Engine;
 use crate::policy::age_warning;
-use crate::proxy::{self, RunHalts};
-use crate::store::{Key, Store};
+use crate::proxy::{Server, Shared};
+use crate::store::Store;
 use crate::telemetry::{self, Metrics};
 
 /// Connections that may wait to be accepted, so that a fleet can reconnect all at once.
 const BACKLOG: u32 = 4096;
 
-/// A proxy that is accepting connections.
-pub struct Service {
-    pub config: Live,
-    pub metrics: Arc<Metrics>,
-    pub store: Arc<Store>,
-    pub engine: Arc<Engine>,
-    pub run_halts: Arc<RunHalts>,
-    pub server: proxy::Server,
-}
-
-impl Service {
-    pub async fn start(snapshot: Snapshot, listener: TcpListener) -> Result<Self, Failure> {
-        let metrics = Metrics::new();
-        publish(&snapshot, &metrics);
-        let store = Store::open(&snapshot.settings, &metrics).await.map_err(Failure::start)?;
-        let engine = Engine::new(&snapshot.settings, Arc::clone(&store), Arc::clone(&metrics));
-        let (config, run_halts) = (snapshot.into_live(), Arc::<RunHalts>::default());
-        let context = proxy::Context {
-            config: Arc::clone(&config),
-            engine: Arc::clone(&engine),
-            run_halts: Arc::clone(&run_halts),
-        };
-        let server = proxy::Server::start(context, listener).map_err(Failure::start)?;
-        Ok(Self { config, metrics, store, engine, run_halts, server })
-    }
-
-    /// Lets open requests finish for up to `deadline`, then writes out what is still queued.
-    pub async fn stop(self, deadline: Duration) {
-        self.server.drain(deadline).await;
-        self.store.flush().await;
-    }
+/// Opens the store, and starts a proxy on `listener`.
+pub async fn start(snapshot: Snapshot, listener: TcpListener) -> Result<Server, Failure> {
+    let metrics = Metrics::new();
+    publish(&snapshot, &metrics);
+    let store = Store::open(&snapshot.settings, &metrics).await?;
+    let engine = Engine::new(&snapshot.settings, store, metrics);
+    Ok(Server::start(Shared::new(snapshot.into_live(), engine), listener)?)
 }
 
 /// Shows a snapshot's hash and policies in the metrics, and logs its warnings.
 pub fn publish(snapshot: &Snapshot, metrics: &Metrics) {
-    snapshot.profile_warnings().for_each(|warning| tracing::warn!("{warning}"));
+    snapshot.policies.profile_warnings().for_each(|warning| tracing::warn!("{warning}"));
     if let Some(warning) = age_warning(telemetry::now()) {
         tracing::warn!("{warning}");
     }
-    metrics.config_loaded(snapshot.hash);
-    metrics
-        .declare(snapshot.policy_names(), detect::NAMES.iter().copied().chain(Cause::OTHERS.iter().map(Cause::name)));
+    let others = Cause::OTHERS;
+    let detectors: Vec<_> = detect::NAMES.iter().copied().chain(others.iter().map(Cause::name)).collect();
+    metrics.config_loaded(snapshot.hash, &snapshot.policies.names(), &detectors);
 }
 
 /// Where requests go, in words.
@@ -77,20 +51,6 @@ pub fn block_on<T>(task: impl Future<Output = Result<T, Failure>>) -> Result<T, 
     // A name look-up that hangs must not delay the exit.
     runtime.shutdown_background();
     outcome
-}
-
-/// Asks the engine until it misses no record.
-pub async fn with_records<T>(store: &Store, mut ask: impl FnMut(&[Key]) -> Result<T, Missing>) -> T {
-    let mut loaded = Vec::new();
-    loop {
-        match ask(&loaded) {
-            Ok(answer) => return answer,
-            Err(Missing(keys)) => {
-                store.load(&keys).await;
-                loaded.extend(keys);
-            }
-        }
-    }
 }
 
 /// A listener on `address`, and the address that it got. `flag` is what the user would change.

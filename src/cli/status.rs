@@ -1,15 +1,14 @@
 //! `loopfuse status`: one line on spend and limits, for a shell or an agent's status line.
 
 use std::io::{self, IsTerminal as _, Read as _};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::options::ConfigFile;
 use super::{Failure, print, service};
-use crate::config::{Flags, Source};
 use crate::engine::Engine;
 use crate::policy::Used;
 use crate::store::Store;
@@ -26,30 +25,28 @@ pub struct Args {
     /// The session to show [default: the one that Claude Code names on standard input]
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
 }
 
 pub fn status(args: Args) -> Result<ExitCode, Failure> {
-    let snapshot = Source::new(args.config, Flags::default()).load()?;
+    let snapshot = args.config.load()?;
     let told = if args.session.is_some() || io::stdin().is_terminal() { Value::Null } else { status_line_input() };
     let session = args.session.as_deref().or(told["session_id"].as_str());
     let policy = snapshot.default_policy();
     let (settings, metrics, now) = (&policy.settings, Metrics::new(), telemetry::now());
     let parts = service::block_on(async {
-        let store = Store::open_briefly(&snapshot.settings, &metrics).await.map_err(Failure::start)?;
+        let store = Store::open_briefly(&snapshot.settings, &metrics).await?;
         let engine = Engine::new(&snapshot.settings, store, metrics);
-        let of_session = service::with_records(&engine.store, |loaded| {
-            session.map_or(Ok(None), |name| engine.hooked_session_use(name, now, loaded))
-        });
+        let of_session = engine
+            .store
+            .with_records(|loaded| session.map_or(Ok(None), |name| engine.hooked_session_use(name, now, loaded)));
         let of_session =
             of_session.await.map(|used| amount(used, settings.session_budget.cost, settings.session_budget.tokens));
         // Where a proxy serves the session, the hook has no total.
         let by_agent = || told["cost"]["total_cost_usd"].as_f64().map(|cost| Dollars::from(cost).to_string());
         let owner = settings.owner.as_deref();
-        let of_owner =
-            service::with_records(&engine.store, |loaded| engine.owner_use(owner, policy, now, loaded)).await;
+        let of_owner = engine.store.with_records(|loaded| engine.owner_use(owner, policy, now, loaded)).await;
         let (cost, tokens) = (settings.owner_budget.cost, settings.owner_budget.tokens);
         Ok([
             of_session.or_else(by_agent).map(|amount| format!("{amount} this session")),

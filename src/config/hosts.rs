@@ -1,6 +1,8 @@
 //! The public hosts that serve when no upstream is set. Each gets only paths of its own, since a request for another
 //! provider carries that provider's key.
 
+use std::sync::LazyLock;
+
 use super::RouteQuery;
 use super::values::HttpUrl;
 use crate::wire::Api;
@@ -14,44 +16,36 @@ const ANTHROPIC: &str = "agents complete environments files messages models orga
 /// What follows the version in the paths of Vertex AI, which otherwise look like Gemini's.
 const VERTEX: [&str; 2] = ["projects", "publishers"];
 
-#[derive(Debug)]
-pub(super) struct PublicHosts {
-    openai: HttpUrl,
-    anthropic: HttpUrl,
-    anthropic_root: HttpUrl,
-    gemini: HttpUrl,
-}
+static HOSTS: LazyLock<[HttpUrl; 4]> = LazyLock::new(|| {
+    [
+        "https://api.openai.com/v1",
+        "https://api.anthropic.com/v1",
+        "https://api.anthropic.com",
+        "https://generativelanguage.googleapis.com",
+    ]
+    .map(HttpUrl::from_static)
+});
 
-impl PublicHosts {
-    pub(super) fn new() -> Self {
-        Self {
-            openai: HttpUrl::from_static("https://api.openai.com/v1"),
-            anthropic: HttpUrl::from_static("https://api.anthropic.com/v1"),
-            anthropic_root: HttpUrl::from_static("https://api.anthropic.com"),
-            gemini: HttpUrl::from_static("https://generativelanguage.googleapis.com"),
-        }
-    }
-
-    /// The base URL of the host that serves `request`, if one does.
-    pub(super) fn serving(&self, request: &RouteQuery<'_>) -> Option<&HttpUrl> {
-        let path = request.path;
-        let has_parameter = |name| request.query.unwrap_or_default().split('&').any(|pair| pair.starts_with(name));
-        // Clients differ in whether a base URL ends in `/v1`, so a path may lack it.
-        let resource = path.strip_prefix("/v1/").or_else(|| path.strip_prefix('/'))?.split('/').next()?;
-        let is_among = |resources: &str| resources.split_whitespace().any(|known| known == resource);
-        let (is_for_azure, has_google_key) = (has_parameter("api-version="), has_parameter("key="));
-        match request.api {
-            _ if is_for_azure => None,
-            // It has no public host, and a server's own loopback is not for its clients to reach.
-            Some(Api::Ollama) => None,
-            _ if path.starts_with("/v1beta/openai/") => Some(&self.gemini),
-            Some(Api::Gemini) => is_geminis(path).then_some(&self.gemini),
-            _ if has_google_key => None,
-            Some(Api::Anthropic) if path == "/api/hello" => Some(&self.anthropic_root),
-            Some(Api::Anthropic) => is_among(ANTHROPIC).then_some(&self.anthropic),
-            Some(Api::Chat | Api::Responses) => is_among(OPENAI).then_some(&self.openai),
-            None => (path.starts_with("/v1/") && is_among(OPENAI)).then_some(&self.openai),
-        }
+/// The base URL of the host that serves `request`, if one does.
+pub(super) fn public_host(request: &RouteQuery<'_>) -> Option<&'static HttpUrl> {
+    let [openai, anthropic, anthropic_root, gemini] = &*HOSTS;
+    let path = request.path;
+    let has_parameter = |name| request.query.unwrap_or_default().split('&').any(|pair| pair.starts_with(name));
+    // Clients differ in whether a base URL ends in `/v1`, so a path may lack it.
+    let resource = path.strip_prefix("/v1/").or_else(|| path.strip_prefix('/'))?.split('/').next()?;
+    let is_among = |resources: &str| resources.split_whitespace().any(|known| known == resource);
+    let (is_for_azure, has_google_key) = (has_parameter("api-version="), has_parameter("key="));
+    match request.api {
+        _ if is_for_azure => None,
+        // It has no public host, and a server's own loopback is not for its clients to reach.
+        Some(Api::Ollama) => None,
+        _ if path.starts_with("/v1beta/openai/") => Some(gemini),
+        Some(Api::Gemini) => is_geminis(path).then_some(gemini),
+        _ if has_google_key => None,
+        Some(Api::Anthropic) if path == "/api/hello" => Some(anthropic_root),
+        Some(Api::Anthropic) => is_among(ANTHROPIC).then_some(anthropic),
+        Some(Api::Chat | Api::Responses) => is_among(OPENAI).then_some(openai),
+        None => (path.starts_with("/v1/") && is_among(OPENAI)).then_some(openai),
     }
 }
 

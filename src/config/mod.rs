@@ -32,6 +32,4 @@ pub use schema::schema;
 pub use sections::{Checkpoints, Log, LogFormat, LogLevel, Store, Tls, Webhook, WebhookFormat};
 pub use snapshot::{Live, Snapshot};
 pub use source::{Flags, Source};
-pub use values::HttpUrl;
-#[cfg(test)]
-pub use values::Secret;
+pub use values::{HttpUrl, Secret};

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Problem, unknown};
-use super::hosts::PublicHosts;
+use super::hosts::public_host;
 use super::process::Config;
 use super::values::{AnyOf, Glob, HttpUrl};
 use crate::wire::Api;
@@ -99,10 +99,9 @@ impl Inherited {
 
 /// The routes with their upstreams looked up.
 #[derive(Debug)]
-pub(super) struct Router {
+pub struct Router {
     routes: Vec<(Route, HttpUrl)>,
     upstream: Option<HttpUrl>,
-    public: PublicHosts,
 }
 
 impl Router {
@@ -111,18 +110,19 @@ impl Router {
         for (index, route) in config.routes.iter().enumerate() {
             routes.push(route.resolve(config).map_err(|problem| problem.within("routes", index))?);
         }
-        Ok(Self { routes, upstream: config.upstream.clone(), public: PublicHosts::new() })
+        Ok(Self { routes, upstream: config.upstream.clone() })
     }
 
     pub(super) fn names(&self) -> Vec<&str> {
         self.routes.iter().map(|(route, _)| route.name()).chain([DEFAULT]).collect()
     }
 
-    pub(super) fn route(&self, request: &RouteQuery<'_>) -> Option<Routed<'_>> {
+    /// Where a request goes. `None` if no upstream is known for it, or its path would climb out of the upstream's.
+    pub fn route(&self, request: &RouteQuery<'_>) -> Option<Routed<'_>> {
         if !request.path.starts_with('/') {
             return None;
         }
-        let fallback = || self.upstream.as_ref().or_else(|| self.public.serving(request));
+        let fallback = || self.upstream.as_ref().or_else(|| public_host(request));
         let (name, base, path) = (self.routes.iter())
             .filter(|(route, _)| route.admits(request.model))
             .find_map(|(route, base)| Some((route.name(), base, route.path_for(request)?)))
@@ -130,7 +130,8 @@ impl Router {
         Some(Routed { name, uri: join(base.uri(), path, request)? })
     }
 
-    pub(super) fn depends_on_model(&self, request: &RouteQuery<'_>) -> bool {
+    /// Whether a request cannot be routed until its model is known.
+    pub fn depends_on_model(&self, request: &RouteQuery<'_>) -> bool {
         let first = self.routes.iter().find(|(route, _)| route.path_for(request).is_some());
         first.is_some_and(|(route, _)| route.model.is_some())
     }

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::error::{Problem, unknown};
 use super::layers::{self, Tree};
-use super::policies::{Policies, PolicyQuery};
+use super::policies::Policies;
 use super::process::Config;
-use super::routes::{Inherited, RouteQuery, Routed, Router};
+use super::routes::{Inherited, Router};
 use super::schema::Shape;
 use crate::conversation::Fingerprint;
 use crate::policy::Policy;
@@ -27,8 +27,8 @@ pub struct Snapshot {
     pub hash: Fingerprint,
     /// The settings that hold for the whole process.
     pub settings: Config,
-    router: Router,
-    policies: Policies,
+    pub router: Router,
+    pub policies: Policies,
 }
 
 impl Snapshot {
@@ -60,16 +60,6 @@ impl Snapshot {
         Arc::new(ArcSwap::from_pointee(self))
     }
 
-    /// Where a request goes. `None` if no upstream is known for it, or its path would climb out of the upstream's.
-    pub fn route(&self, request: &RouteQuery<'_>) -> Option<Routed<'_>> {
-        self.router.route(request)
-    }
-
-    /// The policy for a request. Where several match, it bears the name of the last.
-    pub fn policy(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
-        self.policies.select(request)
-    }
-
     /// The policy of requests that match no other.
     pub fn default_policy(&self) -> &Arc<Policy> {
         self.policies.default()
@@ -81,34 +71,9 @@ impl Snapshot {
         if of_policy == of_all { self.settings.clients.owner(headers).or(of_all) } else { of_policy }
     }
 
-    /// Whether a request cannot be routed until its model is known.
-    pub fn route_depends_on_model(&self, request: &RouteQuery<'_>) -> bool {
-        self.router.depends_on_model(request)
-    }
-
-    /// The policies that match on the model.
-    pub fn policies_by_model(&self) -> impl Iterator<Item = &Policy> {
-        self.policies.by_model()
-    }
-
-    /// The configured policies that halt nothing.
-    pub fn policies_that_observe(&self) -> impl Iterator<Item = &Policy> {
-        self.policies.observing()
-    }
-
-    /// What is valid in any policy, but cannot do what it seems to.
-    pub fn profile_warnings(&self) -> impl Iterator<Item = String> {
-        self.policies.profile_warnings().into_iter()
-    }
-
-    /// `default`, then each configured policy's name.
-    pub fn policy_names(&self) -> Vec<&str> {
-        self.policies.names()
-    }
-
     /// What is valid, and is probably not what its author meant. It compiles pairs of policies, so it is slow.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings: Vec<_> = self.profile_warnings().chain(self.policies.warnings()).collect();
+        let mut warnings: Vec<_> = self.policies.profile_warnings().chain(self.policies.warnings()).collect();
         let Config { admin, webhooks, .. } = &self.settings;
         if !webhooks.is_empty() && admin.page_url(admin.listen).is_none() {
             warnings

@@ -39,15 +39,15 @@ pub struct Source {
 }
 
 impl Source {
-    /// `file` and `flags`, with this process's environment between them.
-    pub fn new(file: Option<PathBuf>, flags: Flags) -> Self {
+    /// `file` under this process's environment.
+    pub fn new(file: Option<PathBuf>) -> Self {
         let named = || std::env::var_os(FILE_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let mut variables: Vec<_> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
         // A whole section comes before its keys, whatever order the shell kept them in.
         variables.sort();
-        Self { file: file.or_else(named).or_else(usual_file), variables, flags, inherited: Vec::new() }
+        Self { file: file.or_else(named).or_else(usual_file), variables, ..Self::default() }
     }
 
     /// Reads and checks everything.

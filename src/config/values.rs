@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
 use http::Uri;
+use ring::digest::{SHA256, digest};
 use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -19,8 +20,6 @@ pub(super) const HIDDEN: &str = "<hidden>";
 pub struct Secret(String);
 
 impl Secret {
-    /// Wraps `value`.
-    #[cfg(test)]
     pub fn new(value: impl Into<String>) -> Self {
         Self(value.into())
     }
@@ -28,6 +27,12 @@ impl Secret {
     /// The value itself.
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// Whether a header's value is this secret, around which no white space ever arrives. Hashes are compared, so that
+    /// the time taken tells nothing of its length or its bytes.
+    pub fn admits(&self, presented: &[u8]) -> bool {
+        digest(&SHA256, self.0.trim().as_bytes()).as_ref() == digest(&SHA256, presented).as_ref()
     }
 }
 

@@ -24,7 +24,7 @@ pub enum Part<'a> {
 }
 
 /// A tool call.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Call<'a> {
     /// Pairs the call with its result. May be empty, and need not be unique.
     pub id: Cow<'a, str>,

@@ -15,7 +15,7 @@ use tower_service::Service;
 use super::BoxError;
 use super::dial::{self, Dialer, Stream};
 use super::resolver::Resolver;
-use super::tls::{self, Certificate, TlsError};
+use super::tls::{self, Certificate};
 use crate::config::Config;
 
 /// Probes keep NAT tables warm while a model thinks in silence, and find a peer that vanished.
@@ -41,7 +41,7 @@ pub(super) struct ForwardProxy {
 
 impl Connector {
     /// Follows the `egress` settings, and `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`.
-    pub fn new(config: &Config) -> Result<Self, TlsError> {
+    pub fn new(config: &Config) -> Result<Self, BoxError> {
         let egress = &config.egress;
         let mut tcp = HttpConnector::new_with_resolver(Resolver::of_system());
         tcp.set_nodelay(true);

@@ -16,8 +16,8 @@ use rustls::ClientConfig;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
+use super::BoxError;
 use super::resolver::Resolver;
-use super::{BoxError, TlsError};
 
 /// An open stream, with TLS if it goes to an egress proxy that asks for it.
 pub(super) type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
@@ -91,7 +91,7 @@ impl Service<Uri> for Dialer {
 
 /// The proxies that the environment names. An empty variable counts as unset. One that is no URL is an error, since
 /// dialling directly would send traffic where its operator did not mean it to go.
-pub(super) fn proxies_from_environment() -> Result<Matcher, TlsError> {
+pub(super) fn proxies_from_environment() -> Result<Matcher, BoxError> {
     let first_set = |upper: &str| {
         [upper.to_owned(), upper.to_lowercase()].into_iter().find_map(|name| {
             let value = std::env::var_os(&name)?.to_string_lossy().trim().to_owned();
@@ -99,7 +99,10 @@ pub(super) fn proxies_from_environment() -> Result<Matcher, TlsError> {
         })
     };
     let url = |upper| match first_set(upper) {
-        Some((name, value)) if !is_proxy_url(&value) => Err(TlsError::ProxyVariable(name)),
+        // The value is left out, since it may hold a password.
+        Some((name, value)) if !is_proxy_url(&value) => Err(format!(
+            "{name}: expected a URL such as http://user:password@host:3128, with special characters percent-encoded"
+        )),
         set => Ok(set.unwrap_or_default().1),
     };
     let proxies = Matcher::builder().all(url("ALL_PROXY")?).http(url("HTTP_PROXY")?).https(url("HTTPS_PROXY")?);

@@ -10,7 +10,8 @@ mod tls;
 
 pub use connector::Connector;
 pub use pool::{Client, SendError};
-pub use reviewer::{Reviewer, ReviewerClient};
-pub use tls::{Certificates, TlsError, listener_tls};
+pub use reviewer::Reviewer;
+pub use tls::{Certificates, bad_file, listener_tls};
 
-type BoxError = Box<dyn std::error::Error + Send + Sync>;
+/// An error that is only ever shown.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

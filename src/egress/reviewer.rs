@@ -7,7 +7,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, USER_AG
 use http::{HeaderMap, HeaderValue, Request};
 use http_body_util::{BodyExt, Full, Limited};
 
-use super::{BoxError, Client, Connector};
+use super::{BoxError, Client};
 use crate::policy::review::{INSTRUCTIONS, ReviewFailure, ReviewerSettings};
 use crate::wire::ModelReply;
 use crate::wire::one_question::{self, Form};
@@ -53,29 +53,17 @@ impl Reviewer {
         }
         Ok(request)
     }
-}
 
-/// The connections to reviewers.
-#[derive(Clone)]
-pub struct ReviewerClient {
-    client: Client<Full<Bytes>>,
-}
-
-impl ReviewerClient {
-    pub fn new(connector: Connector) -> Self {
-        Self { client: Client::new(connector) }
-    }
-
-    /// The reply of `reviewer` to `digest`.
-    pub async fn ask(&self, reviewer: &Reviewer, digest: &str) -> Result<ModelReply, ReviewFailure> {
+    /// Its reply to `digest`.
+    pub async fn ask(&self, client: &Client<Full<Bytes>>, digest: &str) -> Result<ModelReply, ReviewFailure> {
         let asked = async {
-            let reply = self.client.send(reviewer.request(digest).map_err(transport)?).await.map_err(transport)?;
+            let reply = client.send(self.request(digest).map_err(transport)?).await.map_err(transport)?;
             if !reply.status().is_success() {
                 return Err(ReviewFailure::Status(reply.status().as_u16()));
             }
             let body = Limited::new(reply.into_body(), REPLY_BYTES).collect().await.map_err(transport)?;
-            reviewer.form.read(&body.to_bytes()).ok_or(ReviewFailure::Nonsense)
+            self.form.read(&body.to_bytes()).ok_or(ReviewFailure::Nonsense)
         };
-        tokio::time::timeout(reviewer.timeout, asked).await.unwrap_or(Err(ReviewFailure::Timeout))
+        tokio::time::timeout(self.timeout, asked).await.unwrap_or(Err(ReviewFailure::Timeout))
     }
 }

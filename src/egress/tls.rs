@@ -1,8 +1,9 @@
 //! TLS through rustls: which servers are trusted, and the proxy's own certificates.
 
 use std::error::Error;
+use std::fmt::Display;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -18,41 +19,28 @@ use tokio_rustls::TlsAcceptor;
 use super::BoxError;
 use crate::config::{Config, Tls};
 
-/// Why TLS or an egress proxy cannot be set up.
-#[derive(Debug, thiserror::Error)]
-pub enum TlsError {
-    #[error("{key}: cannot use {}: {cause}", path.display())]
-    File { key: String, path: PathBuf, cause: String },
-    #[error("cannot set up TLS: {0}")]
-    Setup(#[from] rustls::Error),
-    /// The value is left out, since it may hold a password.
-    #[error("{0}: expected a URL such as http://user:password@host:3128, with special characters percent-encoded")]
-    ProxyVariable(String),
+/// Says why the file at `path`, which the setting `key` names, cannot be used.
+pub fn bad_file(key: &str, path: &Path, cause: impl Display) -> BoxError {
+    format!("{key}: cannot use {}: {cause}", path.display()).into()
 }
 
-impl TlsError {
-    fn file(key: &str, path: &Path, cause: impl Into<String>) -> Self {
-        Self::File { key: key.to_owned(), path: path.to_owned(), cause: cause.into() }
-    }
-
-    /// The parser's own messages quote the file, which may be a private key.
-    fn pem(key: &str, path: &Path, wanted: &str, error: pem::Error) -> Self {
-        match error {
-            pem::Error::Io(error) => Self::file(key, path, error.to_string()),
-            _ => Self::file(key, path, format!("it holds no {wanted} in PEM form")),
-        }
+/// The parser's own messages quote the file, which may be a private key.
+fn bad_pem(key: &str, path: &Path, wanted: &str, error: pem::Error) -> BoxError {
+    match error {
+        pem::Error::Io(error) => bad_file(key, path, error),
+        _ => bad_file(key, path, format!("it holds no {wanted} in PEM form")),
     }
 }
 
 /// Trusts the system's roots, and those in `ca_file` and in the files that `variables` name. A system
 /// with none still reaches plain-HTTP upstreams.
-pub(super) fn client_config(ca_file: Option<&Path>, variables: &[&str]) -> Result<ClientConfig, TlsError> {
+pub(super) fn client_config(ca_file: Option<&Path>, variables: &[&str]) -> Result<ClientConfig, BoxError> {
     const KEY: &str = "egress.ca_file";
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     if let Some(path) = ca_file {
         for certificate in certificates(KEY, path)? {
-            roots.add(certificate).map_err(|error| TlsError::file(KEY, path, error.to_string()))?;
+            roots.add(certificate).map_err(|error| bad_file(KEY, path, error))?;
         }
     }
     for (variable, path) in
@@ -98,7 +86,7 @@ pub struct Certificates {
 }
 
 impl Certificates {
-    pub fn load(config: &Config) -> Result<Self, TlsError> {
+    pub fn load(config: &Config) -> Result<Self, BoxError> {
         let load = |section, files: Option<&Tls>| files.map(|files| Certificate::load(section, files)).transpose();
         Ok(Self {
             listener: load("server.tls", config.server.tls.as_ref())?,
@@ -107,7 +95,7 @@ impl Certificates {
     }
 
     /// Reads the files again, for new connections. A certificate that cannot be read stays as it was.
-    pub fn renew(&self) -> Result<(), TlsError> {
+    pub fn renew(&self) -> Result<(), BoxError> {
         let [listener, client] =
             [&self.listener, &self.client].map(|one| one.as_deref().map_or(Ok(()), Certificate::renew));
         listener.and(client)
@@ -124,11 +112,11 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    fn load(section: &'static str, files: &Tls) -> Result<Arc<Self>, TlsError> {
+    fn load(section: &'static str, files: &Tls) -> Result<Arc<Self>, BoxError> {
         Ok(Arc::new(Self { section, files: files.clone(), current: ArcSwap::new(read(section, files)?) }))
     }
 
-    fn renew(&self) -> Result<(), TlsError> {
+    fn renew(&self) -> Result<(), BoxError> {
         let renewed = read(self.section, &self.files)?;
         if self.current.swap(Arc::clone(&renewed)).cert != renewed.cert {
             tracing::info!(key = self.section, "a renewed certificate is in use");
@@ -153,18 +141,18 @@ impl ResolvesClientCert for Certificate {
     }
 }
 
-fn read(section: &str, files: &Tls) -> Result<Arc<CertifiedKey>, TlsError> {
+fn read(section: &str, files: &Tls) -> Result<Arc<CertifiedKey>, BoxError> {
     let chain = certificates(&format!("{section}.cert_file"), &files.cert_file)?;
     let (setting, path) = (format!("{section}.key_file"), &files.key_file);
     let key = PrivateKeyDer::from_pem_file(path)
-        .map_err(|error| TlsError::pem(&setting, path, "unencrypted private key", error))?;
+        .map_err(|error| bad_pem(&setting, path, "unencrypted private key", error))?;
     let pair = CertifiedKey::from_der(chain, key, &provider())
-        .map_err(|error| TlsError::file(&setting, path, format!("it does not fit the certificate ({error})")))?;
+        .map_err(|error| bad_file(&setting, path, format!("it does not fit the certificate ({error})")))?;
     Ok(Arc::new(pair))
 }
 
 /// Accepts TLS with `certificate`, offering HTTP/2 and HTTP/1.1.
-pub fn listener_tls(certificate: Arc<Certificate>) -> Result<TlsAcceptor, TlsError> {
+pub fn listener_tls(certificate: Arc<Certificate>) -> Result<TlsAcceptor, BoxError> {
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
@@ -178,9 +166,9 @@ fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+fn certificates(key: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, BoxError> {
     CertificateDer::pem_file_iter(path)
         .and_then(Iterator::collect::<Result<Vec<_>, _>>)
         .and_then(|all| if all.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(all) })
-        .map_err(|error| TlsError::pem(key, path, "certificate", error))
+        .map_err(|error| bad_pem(key, path, "certificate", error))
 }

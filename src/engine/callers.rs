@@ -58,7 +58,7 @@ impl Judged {
             false
         });
         if self.is_blind() {
-            self.engine.metrics.blind_call();
+            self.engine.metrics.blind_calls.inc();
         }
         if has_gone_blind {
             tracing::warn!(

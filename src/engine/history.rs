@@ -67,7 +67,7 @@ impl History<'_> {
         let resumed = known.iter().find_map(|known| Some((Some(known), resume(known)?)));
         let (from, folded) = resumed.or_else(|| Some((None, from_start()?)))?;
         if inputs.events.is_empty() && folded.fold.outline.steps > 0 {
-            self.engine.metrics.memo(from.is_some());
+            if from.is_some() { &self.engine.metrics.memo_hits } else { &self.engine.metrics.memo_misses }.inc();
         }
         memo.keep(hashed, variant, from, folded.boundaries);
         Some(folded.fold)

@@ -9,19 +9,7 @@ use crate::detect::{Finding, Sighting, Style};
 use crate::policy::{
     Activity, Bursting, EventKind, FoldInputs, Judgement, Order, Policy, Purpose, Situation, StoredEvent, decide,
 };
-use crate::store::{Balance, Key};
-
-/// Records that are not in memory. The front end loads them, and asks again.
-#[derive(Debug)]
-pub struct Missing(pub Vec<Key>);
-
-impl Missing {
-    /// Fails if any of `keys` is not among those that have been `loaded` for this call.
-    pub(super) fn check(keys: impl IntoIterator<Item = Key>, loaded: &[Key]) -> Result<(), Self> {
-        let keys: Vec<_> = keys.into_iter().filter(|key| !loaded.contains(key)).collect();
-        if keys.is_empty() { Ok(()) } else { Err(Self(keys)) }
-    }
-}
+use crate::store::{Balance, Key, Missing};
 
 impl Engine {
     /// Judges a call that came `now`. The records that were [`Missing`] before have been `loaded`, as far as that worked.

@@ -64,8 +64,7 @@ impl Judged {
         let (metrics, owner) = (&self.engine.metrics, self.who.owner.as_deref());
         // An operator's halt is carried out in observe mode too.
         let mode = if finding.cause == Cause::Operator { Mode::Enforce } else { self.policy().settings.mode };
-        metrics.detection(finding.cause.name(), finding.rung, mode, finding.tool.as_deref());
-        metrics.owner_detection(owner, finding.rung, mode);
+        metrics.detection(finding, owner, mode);
         match finding.rung {
             Rung::Warn => self.count_rescue(&finding.cause, RescueStage::Began),
             Rung::Redirect => {}

@@ -29,13 +29,6 @@ pub struct Intent<'a> {
     pub size: usize,
 }
 
-/// Why a call cannot be judged yet.
-pub enum NotYet {
-    Missing(Missing),
-    /// The calls in flight may use up a budget. The front end asks again a little later.
-    Busy,
-}
-
 /// The reservations of this process.
 pub(super) struct Reservations {
     /// By account. Each entry stands for at least one call in flight.
@@ -75,20 +68,20 @@ impl Reservations {
 
 impl Engine {
     /// Reserves the likely cost of `call`, which came `now`. The records that were missing before have been `loaded`.
-    pub fn reserve(&self, call: Intent<'_>, now: Moment, loaded: &[Key]) -> Result<Reservation, NotYet> {
+    /// `None` if the calls in flight may use up a budget. The front end then asks again a little later.
+    pub fn reserve(&self, call: Intent<'_>, now: Moment, loaded: &[Key]) -> Result<Option<Reservation>, Missing> {
         let (settings, tables, owner) = (&call.policy.settings, &self.store.tables, call.who.owner.as_deref());
         let sessions: Vec<_> = call.who.session_accounts(call.policy).collect();
         if settings.mode == Mode::Observe || (sessions.is_empty() && !settings.owner_budget.is_set()) {
-            return Ok(Reservation::default());
+            return Ok(Some(Reservation::default()));
         }
-        Missing::check(sessions.iter().filter_map(|id| tables.sessions.missing(*id)), loaded)
-            .map_err(NotYet::Missing)?;
+        Missing::check(sessions.iter().filter_map(|id| tables.sessions.missing(*id)), loaded)?;
         let kind = call.who.ids.session.unwrap_or(call.who.ids.scope.0).and(call.model);
         let likely = self.reservations.likely(kind, call, now);
 
         // A call is booked before its claim ends, so under this lock it is in at least one of the two.
         let mut held = lock(&self.reservations.held);
-        let of_owner = self.owner_use(owner, call.policy, now, loaded).map_err(NotYet::Missing)?;
+        let of_owner = self.owner_use(owner, call.policy, now, loaded)?;
         let of_owner = of_owner.map(|of_owner| (owner_account(owner, &of_owner.term), of_owner.used));
         let of_session = sessions.first().map(|id| (*id, sum(&tables.sessions, sessions.iter().copied()).used(now)));
         let is_reached = |with_claims: bool| {
@@ -102,7 +95,7 @@ impl Engine {
                 || of_owner.is_some_and(|account| settings.owner_budget.share(&total(account)) >= 1.0)
         };
         if is_reached(true) && !is_reached(false) {
-            return Err(NotYet::Busy);
+            return Ok(None);
         }
         let accounts: Vec<_> = of_session.into_iter().chain(of_owner).map(|(id, _)| id).collect();
         for id in &accounts {
@@ -110,7 +103,7 @@ impl Engine {
             *sum = sum.plus(likely);
         }
         let all = Arc::clone(&self.reservations);
-        Ok(Reservation(Some(Box::new(Claim { all, accounts, likely, kind, size: call.size }))))
+        Ok(Some(Reservation(Some(Box::new(Claim { all, accounts, likely, kind, size: call.size })))))
     }
 }
 

@@ -176,10 +176,7 @@ impl Judged {
 
     pub(super) fn count_charge(&self, model: &str, charge: &Charge, spent: Spent) {
         let (metrics, owner, mode) = (&self.engine.metrics, self.who.owner.as_deref(), self.policy().settings.mode);
-        metrics.tokens(self.api, model, charge.usage, spent);
-        metrics.owner_tokens(owner, mode, charge.usage, spent);
-        metrics.cost(owner, mode, model, charge, spent);
-        if charge.is_unpriced && metrics.unpriced(model) {
+        if metrics.charge(self.api, model, owner, mode, charge, spent) {
             tracing::warn!(
                 model = excerpt(model, MODEL_NAME),
                 "this model has no price, so it counts as free, or at a high rate under a dollar cap. {}",

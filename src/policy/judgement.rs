@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::wording::Placeholders;
 use super::{Bursting, EventKind, Fold, HaltForm, Mode, Policy, Purpose, Term, Verdict, budget};
 use crate::detect::{BudgetScope, Cause, Finding, Rung, Style};
-use crate::wire::{Envelope, ToolChoice};
+use crate::wire::Envelope;
 
 /// What was decided about one request.
 #[derive(Clone)]
@@ -119,10 +119,8 @@ impl Judgement {
     /// that the client marks as a retry gets the answer that it missed.
     pub fn needs_error(&self, halt: &Verdict, envelope: &Envelope, is_retry: bool) -> bool {
         let acts_through_text = self.fold.outline.style == Some(Style::TextAction);
-        let takes_no_text = envelope.demands.tool_choice == ToolChoice::Forced
-            || envelope.demands.structured
-            || envelope.is_chained()
-            || acts_through_text;
+        let takes_no_text =
+            envelope.demands.must_call || envelope.demands.structured || envelope.is_chained() || acts_through_text;
         let keeps_knocking = halt.was_given && !is_retry;
         self.policy.settings.ladder.halt_form == HaltForm::Error
             || self.is_side_call()

@@ -25,7 +25,7 @@ mod wording;
 pub use activity::Activity;
 pub use budget::{OwnerUse, SessionBudget, Spending, Used};
 pub use burst::Bursting;
-pub use contain::contain;
+pub use contain::{contain, lock};
 pub use decide::{Order, Purpose, Situation, decide};
 pub use event::{EventKind, StoredEvent};
 pub use fold::{ChainState, Continues, Fold, FoldInputs, Note, Opening, ReplyId, Rewind, Shown, reply_key};

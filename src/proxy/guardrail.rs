@@ -4,7 +4,6 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, Response, Uri};
 use hyper::body::Incoming;
-use ring::digest::{SHA256, digest};
 
 use super::exchange::{Body, Exchange, Failure, body};
 use super::reply;
@@ -31,7 +30,8 @@ pub fn is_call(exchange: &Exchange) -> bool {
 }
 
 pub async fn serve(mut exchange: Exchange, incoming: Incoming) -> Response<Body> {
-    if !knows_secret(&exchange) {
+    let (secret, given) = (&exchange.snapshot.settings.guardrail.secret, exchange.head.headers.get("x-api-key"));
+    if !secret.as_ref().zip(given).is_some_and(|(secret, given)| secret.admits(given.as_bytes())) {
         return reply::refuse(exchange, incoming, &Failure::WrongSecret).await;
     }
     (exchange.call, exchange.api) = (Some(Api::Chat), Some(Api::Chat));
@@ -43,14 +43,6 @@ pub async fn serve(mut exchange: Exchange, incoming: Incoming) -> Response<Body>
     let mut response = Response::new(body::full(answer));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
-}
-
-/// Hashes are compared, so that the time taken tells nothing of the secret.
-fn knows_secret(exchange: &Exchange) -> bool {
-    let (secret, given) =
-        (exchange.snapshot.settings.guardrail.secret.as_ref(), exchange.head.headers.get("x-api-key"));
-    let hash = |bytes: &[u8]| digest(&SHA256, bytes).as_ref().to_vec();
-    secret.zip(given).is_some_and(|(secret, given)| hash(secret.expose().as_bytes()) == hash(given.as_bytes()))
 }
 
 async fn answer(mut exchange: Exchange, call: &[u8]) -> String {

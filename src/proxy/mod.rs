@@ -12,5 +12,5 @@ mod request;
 mod tests;
 mod upstream;
 
-pub use exchange::{Context, Given, GivenHalt, RunHalts};
+pub use exchange::{Given, GivenHalt, RunHalts, Shared};
 pub use listen::Server;

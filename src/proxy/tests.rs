@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
 use crate::config::Snapshot;
-use crate::conversation::{Fingerprint, tripwire};
+use crate::conversation::tripwire;
 use crate::egress::Connector;
 use crate::engine::Engine;
-use crate::proxy::exchange::{Body, Context, Shared, Worker, body};
+use crate::proxy::exchange::{Body, Shared, Worker, body};
 use crate::proxy::phases;
 use crate::store::Store;
 use crate::telemetry::Metrics;
@@ -67,8 +67,7 @@ async fn proxy(upstream: SocketAddr, config: &str, metrics: &Arc<Metrics>) -> So
     let store = Arc::new(Store::in_memory(&snapshot.settings, metrics));
     let engine = Engine::new(&snapshot.settings, store, Arc::clone(metrics));
     let connector = Connector::new(&snapshot.settings).unwrap();
-    let context = Context { config: snapshot.into_live(), engine, run_halts: Arc::default() };
-    let worker = Arc::new(Worker::new(Arc::new(Shared::new(context, Fingerprint(1))), connector));
+    let worker = Arc::new(Worker::new(Shared::new(snapshot.into_live(), engine), connector));
     listen(move |request| phases::handle(Arc::clone(&worker), request)).await
 }
 

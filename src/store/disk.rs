@@ -16,9 +16,10 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension as _, TransactionBehavio
 use tokio::sync::Mutex;
 
 use super::folder;
-use super::link::{Backend, Fault, TICK};
+use super::link::{Backend, TICK};
 use super::record::{Change, Key, Kind, Place, Row};
 use crate::conversation::{Fingerprint, Moment};
+use crate::egress::BoxError;
 use crate::telemetry;
 
 pub const FILE: &str = "record.sqlite";
@@ -68,7 +69,7 @@ impl Disk {
     }
 
     /// Reads the file whole, since damage may hide a halt or a spent budget.
-    pub async fn check(&self) -> Result<(), Fault> {
+    pub async fn check(&self) -> Result<(), BoxError> {
         self.reading(&self.reader, |database| {
             match database.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))? {
                 verdict if verdict == "ok" => Ok(()),
@@ -79,7 +80,7 @@ impl Disk {
     }
 
     /// Passes over the announcements so far.
-    pub async fn skip_news(&self) -> Result<(), Fault> {
+    pub async fn skip_news(&self) -> Result<(), BoxError> {
         let query = "SELECT ifnull(max(number), 0) FROM changes";
         let latest =
             self.reading(&self.reader, move |database| Ok(database.query_row(query, [], |row| row.get(0))?)).await?;
@@ -91,8 +92,8 @@ impl Disk {
     async fn reading<T: Default + Send + 'static>(
         &self,
         slot: &Slot,
-        job: impl FnOnce(&mut Connection) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        job: impl FnOnce(&mut Connection) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<T, BoxError> {
         let (mut slot, path) = (Arc::clone(slot).lock_owned().await, self.path.clone());
         tokio::task::spawn_blocking(move || {
             if slot.is_none() && !exists(&path)? {
@@ -108,8 +109,8 @@ impl Disk {
 
     async fn writing<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&mut Connection) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
+        job: impl FnOnce(&mut Connection) -> Result<T, BoxError> + Send + 'static,
+    ) -> Result<T, BoxError> {
         let (mut slot, path) = (Arc::clone(&self.writer).lock_owned().await, self.path.clone());
         tokio::task::spawn_blocking(move || {
             let database = slot.take().map_or_else(|| create(&path).and_then(|()| open(&path)), Ok);
@@ -120,7 +121,7 @@ impl Disk {
     }
 
     /// Prunes, unless some process has done so lately. A disk that takes no writes is reported by the writer.
-    pub async fn prune_if_due(&self) -> Result<(), Fault> {
+    pub async fn prune_if_due(&self) -> Result<(), BoxError> {
         let oldest: Option<i64> = self
             .reading(&self.reader, |database| {
                 let mut oldest = database.prepare_cached("SELECT at FROM changes ORDER BY number LIMIT 1")?;
@@ -134,7 +135,7 @@ impl Disk {
     }
 
     /// Removes what is past its bounds, and old announcements.
-    async fn prune(&self) -> Result<(), Fault> {
+    async fn prune(&self) -> Result<(), BoxError> {
         let (kinds, now) = (self.kinds.clone(), telemetry::now());
         self.writing(move |database| {
             database.execute(ANNOUNCE, params![micros(now), "", ""])?;
@@ -154,7 +155,7 @@ impl Disk {
 impl Backend for Disk {
     const PLACE: Place = Place::Disk;
 
-    async fn list(&self, kind: Kind, since: Moment) -> Result<Vec<Fingerprint>, Fault> {
+    async fn list(&self, kind: Kind, since: Moment) -> Result<Vec<Fingerprint>, BoxError> {
         self.reading(&self.lister, move |database| {
             let mut query =
                 database.prepare("SELECT id FROM records WHERE kind = ?1 AND changed >= ?2 ORDER BY changed")?;
@@ -164,7 +165,7 @@ impl Backend for Disk {
         .await
     }
 
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Row>, Fault> {
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Row>, BoxError> {
         let keys = keys.to_vec();
         self.reading(&self.reader, move |database| {
             let row = |key| Ok(stored(database, key)?.map(|json| Row { key, json }));
@@ -173,7 +174,7 @@ impl Backend for Disk {
         .await
     }
 
-    async fn write(&self, changes: Vec<Change>, is_awaited: bool) -> Result<Vec<Row>, Fault> {
+    async fn write(&self, changes: Vec<Change>, is_awaited: bool) -> Result<Vec<Row>, BoxError> {
         let (process, now) = (self.process.to_string(), micros(telemetry::now()));
         self.writing(move |database| {
             let transaction = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -200,7 +201,7 @@ impl Backend for Disk {
         .await
     }
 
-    async fn news(&self) -> Result<Vec<String>, Fault> {
+    async fn news(&self) -> Result<Vec<String>, BoxError> {
         tokio::time::sleep(TICK).await;
         let (process, cursor) = (self.process.to_string(), self.cursor.load(Ordering::Relaxed));
         let news: Vec<(i64, String)> = self
@@ -216,7 +217,7 @@ impl Backend for Disk {
     }
 }
 
-fn stored(database: &Connection, key: Key) -> Result<Option<String>, Fault> {
+fn stored(database: &Connection, key: Key) -> Result<Option<String>, BoxError> {
     Ok(database.prepare_cached(READ)?.query_row(params![key.kind, key.id.to_string()], |row| row.get(0)).optional()?)
 }
 
@@ -228,8 +229,8 @@ fn micros(moment: Moment) -> i64 {
 fn run<T>(
     slot: &mut Option<Connection>,
     mut database: Connection,
-    job: impl FnOnce(&mut Connection) -> Result<T, Fault>,
-) -> Result<T, Fault> {
+    job: impl FnOnce(&mut Connection) -> Result<T, BoxError>,
+) -> Result<T, BoxError> {
     let result = job(&mut database)?;
     *slot = Some(database);
     Ok(result)
@@ -239,7 +240,7 @@ pub fn exists(path: &Path) -> io::Result<bool> {
     path.try_exists().or_else(|error| if error.kind() == io::ErrorKind::NotADirectory { Ok(false) } else { Err(error) })
 }
 
-fn open(path: &Path) -> Result<Connection, Fault> {
+fn open(path: &Path) -> Result<Connection, BoxError> {
     let database = of_this_version(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
     database.pragma_update(None, "synchronous", "NORMAL")?;
     Ok(database)
@@ -247,12 +248,12 @@ fn open(path: &Path) -> Result<Connection, Fault> {
 
 /// For a disk that is full or read-only, where SQLite cannot make the files by which processes take turns. It is not
 /// kept open, since it would not notice a change.
-fn open_unwritable(path: &Path) -> Result<Connection, Fault> {
+fn open_unwritable(path: &Path) -> Result<Connection, BoxError> {
     let uri = format!("file:{}?immutable=1", percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC));
     of_this_version(Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?)
 }
 
-fn of_this_version(database: Connection) -> Result<Connection, Fault> {
+fn of_this_version(database: Connection) -> Result<Connection, BoxError> {
     match database.pragma_query_value(None, "user_version", |row| row.get(0))? {
         VERSION => Ok(database),
         0 => Err("it has been emptied".into()),
@@ -261,7 +262,7 @@ fn of_this_version(database: Connection) -> Result<Connection, Fault> {
 }
 
 /// The file gets its name only when it is whole, so that a kill or a full disk leaves none that makes no sense.
-fn create(path: &Path) -> Result<(), Fault> {
+fn create(path: &Path) -> Result<(), BoxError> {
     if exists(path)? {
         return Ok(());
     }

@@ -12,7 +12,7 @@ use super::disk::Disk;
 use super::events::Events;
 use super::link::{Asker, Link};
 use super::orders::{HaltedCaller, session_halt_id};
-use super::record::{Key, Place};
+use super::record::{Key, Missing, Place};
 use super::records::AnyRecords as _;
 use super::redis::Redis;
 use super::tables::Tables;
@@ -38,7 +38,7 @@ pub struct Health {
 pub struct Store {
     pub tables: Arc<Tables>,
     pub webhooks: Webhooks,
-    /// Random, to tell this process's writes and shares from others'.
+    /// Random, to tell this process's writes, shares and requests from others'.
     pub process: Fingerprint,
     pub(super) views: Arc<Views>,
     pub(super) disk: Option<Arc<Link<Disk>>>,
@@ -68,7 +68,20 @@ impl Store {
         self.load_for(Asker::Request, keys).await;
     }
 
-    /// The same for an operator, who may ask for thousands and can wait. Says whether it worked.
+    /// Calls `ask` until it misses no record. It is given the keys that have been loaded for it.
+    pub async fn with_records<T>(&self, mut ask: impl FnMut(&[Key]) -> Result<T, Missing>) -> T {
+        let mut loaded = Vec::new();
+        loop {
+            let Missing(keys) = match ask(&loaded) {
+                Ok(answer) => return answer,
+                Err(missing) => missing,
+            };
+            self.load(&keys).await;
+            loaded.extend(keys);
+        }
+    }
+
+    /// Loads `keys` for an operator, who may ask for thousands and can wait. Says whether it worked.
     pub async fn load_at_leisure(&self, keys: &[Key]) -> bool {
         self.load_for(Asker::Operator, keys).await
     }

@@ -14,6 +14,7 @@ use super::record::{Change, Key, Kind, Place, Row};
 use super::records::{AnyRecords, Tell};
 use super::tables::Tables;
 use crate::conversation::{Fingerprint, Moment};
+use crate::egress::BoxError;
 use crate::telemetry::{self, Metrics};
 
 /// The most records in one read or write, so that a backlog does not delay the requests behind it.
@@ -30,9 +31,6 @@ const NEWS_LAST: Duration = Duration::from_secs(10);
 /// How often in a row a write may lose to other replicas' before whoever waits for it is told.
 const MAX_CONFLICTS: usize = 100;
 
-/// Why a place cannot be used.
-pub type Fault = Box<dyn std::error::Error + Send + Sync>;
-
 /// Who waits for a read. Only a request has a deadline.
 #[derive(Clone, Copy)]
 pub enum Asker {
@@ -45,14 +43,14 @@ pub trait Backend: Send + Sync + 'static {
     const PLACE: Place;
 
     /// The records of one kind that have changed since a moment, from the oldest change.
-    fn list(&self, kind: Kind, since: Moment) -> impl Future<Output = Result<Vec<Fingerprint>, Fault>> + Send;
+    fn list(&self, kind: Kind, since: Moment) -> impl Future<Output = Result<Vec<Fingerprint>, BoxError>> + Send;
     /// Those of `keys` that exist. With none, it is a probe.
-    fn read(&self, keys: &[Key]) -> impl Future<Output = Result<Vec<Row>, Fault>> + Send;
+    fn read(&self, keys: &[Key]) -> impl Future<Output = Result<Vec<Row>, BoxError>> + Send;
     /// Makes and announces each change in one step, and gives the results. One that met another writer's is left out.
     /// With `is_awaited`, they are to outlast a loss of power.
-    fn write(&self, changes: Vec<Change>, is_awaited: bool) -> impl Future<Output = Result<Vec<Row>, Fault>> + Send;
+    fn write(&self, changes: Vec<Change>, is_awaited: bool) -> impl Future<Output = Result<Vec<Row>, BoxError>> + Send;
     /// Waits a moment at most, and gives the keys that others have announced since the last time.
-    fn news(&self) -> impl Future<Output = Result<Vec<String>, Fault>> + Send;
+    fn news(&self) -> impl Future<Output = Result<Vec<String>, BoxError>> + Send;
 }
 
 pub struct Link<B> {
@@ -125,11 +123,11 @@ impl<B: Backend> Link<B> {
 
     /// Waits for `work` until the deadline. After one miss no request waits for Redis, until a probe is answered in
     /// time. The disk is always asked, since it may be the only place that knows of a spent budget.
-    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Option<T> {
+    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, BoxError>>) -> Option<T> {
         let outcome = timeout(self.deadline, work).await.unwrap_or_else(|_| Err("it missed store.timeout".into()));
         match &outcome {
             Err(fault) if B::PLACE == Place::Redis => self.lose(fault),
-            Err(_) => self.metrics.store_error(),
+            Err(_) => self.metrics.store_errors.inc(),
             Ok(_) => {}
         }
         outcome.ok()
@@ -148,7 +146,7 @@ impl<B: Backend> Link<B> {
     }
 
     /// Takes in `rows` from elsewhere, and says whether they have all been written here.
-    pub async fn import(&self, rows: &[Row]) -> Result<bool, Fault> {
+    pub async fn import(&self, rows: &[Row]) -> Result<bool, BoxError> {
         let mut is_written = true;
         for batch in rows.chunks(BATCH) {
             self.take_in(batch, Tell::All)?;
@@ -161,7 +159,7 @@ impl<B: Backend> Link<B> {
     }
 
     /// Reads all that no request is to wait for, and has the rest read again when it is next used.
-    pub async fn catch_up(&self, backend: &Arc<B>) -> Result<(), Fault> {
+    pub async fn catch_up(&self, backend: &Arc<B>) -> Result<(), BoxError> {
         for table in self.tables() {
             let kind = table.kind();
             let ids = if kind.is_preloaded { backend.list(kind, Moment::default()).await? } else { Vec::new() };
@@ -174,7 +172,7 @@ impl<B: Backend> Link<B> {
     }
 
     /// Follows others' changes, until that fails.
-    pub async fn keep_reading(&self, backend: &Arc<B>) -> Result<Infallible, Fault> {
+    pub async fn keep_reading(&self, backend: &Arc<B>) -> Result<Infallible, BoxError> {
         let mut heard_at = telemetry::now();
         loop {
             let news = backend.news().await?;
@@ -194,7 +192,7 @@ impl<B: Backend> Link<B> {
         }
     }
 
-    async fn probe(&self, backend: &Arc<B>) -> Result<(), Fault> {
+    async fn probe(&self, backend: &Arc<B>) -> Result<(), BoxError> {
         let began = Instant::now();
         backend.read(&[]).await?;
         if began.elapsed() <= self.deadline {
@@ -206,12 +204,12 @@ impl<B: Backend> Link<B> {
     }
 
     /// What `is_news` on the disk may be another process's, which Redis lacks. The rest was there to be shared before.
-    async fn fetch(&self, backend: &B, keys: &[Key], is_news: bool) -> Result<(), Fault> {
+    async fn fetch(&self, backend: &B, keys: &[Key], is_news: bool) -> Result<(), BoxError> {
         let tell = if is_news || B::PLACE == Place::Redis { Tell::AllBut(B::PLACE) } else { Tell::Nobody };
         for batch in keys.chunks(BATCH) {
             match self.take_in(&backend.read(batch).await?, tell) {
                 // Redis cannot be mended by moving a file away, so its other records must still be of use.
-                Err(_) if B::PLACE == Place::Redis => self.metrics.store_error(),
+                Err(_) if B::PLACE == Place::Redis => self.metrics.store_errors.inc(),
                 outcome => outcome?,
             }
         }
@@ -219,7 +217,7 @@ impl<B: Backend> Link<B> {
     }
 
     /// Takes in every row that makes sense, and names one that does not.
-    fn take_in(&self, rows: &[Row], tell: Tell) -> Result<(), Fault> {
+    fn take_in(&self, rows: &[Row], tell: Tell) -> Result<(), BoxError> {
         let outcomes = rows.iter().filter_map(|Row { key, json }| {
             let outcome = self.tables.named(key.kind)?.take_in(key.id, json, tell);
             outcome.err().map(|error| format!("{key} makes no sense: {error}"))
@@ -254,7 +252,7 @@ impl<B: Backend> Link<B> {
     }
 
     /// Gives the number of writes. Whatever is not written stays queued, however this ends.
-    async fn write_all(&self, backend: &B, is_awaited: bool, is_all_due: bool) -> Result<usize, Fault> {
+    async fn write_all(&self, backend: &B, is_awaited: bool, is_all_due: bool) -> Result<usize, BoxError> {
         let of_table = |table: &dyn AnyRecords| {
             let kind = table.kind().name;
             table.take_unwritten(B::PLACE).into_iter().map(move |id| Key { kind, id })
@@ -292,21 +290,21 @@ impl<B: Backend> Link<B> {
     }
 
     /// Stops requests from waiting for the place.
-    pub fn lose(&self, fault: &Fault) {
+    pub fn lose(&self, fault: &BoxError) {
         self.set_backend(None, Some(fault));
     }
 
-    fn set_backend(&self, backend: Option<Arc<B>>, fault: Option<&Fault>) {
+    fn set_backend(&self, backend: Option<Arc<B>>, fault: Option<&BoxError>) {
         *lock(&self.backend) = backend;
         self.report(fault);
     }
 
     /// Tells the metrics how things stand, and the log if that is news.
-    fn report(&self, fault: Option<&Fault>) {
+    fn report(&self, fault: Option<&BoxError>) {
         let is_up = self.is_up();
         match B::PLACE {
-            Place::Disk => self.metrics.record_up(is_up),
-            Place::Redis => self.metrics.store_up(is_up),
+            Place::Disk => self.metrics.record_up.set(is_up.into()),
+            Place::Redis => self.metrics.store_up.set(is_up.into()),
         }
         if is_up && self.is_outage_logged.swap(false, Ordering::Relaxed) {
             match B::PLACE {
@@ -315,7 +313,7 @@ impl<B: Backend> Link<B> {
             }
         }
         let Some(cause) = fault else { return };
-        self.metrics.store_error();
+        self.metrics.store_errors.inc();
         match (B::PLACE, self.is_outage_logged.swap(true, Ordering::Relaxed)) {
             (Place::Disk, false) => tracing::error!(
                 %cause,

@@ -144,11 +144,6 @@ impl Store {
         incidents.into_iter().map(list).collect()
     }
 
-    /// Up to `limit` matching incidents, most recently changed first.
-    pub fn incidents(&self, filter: &IncidentFilter, limit: usize) -> Vec<Incident> {
-        self.listing().iter().filter(|listed| filter.matches(listed)).take(limit).map(Listed::shown).collect()
-    }
-
     /// The incident with this id.
     pub fn incident(&self, id: Fingerprint) -> Option<Listed> {
         self.listing().into_iter().find(|listed| listed.incident.id == id)

@@ -13,12 +13,12 @@ use redis::{Cmd, cmd};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::OpenError;
 use super::account::{Account, Balance, Tally};
 use super::chain::StoredChain;
 use super::disk::{self, Disk};
 use super::events::Events;
-use super::link::{BATCH, Fault, Link};
+use super::link::{BATCH, Link};
+use super::open::unreadable;
 use super::orders::{Halt, HaltedCaller, JournalEntry, Stops};
 use super::record::{Key, Kind, Row};
 use super::redis::{LONG_LIFE, Redis};
@@ -26,6 +26,7 @@ use super::scope::ScopeKeys;
 use super::tables::{CHAINS, CONVERSATIONS, EVENTS, HALTS, INCIDENTS, JOURNAL, ONLY, SCOPE_KEYS, SESSIONS, STOPS};
 use crate::conversation::{Fingerprint, Moment};
 use crate::detect::Cause;
+use crate::egress::BoxError;
 use crate::policy::{EventKind, StoredEvent};
 use crate::telemetry::Incident;
 
@@ -59,8 +60,8 @@ struct OldAccount {
 }
 
 /// Imports the files in `dir`. Each is renamed once its records are saved, so that this happens once.
-pub async fn from_folder(dir: &Path, link: &Link<Disk>) -> Result<(), OpenError> {
-    type Read = fn(&[u8]) -> Result<Vec<Row>, Fault>;
+pub async fn from_folder(dir: &Path, link: &Link<Disk>) -> Result<(), BoxError> {
+    type Read = fn(&[u8]) -> Result<Vec<Row>, BoxError>;
     for (name, read) in [("emergency-stop.json", read_stops as Read), ("record.redb", read_record)] {
         let path = dir.join(name);
         let import = async {
@@ -69,12 +70,12 @@ pub async fn from_folder(dir: &Path, link: &Link<Disk>) -> Result<(), OpenError>
             }
             Ok(())
         };
-        import.await.map_err(|cause| OpenError::Record { path, cause })?;
+        import.await.map_err(|cause| unreadable(&path, &cause))?;
     }
     Ok(())
 }
 
-fn read_stops(file: &[u8]) -> Result<Vec<Row>, Fault> {
+fn read_stops(file: &[u8]) -> Result<Vec<Row>, BoxError> {
     let mut saved: Value = serde_json::from_slice(file)?;
     if saved["version"] != 1 {
         return Err(format!("format version {} is not supported", saved["version"]).into());
@@ -83,7 +84,7 @@ fn read_stops(file: &[u8]) -> Result<Vec<Row>, Fault> {
 }
 
 /// It is read in memory, since one that was not closed needs a repair, and the folder may take no writes.
-fn read_record(file: &[u8]) -> Result<Vec<Row>, Fault> {
+fn read_record(file: &[u8]) -> Result<Vec<Row>, BoxError> {
     const META: TableDefinition<&str, u32> = TableDefinition::new("meta");
     /// From a kind and an id to a time, a weight, and the change as JSON in a zstd frame.
     const ROWS: TableDefinition<(u8, u64), (u64, u64, &[u8])> = TableDefinition::new("rows");
@@ -107,7 +108,7 @@ fn read_record(file: &[u8]) -> Result<Vec<Row>, Fault> {
 }
 
 /// What is under `PREFIX:v1:`, unless it has been imported as it is now; and the command that says that it has.
-pub async fn from_redis(redis: &Redis, prefix: &str) -> Result<Option<(Vec<Row>, Cmd)>, Fault> {
+pub async fn from_redis(redis: &Redis, prefix: &str) -> Result<Option<(Vec<Row>, Cmd)>, BoxError> {
     let name = |name: &str| format!("{prefix}:v1:{name}");
     let Some(scope_key) = redis.ask(&Cmd::get(name("scope-key"))).await? else { return Ok(None) };
     let stops: BTreeMap<String, String> = redis.ask(&Cmd::hgetall(name("stops"))).await?;
@@ -134,7 +135,7 @@ pub async fn from_redis(redis: &Redis, prefix: &str) -> Result<Option<(Vec<Row>,
     Ok(Some((rows, Cmd::set_ex(imported, state.0, LONG_LIFE.as_secs()))))
 }
 
-async fn read_stream(redis: &Redis, stream: &str) -> Result<Vec<(Moment, Change)>, Fault> {
+async fn read_stream(redis: &Redis, stream: &str) -> Result<Vec<(Moment, Change)>, BoxError> {
     let (mut changes, mut from) = (Vec::new(), "-".to_owned());
     loop {
         let batch: StreamRangeReply = redis.ask(&Cmd::xrange_count(stream, &from, "+", BATCH)).await?;
@@ -148,7 +149,7 @@ async fn read_stream(redis: &Redis, stream: &str) -> Result<Vec<(Moment, Change)
 }
 
 /// The keys are `SCOPE:ID` after `prefix`.
-async fn read_chains(redis: &Redis, prefix: &str) -> Result<Vec<Row>, Fault> {
+async fn read_chains(redis: &Redis, prefix: &str) -> Result<Vec<Row>, BoxError> {
     let (mut rows, mut cursor) = (Vec::new(), 0_u64);
     loop {
         let mut names: Vec<String>;
@@ -166,12 +167,12 @@ async fn read_chains(redis: &Redis, prefix: &str) -> Result<Vec<Row>, Fault> {
     }
 }
 
-fn row(kind: Kind, id: Fingerprint, value: &impl Serialize) -> Result<Row, Fault> {
+fn row(kind: Kind, id: Fingerprint, value: &impl Serialize) -> Result<Row, BoxError> {
     Ok(Row { key: Key { kind: kind.name, id }, json: serde_json::to_string(value)? })
 }
 
 /// The records that `changes` come to, halts first. Several rows may have one key, since they are merged.
-fn rows_of(changes: Vec<(Moment, Change)>) -> Result<Vec<Row>, Fault> {
+fn rows_of(changes: Vec<(Moment, Change)>) -> Result<Vec<Row>, BoxError> {
     let (mut rows, mut halts, mut callers) = (Vec::new(), Vec::new(), HashMap::new());
     let mut accounts = HashMap::<_, (Balance, HashMap<Fingerprint, Tally>)>::new();
     for (at, change) in changes {

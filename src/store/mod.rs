@@ -28,26 +28,20 @@ mod tests;
 mod usage;
 mod views;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use account::{Account, Balance, Tally};
 pub use cache::Cache;
 pub use chain::{StoredChain, chain_id};
-pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, Checkpoints, Restored, Summary as CheckpointSummary};
+pub use checkpoint::{Checkpoint, CheckpointAt, CheckpointStatus, CheckpointSummary, Checkpoints};
 pub use control::{NotLifted, Target, parse_id};
 pub use folder::{lasting_secret, open_locked, random_secret};
 pub use handle::Store;
 pub use incidents::AfterLoop;
 pub use listing::{IncidentFilter, Listed, OperatorHalt};
-pub use open::OpenError;
 pub use orders::{JournalEntry, Stops, session_of};
-pub use record::Key;
+pub use record::{Key, Missing};
 pub use records::Records;
 pub use run::{Charged, StoredRun};
 pub use table::Table;
 pub use usage::{BudgetInForce, SessionTotals, SessionUsage, Spender};
 
-/// Locks `mutex` even if a panic poisoned it, so that one request's panic costs the others nothing.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use crate::policy::lock;

@@ -1,7 +1,6 @@
 //! Opens the store: the state folder, Redis, and the tasks that keep memory in step with both.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,7 +10,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::disk::{self, Disk};
-use super::link::{Fault, Link, RETRY};
+use super::link::{Link, RETRY};
 use super::records::{AnyRecords, Writers};
 use super::redis::{self, Address, START_DEADLINE};
 use super::scope::ScopeKeys;
@@ -20,7 +19,7 @@ use super::views::Views;
 use super::{Checkpoints, Store, folder, migrations};
 use crate::config::Config;
 use crate::conversation::{Fingerprint, Moment};
-use crate::egress::TlsError;
+use crate::egress::BoxError;
 use crate::telemetry::{self, Metrics, Webhooks};
 
 /// The file with the folder's own scope key.
@@ -29,19 +28,10 @@ const SCOPE_KEY: &str = "scope-key";
 /// How long a brief process waits for the disk. It has nothing in memory to go on with.
 const BRIEF_DEADLINE: Duration = Duration::from_secs(3);
 
-/// Why the store cannot start. A Redis that does not answer and a disk that takes no writes are no such reasons.
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error("cannot read {}, which may hold stops, halts and spent budgets: {cause}. Move the file away, or set another store.dir, to start without them", path.display())]
-    Record { path: PathBuf, cause: Fault },
-    #[error("checkpoints need a state folder: set store.dir")]
-    NoFolder,
-    #[error("{key}: {problem}")]
-    Setting { key: &'static str, problem: String },
-    #[error(transparent)]
-    Tls(#[from] TlsError),
-    #[error("cannot start the store: {0}")]
-    System(#[from] io::Error),
+/// Why the store does not start without the file at `path`.
+pub(super) fn unreadable(path: &Path, cause: &BoxError) -> BoxError {
+    let advice = "Move the file away, or set another store.dir, to start without them";
+    format!("cannot read {}, which may hold stops, halts and spent budgets: {cause}. {advice}", path.display()).into()
 }
 
 impl Store {
@@ -67,13 +57,14 @@ impl Store {
         }
     }
 
-    /// Opens the store and starts its tasks on the current runtime.
-    pub async fn open(config: &Config, metrics: &Arc<Metrics>) -> Result<Arc<Self>, OpenError> {
+    /// Opens the store and starts its tasks on the current runtime. A Redis that does not answer and a disk that takes
+    /// no writes are no errors.
+    pub async fn open(config: &Config, metrics: &Arc<Metrics>) -> Result<Arc<Self>, BoxError> {
         Self::start(config, metrics, false).await
     }
 
     /// The same for a process that lives for milliseconds. It loads only what it is asked for, and follows no changes.
-    pub async fn open_briefly(config: &Config, metrics: &Arc<Metrics>) -> Result<Arc<Self>, OpenError> {
+    pub async fn open_briefly(config: &Config, metrics: &Arc<Metrics>) -> Result<Arc<Self>, BoxError> {
         Self::start(config, metrics, true).await
     }
 
@@ -85,7 +76,7 @@ impl Store {
         }
     }
 
-    async fn start(config: &Config, metrics: &Arc<Metrics>, is_brief: bool) -> Result<Arc<Self>, OpenError> {
+    async fn start(config: &Config, metrics: &Arc<Metrics>, is_brief: bool) -> Result<Arc<Self>, BoxError> {
         let (settings, state_dir) = (&config.store, config.store.state_dir());
         let client = settings.url.as_ref().map(|url| redis::client(url.expose(), settings)).transpose()?;
         let writers = [state_dir.is_some(), client.is_some()].map(|is_used| is_used.then(Arc::<Notify>::default));
@@ -105,7 +96,7 @@ impl Store {
         let key_file = state_dir.as_ref().filter(|_| !settings.is_private).map(|dir| dir.join(SCOPE_KEY));
         let own_key =
             key_file.and_then(|path| folder::lasting_secret(&path).ok()).map_or_else(folder::random_secret, Ok)?;
-        metrics.store_up(client.is_none());
+        metrics.store_up.set(client.is_none().into());
         if let (Some(client), Some(wake)) = (client, redis_writer) {
             let (prefix, deadline, process) = (settings.prefix.clone(), settings.timeout, store.process);
             let link = store.redis.insert(Link::new(&store.tables, metrics, deadline, true, wake));
@@ -117,7 +108,7 @@ impl Store {
             _ = timeout(START_DEADLINE, store.shared()).await;
         }
         if config.checkpoints.enabled && !is_brief {
-            let dir = state_dir.ok_or(OpenError::NoFolder)?;
+            let dir = state_dir.ok_or("checkpoints need a state folder: set store.dir")?;
             store.checkpoints = Some(Checkpoints::start(&dir, &config.checkpoints, Arc::clone(metrics))?);
         }
         let arbiter = store.redis.clone();
@@ -127,7 +118,7 @@ impl Store {
 }
 
 /// Reads the record in `dir`, and keeps `link` going until the runtime ends.
-async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint, is_brief: bool) -> Result<(), OpenError> {
+async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint, is_brief: bool) -> Result<(), BoxError> {
     let disk = Arc::new(Disk::new(dir, process, link.tables().map(AnyRecords::kind).collect()));
     let read = async {
         disk.prepare().await;
@@ -137,7 +128,7 @@ async fn open_disk(link: &Arc<Link<Disk>>, dir: &Path, process: Fingerprint, is_
         }
         link.catch_up(&disk).await
     };
-    read.await.map_err(|cause| OpenError::Record { path: dir.join(disk::FILE), cause })?;
+    read.await.map_err(|cause| unreadable(&dir.join(disk::FILE), &cause))?;
     let (writer, reader, shared_disk) = (Arc::clone(link), Arc::clone(link), Arc::clone(&disk));
     tokio::spawn(async move { writer.keep_writing(&shared_disk).await });
     if !is_brief {

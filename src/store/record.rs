@@ -74,6 +74,18 @@ impl fmt::Display for Key {
     }
 }
 
+/// Records that are not in memory. The front end loads them, and asks again.
+#[derive(Debug)]
+pub struct Missing(pub Vec<Key>);
+
+impl Missing {
+    /// Fails if any of `keys` is not among those that have been `loaded` for this call.
+    pub fn check(keys: impl IntoIterator<Item = Key>, loaded: &[Key]) -> Result<(), Self> {
+        let keys: Vec<_> = keys.into_iter().filter(|key| !loaded.contains(key)).collect();
+        if keys.is_empty() { Ok(()) } else { Err(Self(keys)) }
+    }
+}
+
 /// A record in its stored form.
 #[derive(Clone, Debug)]
 pub struct Row {

@@ -19,7 +19,7 @@ fn incident(conversation: u64, rung: Rung, step: StepNumber) -> Incident {
 }
 
 fn statuses(store: &Store) -> Vec<IncidentStatus> {
-    let mut incidents = store.incidents(&IncidentFilter::default(), 10);
+    let mut incidents = store.listing().iter().map(Listed::shown).collect::<Vec<_>>();
     incidents.sort_by_key(|incident| incident.conversation.0);
     incidents.iter().map(|incident| incident.status).collect()
 }

@@ -40,7 +40,7 @@ impl Views {
 
     pub fn set_stops(&self, stops: &Stops) {
         if self.stops.send_replace(stops.clone()).active().ne(stops.active()) {
-            self.metrics.emergency_stop(stops.active().next().is_some());
+            self.metrics.emergency_stop.set(stops.active().next().is_some().into());
             let policies = stops.policies().collect::<Vec<_>>().join(", ");
             tracing::warn!(all_traffic = stops.covers(None), policies, "the emergency stop changed");
         }

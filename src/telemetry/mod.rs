@@ -14,8 +14,8 @@ mod webhook;
 pub use incident::{Incident, IncidentEvent, IncidentStatus, Mark, MarkedAs, NO_OWNER, TimelineStep, clip_name};
 pub use log::start_log;
 pub use metrics::{
-    Delivery, Expenses, LoopEnd, Metrics, Open, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent, Totals,
-    Write,
+    Delivery, Expenses, GaugeGuard, LoopEnd, Metrics, Outcome, Reask, RescueGroup, RescueStage, ReviewResult, Spent,
+    Totals, Write, counted_in,
 };
 pub use signature::Signature;
 pub use spend::{Shares, Spend, round_dollars};

@@ -17,7 +17,7 @@ use super::{Delivery, Incident, Metrics, Timestamp, slack};
 use crate::config::{Config, Webhook, WebhookFormat};
 use crate::conversation::Fingerprint;
 use crate::detect::Rung;
-use crate::egress::{Client, Connector, SendError, TlsError};
+use crate::egress::{BoxError, Client, Connector, SendError};
 use crate::policy::Mode;
 
 /// The version of the body's format.
@@ -77,7 +77,7 @@ impl Webhooks {
         config: &Config,
         metrics: &Arc<Metrics>,
         claim: impl Fn(Fingerprint) -> F + Clone + Send + 'static,
-    ) -> Result<Self, TlsError> {
+    ) -> Result<Self, BoxError> {
         let mut queues = Vec::new();
         for webhook in &config.webhooks {
             let deliverer = Deliverer {

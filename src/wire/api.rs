@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 /// A model API.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Api {
     /// OpenAI Chat Completions.
+    #[default]
     Chat,
     /// OpenAI Responses.
     Responses,

@@ -70,7 +70,7 @@ pub struct Bill {
 impl Bill {
     /// Takes in the usage object of `api`. Streamed counts are running totals, and an event may leave one out.
     pub fn read(&mut self, api: Api, usage: Json<'_>) {
-        let latest = (api.dialect().replies.usage)(usage);
+        let latest = (api.dialect().usage)(usage);
         // Gemini's first count of the prompt is a guess, which may be too high.
         let is_corrected = api == Api::Gemini && latest.usage.input > 0;
         self.usage = self.usage.combine(latest.usage, u64::max);

@@ -1,9 +1,11 @@
-//! What each API's folder provides for reading and changing requests, and for answering them locally.
+//! What each API's folder provides for reading and changing requests and replies, and for answering locally.
 
 use super::fields::Fields;
 use super::json::Json;
-use super::reply::Replies;
-use super::{Api, Edit, Envelope, Fault, Item, Request, Stamp, anthropic, chat, gemini, ollama, responses};
+use super::stream::Events;
+use super::{
+    Api, Bill, Edit, Envelope, Fault, Item, Request, Stamp, Transcript, anthropic, chat, gemini, ollama, responses,
+};
 use crate::conversation::Part;
 
 /// One API's names and shapes.
@@ -40,8 +42,16 @@ pub struct Dialect {
     /// A final message as a stream.
     pub text_stream: fn(&Envelope, &str, Stamp) -> String,
 
-    /// The replies that pass through.
-    pub replies: Replies,
+    /// Reads a whole reply, given the bytes that it lies in. `None` if it is not one.
+    pub read_reply: fn(&mut Transcript, Json<'_>, &[u8]) -> Option<()>,
+    /// Adds a notice before the first call of a reply that has been read.
+    pub notice: fn(&Transcript, Json<'_>, &[u8], &str, Stamp) -> Option<Edit>,
+    /// Reads a usage object.
+    pub usage: fn(Json<'_>) -> Bill,
+    /// Starts reading a stream.
+    pub events: fn() -> Box<dyn Events>,
+    /// Finds a request's stop sequences, where a reply does not tell that it met one.
+    pub stop_sequences: for<'a> fn(Json<'a>) -> Option<Json<'a>>,
 }
 
 impl Api {

@@ -24,21 +24,15 @@ pub struct Envelope {
 
 /// What the model is asked to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(clippy::struct_excessive_bools, reason = "any of them may be asked together")]
 pub struct Demands {
-    pub tool_choice: ToolChoice,
+    /// The reply must be a call.
+    pub must_call: bool,
     /// It must write JSON, or keep to a schema.
     pub structured: bool,
     pub reasoning: bool,
     /// The provider runs the shell tool itself.
     pub hosted_shell: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum ToolChoice {
-    #[default]
-    Free,
-    /// The reply must be a call.
-    Forced,
 }
 
 /// How the client expects a reply to be written.
@@ -73,12 +67,6 @@ pub enum Keeps {
     Thread,
     /// It appends it to the conversation that `previous` names, so no reply can be withheld.
     Conversation,
-}
-
-impl ToolChoice {
-    pub(super) fn forced_if(is_forced: bool) -> Self {
-        if is_forced { Self::Forced } else { Self::Free }
-    }
 }
 
 impl Envelope {

@@ -34,7 +34,7 @@ pub use api::Api;
 pub use bill::{Bill, Usage};
 pub use dollars::Dollars;
 pub use edit::refuses_thinking;
-pub use envelope::{Chain, Demands, Envelope, Keeps, ReplyForm, ToolChoice};
+pub use envelope::{Chain, Demands, Envelope, Keeps, ReplyForm};
 pub use glimpse::{Glimpse, Model};
 pub use hooks::{Agent, Happening, HookAnswer, HookEvent};
 pub use logs::{LogReader, Logged, billed_in, log_reader};

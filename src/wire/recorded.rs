@@ -49,7 +49,7 @@ pub struct ItemTime {
     pub is_reply: bool,
 }
 
-/// A halt, as a checkpoint records it. Those of the first release say only that there was one.
+/// A halt, as a checkpoint records it. An older one may say only that there was one.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RecordedHalt {
     pub detector: Option<String>,

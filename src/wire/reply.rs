@@ -1,28 +1,13 @@
 //! Reads and changes a reply that is one JSON document, in any API.
 
 use super::json::Json;
-use super::stream::Events;
-use super::{Api, Bill, Edit, Head, Item, Stamp, Transcript, splice};
+use super::{Api, Edit, Head, Item, Stamp, Transcript, splice};
 use crate::conversation::{Call, Part};
-
-/// What each API's folder provides for the replies that pass through.
-pub struct Replies {
-    /// Reads a whole reply, given the bytes that it lies in. `None` if it is not one.
-    pub read: fn(&mut Transcript, Json<'_>, &[u8]) -> Option<()>,
-    /// Adds a notice before the first call of a reply that has been read.
-    pub notice: fn(&Transcript, Json<'_>, &[u8], &str, Stamp) -> Option<Edit>,
-    /// Reads a usage object.
-    pub usage: fn(Json<'_>) -> Bill,
-    /// Starts reading a stream.
-    pub events: fn() -> Box<dyn Events>,
-    /// Finds a request's stop sequences, where a reply does not tell that it met one.
-    pub stop_sequences: for<'a> fn(Json<'a>) -> Option<Json<'a>>,
-}
 
 /// Reads a reply that is not a stream. `None` if it is not a reply of this API.
 pub fn read_reply(api: Api, body: &[u8]) -> Option<Transcript> {
     let mut transcript = Transcript::new(api);
-    (api.dialect().replies.read)(&mut transcript, Json::parse(body).ok()?, body)?;
+    (api.dialect().read_reply)(&mut transcript, Json::parse(body).ok()?, body)?;
     transcript.end();
     Some(transcript)
 }
@@ -36,7 +21,7 @@ pub fn revise_reply(
     notice: Option<&str>,
     stamp: Stamp,
 ) -> Option<Vec<u8>> {
-    let add_notice = transcript.api.dialect().replies.notice;
+    let add_notice = transcript.api.dialect().notice;
     let notice = notice.filter(|_| transcript.call_count() > 0);
     let notice = notice.and_then(|notice| add_notice(transcript, Json::parse(body).ok()?, body, notice, stamp));
     let edits: Vec<Edit> = notice.into_iter().chain(keep.and_then(|keep| transcript.drop_calls(keep))).collect();
@@ -45,7 +30,7 @@ pub fn revise_reply(
 
 /// Whether a reply to `request` that seems finished may in fact have met a stop sequence.
 pub fn hides_stop_sequence(api: Api, request: &[u8]) -> bool {
-    Json::parse(request).ok().and_then(api.dialect().replies.stop_sequences).is_some_and(|stops| !stops.is_empty())
+    Json::parse(request).ok().and_then(api.dialect().stop_sequences).is_some_and(|stops| !stops.is_empty())
 }
 
 /// The user's words, if `request` ends with some.

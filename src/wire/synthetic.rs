@@ -26,16 +26,12 @@ pub struct Stamp {
     pub unix_seconds: u64,
 }
 
-/// The body of a reply that the proxy wrote.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Synthetic {
-    /// The value of the `content-type` header.
-    pub content_type: &'static str,
-    /// The whole body.
-    pub body: Vec<u8>,
-}
-
 impl Envelope {
+    /// The `content-type` of a reply in the form that was asked for.
+    pub fn content_type(&self) -> &'static str {
+        self.form.stream.map_or("application/json", Framing::content_type)
+    }
+
     /// Whether the request goes on from a reply that the proxy wrote, and so the provider does not know.
     pub fn continues_own_reply(&self) -> bool {
         self.chain
@@ -53,14 +49,13 @@ impl Api {
     }
 
     /// A finished reply that says `text` and calls nothing, streamed if the request asked for a stream.
-    pub fn text_reply(self, envelope: &Envelope, text: &str, stamp: Stamp) -> Synthetic {
+    pub fn text_reply(self, envelope: &Envelope, text: &str, stamp: Stamp) -> String {
         let dialect = self.dialect();
-        let (content_type, body) = match envelope.form.stream {
-            Some(Framing::Array) => ("application/json", format!("[{}]", (dialect.text_reply)(envelope, text, stamp))),
-            Some(framing) => (framing.content_type(), (dialect.text_stream)(envelope, text, stamp)),
-            None => ("application/json", (dialect.text_reply)(envelope, text, stamp).to_string()),
-        };
-        Synthetic { content_type, body: body.into_bytes() }
+        match envelope.form.stream {
+            Some(Framing::Array) => format!("[{}]", (dialect.text_reply)(envelope, text, stamp)),
+            Some(_) => (dialect.text_stream)(envelope, text, stamp),
+            None => (dialect.text_reply)(envelope, text, stamp).to_string(),
+        }
     }
 }
 
@@ -83,7 +78,7 @@ mod tests {
 
     fn shown(api: Api, envelope: &Envelope) -> String {
         let reply = api.text_reply(envelope, "It \"looped\".\n", Stamp { id: 255, unix_seconds: 1 });
-        format!("{}\n{}\n", reply.content_type, String::from_utf8(reply.body).unwrap())
+        format!("{}\n{reply}\n", envelope.content_type())
     }
 
     #[test]
@@ -105,8 +100,8 @@ mod tests {
             ..Envelope::default()
         };
         let reply = Api::Gemini.text_reply(&envelope, "T", Stamp::default());
-        let body: Value = serde_json::from_slice(&reply.body).unwrap();
-        assert_eq!(reply.content_type, "application/json");
+        let body: Value = serde_json::from_str(&reply).unwrap();
+        assert_eq!(envelope.content_type(), "application/json");
         assert_eq!(body[0]["response"]["candidates"][0]["content"]["parts"][0]["text"], "T");
     }
 }

@@ -460,6 +460,18 @@ async fn cap_that_the_last_call_passes_is_told_and_exits_3() {
 }
 
 #[tokio::test]
+async fn budget_that_is_only_observed_leaves_the_commands_own_status() {
+    let config = format!("{}mode = 'observe'\nsession_budget.cost = 0.5", crate::budgets::PRICES);
+    let mut run = Run::before(&crate::budgets::busy().await).file("bin/config.toml", &config);
+    run.command.args(["--config", "bin/config.toml"]);
+    let (plain, run) = (Run::before(&crate::budgets::busy().await).shell(TELL_URLS).await, run.shell(TELL_URLS).await);
+    run.ask(0).await;
+    let (status, said) = run.finish().await;
+    assert_eq!(status, plain.finish().await.0, "{said}");
+    assert!(said.contains("spent $1.00") && !said.contains("used up the cap"), "{said}");
+}
+
+#[tokio::test]
 async fn summary_gives_the_line_for_a_model_with_no_price_which_uses_up_the_cap_but_is_no_spend() {
     let mut run = Run::before(&crate::budgets::busy().await);
     run.command.args(["--max-cost", "0.0005"]);

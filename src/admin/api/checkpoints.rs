@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::input::Query;
 use crate::admin::respond::{self, JSON, Refusal, Response};
-use crate::store::{CheckpointAt, CheckpointSummary, Restored, Store};
+use crate::store::{Checkpoint, CheckpointAt, CheckpointSummary, Store};
 
 pub async fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
     let query = Query::parse(query, &["session", "limit"])?;
@@ -29,7 +29,7 @@ pub async fn show(store: &Store, name: String, query: Option<&str>) -> Result<Re
         request: Option<&'a RawValue>,
     }
 
-    let Restored { id, summary, request } = restore(store, name, query).await?;
+    let Checkpoint { id, summary, request } = restore(store, name, query).await?;
     let request = String::from_utf8_lossy(&request);
     respond::json(&Shown { id: id.to_string(), summary: &summary, request: serde_json::from_str(&request).ok() })
 }
@@ -39,7 +39,7 @@ pub async fn request(store: &Store, name: String, query: Option<&str>) -> Result
     Ok(respond::reply(StatusCode::OK, JSON, restore(store, name, query).await?.request))
 }
 
-async fn restore(store: &Store, name: String, query: Option<&str>) -> Result<Restored, Refusal> {
+async fn restore(store: &Store, name: String, query: Option<&str>) -> Result<Checkpoint, Refusal> {
     let at = Query::parse(query, &["at"])?.word("at")?.unwrap_or_default();
     let checkpoints = store.checkpoints().ok_or(Refusal::NotFound("checkpoints are off: set checkpoints.enabled"))?;
     checkpoints.restore(name, at).await?.ok_or(Refusal::NotFound(match at {

@@ -11,13 +11,12 @@ mod summary;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
-use std::time::Instant;
 
 use http::{Method, Request};
 use hyper::body::Incoming;
 use serde_json::json;
 
-use super::Context;
+use super::AdminPort;
 use super::respond::{self, Refusal, Response};
 use super::secret::Access;
 use crate::detect::{NO_CALL, RULES};
@@ -26,12 +25,7 @@ use crate::telemetry::{Signature, Timestamp, clip_name};
 const SECRET_HEADER: &str = "x-admin-secret";
 
 /// The secret is checked first, so that a stranger learns nothing, not even which paths exist.
-pub async fn handle(
-    request: Request<Incoming>,
-    peer: IpAddr,
-    context: &Context,
-    started: Instant,
-) -> Result<Response, Refusal> {
+pub async fn handle(request: Request<Incoming>, peer: IpAddr, port: &AdminPort) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     let forwarded_for = head.headers.get("x-forwarded-for").and_then(|list| list.to_str().ok()).map(clip_name);
     let caller = Signature {
@@ -41,8 +35,8 @@ pub async fn handle(
         ..Signature::default()
     };
     let secret = head.headers.get(SECRET_HEADER).ok_or(Refusal::Unauthorized)?;
-    let Some(access) = context.secret.access(secret.as_bytes()) else {
-        context.secret.log_wrong_guess(&caller.from, forwarded_for);
+    let Some(access) = port.secret.access(secret.as_bytes()) else {
+        port.secret.log_wrong_guess(&caller.from, forwarded_for);
         return Err(Refusal::Unauthorized);
     };
     let segments: Vec<&str> = head.uri.path().split('/').filter(|segment| !segment.is_empty()).skip(1).collect();
@@ -50,11 +44,11 @@ pub async fn handle(
     if access == Access::Read && (head.method != Method::GET || segments.first() == Some(&"checkpoints")) {
         return Err(Refusal::ReadOnly);
     }
-    let (store, query) = (&context.store, head.uri.query());
+    let (store, query) = (&port.shared.store, head.uri.query());
     match (head.method, segments.as_slice()) {
-        (Method::GET, ["status"]) => status(context, started, access),
+        (Method::GET, ["status"]) => status(port, access),
         (Method::GET, ["emergency-stop"]) => respond::json(&stop::state(store)),
-        (Method::POST, ["emergency-stop"]) => stop::set(context, caller, body).await,
+        (Method::POST, ["emergency-stop"]) => stop::set(port, caller, body).await,
         (Method::GET, ["incidents"]) => incidents::list(store, query),
         (Method::GET, ["incidents", id]) => incidents::show(store, id),
         (Method::GET, ["summary"]) => summary::show(store, query),
@@ -83,21 +77,21 @@ pub async fn handle(
     }
 }
 
-fn status(context: &Context, started: Instant, access: Access) -> Result<Response, Refusal> {
-    let config = context.config.load();
+fn status(port: &AdminPort, access: Access) -> Result<Response, Refusal> {
+    let config = port.shared.config.load();
     respond::json(&json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "uptime_seconds": started.elapsed().as_secs(),
+        "uptime_seconds": port.started.elapsed().as_secs(),
         "mode": config.default_policy().settings.mode,
         "access": access,
         "config_hash": config.hash.to_string(),
-        "store": context.store.health(),
-        "emergency_stop": stop::state(&context.store),
-        "orders": context.store.standing_orders(),
-        "saved": {"stops": context.store.is_saved(), "record": context.store.is_saved()},
+        "store": port.shared.store.health(),
+        "emergency_stop": stop::state(&port.shared.store),
+        "orders": port.shared.store.standing_orders(),
+        "saved": {"stops": port.shared.store.is_saved(), "record": port.shared.store.is_saved()},
         "excerpts": config.settings.incidents.excerpts,
-        "policies": config.policy_names(),
-        "totals": context.metrics.totals(),
+        "policies": config.policies.names(),
+        "totals": port.shared.metrics.totals(),
     }))
 }
 

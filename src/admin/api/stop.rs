@@ -4,7 +4,7 @@ use hyper::body::Incoming;
 use serde::{Deserialize, Serialize};
 
 use super::input;
-use crate::admin::Context;
+use crate::admin::AdminPort;
 use crate::admin::respond::{self, Refusal, Response};
 use crate::store::Store;
 use crate::telemetry::Signature;
@@ -37,20 +37,20 @@ pub fn state(store: &Store) -> State {
     State { active: stops.covers(None), policies: stops.policies().map(str::to_owned).collect(), saved: None }
 }
 
-pub async fn set(context: &Context, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
+pub async fn set(port: &AdminPort, caller: Signature, body: Incoming) -> Result<Response, Refusal> {
     let order: StopRequest =
         input::body(body, r#"{"active": true or false} and optionally "policy", "order", "name" and "reason""#).await?;
     if let Some(policy) = &order.policy {
-        let config = context.config.load();
-        let known = config.policy_names();
+        let config = port.shared.config.load();
+        let known = config.policies.names();
         // A stop can be lifted after its policy has left the settings.
-        if !known.contains(&policy.as_str()) && !state(&context.store).policies.contains(policy) {
+        if !known.contains(&policy.as_str()) && !state(&port.shared.store).policies.contains(policy) {
             return Err(Refusal::BadRequest(format!("there is no policy {policy:?}; there are {known:?}")));
         }
     }
     let signature = input::signed(caller, order.name.as_deref(), order.reason.as_deref());
     let meant = input::meant(order.order.as_deref().filter(|_| !order.active))?;
-    context.store.set_stop(order.policy.as_deref(), order.active, meant, signature)?;
-    let saved = context.store.save().await;
-    respond::json(&State { saved: Some(saved), ..state(&context.store) })
+    port.shared.store.set_stop(order.policy.as_deref(), order.active, meant, signature)?;
+    let saved = port.shared.store.save().await;
+    respond::json(&State { saved: Some(saved), ..state(&port.shared.store) })
 }

@@ -10,7 +10,7 @@ use http::{HeaderMap, HeaderValue, Uri};
 
 use super::transcript;
 use crate::cli::{Failure, service};
-use crate::config::{Flags, PolicyQuery, Snapshot, Source};
+use crate::config::{PolicyQuery, Snapshot, Source};
 use crate::conversation::{Fingerprint, Moment};
 use crate::engine::{Engine, HookedRun};
 use crate::policy::Settings;
@@ -35,7 +35,7 @@ pub fn serve(agent: Agent, config: Option<PathBuf>) -> Result<String, Failure> {
         return Err(Failure::Usage("the event is larger than 64 MiB".into()));
     }
     let Some(event) = agent.read(&input).map_err(|why| Failure::Usage(why.into()))? else { return Ok(String::new()) };
-    let snapshot = Source::new(config, Flags::default()).load()?;
+    let snapshot = Source::new(config).load()?;
     Ok(event.written(service::block_on(answer(agent, &event, &snapshot))?))
 }
 
@@ -45,7 +45,7 @@ async fn answer(agent: Agent, event: &HookEvent<'_>, snapshot: &Snapshot) -> Res
     let id = Fingerprint::of(agent.name()).and(&*event.session).and(&*event.sub_agent);
     let turn = store::open_locked(&folder.join(format!("hook-locks/{}", id.0 % LOCKS)));
     let turn = turn.map_err(|error| Failure::Usage(format!("cannot write to {}: {error}", folder.display())))?;
-    let store = Store::open_briefly(settings, &metrics).await.map_err(Failure::start)?;
+    let store = Store::open_briefly(settings, &metrics).await?;
     let name = name_at_proxy(agent, event);
     store.load(&[store.tables.runs.key(id), store.proxied_key(&name)]).await;
     if store.tables.runs.missing(id).is_some() && !store.is_shared() {
@@ -98,14 +98,14 @@ async fn follow(
     }
     let headers = HeaderMap::from_iter([(USER_AGENT, HeaderValue::from_static(agent.name()))]);
     let model = Some(&*stored.model).filter(|model| !model.is_empty());
-    let policy = snapshot.policy(&PolicyQuery { route: "default", model, headers: &headers, credential: None });
+    let policy =
+        snapshot.policies.select(&PolicyQuery { route: "default", model, headers: &headers, credential: None });
     let Settings { budget, session_budget, owner_budget, .. } = &policy.settings;
     let has_budget = budget.needs_totals() || session_budget.is_set() || owner_budget.is_set();
     let mut run = HookedRun::new(engine, agent, event, policy, stored, now);
     run.keep_excerpts(snapshot.settings.incidents.excerpts);
-    let of_prices =
-        service::with_records(&engine.store, |loaded| run.charge(bills.as_deref().unwrap_or_default(), loaded)).await;
-    let mut answer = service::with_records(&engine.store, |loaded| run.follow(&event.happening, loaded)).await;
+    let of_prices = engine.store.with_records(|loaded| run.charge(bills.as_deref().unwrap_or_default(), loaded)).await;
+    let mut answer = engine.store.with_records(|loaded| run.follow(&event.happening, loaded)).await;
     of_prices.inspect(|text| answer.tell(text));
     if let (Err(error), Happening::End(_), true) = (bills, &event.happening, has_budget) {
         answer.tell(&format!("This turn was not charged: cannot read the agent's transcript: {error}."));

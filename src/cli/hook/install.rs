@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::cli::{Failure, jsonc, quote};
-use crate::config::{Flags, Source};
+use crate::config::Source;
 use crate::wire::Agent;
 use crate::wire::json::Json;
 
@@ -18,7 +18,7 @@ const TIMEOUT_SECONDS: u32 = 15;
 /// Adds the hook, which is to read the settings in `config`. Gives the words for the user.
 pub fn install(agent: Agent, config: Option<PathBuf>) -> Result<String, Failure> {
     let config = config.map(std::path::absolute).transpose().map_err(Failure::start)?;
-    Source::new(config.clone(), Flags::default()).load()?;
+    Source::new(config.clone()).load()?;
     let program = own_path().map_err(|error| Failure::Io("cannot find this program's path", error))?;
     let flag = config.map(|file| format!(" --config {}", quote(&file.to_string_lossy()))).unwrap_or_default();
     let command = format!("{}{}{flag}", quote(&program.to_string_lossy()), arguments(agent));

@@ -1,11 +1,13 @@
 //! Reads one file, compressed or not, into conversations: saved requests, or the histories in an agent's log.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Read};
 
 use ahash::AHashMap;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::records::Records;
+use crate::wire::json::Json;
 use crate::wire::{self, LogReader, Logged, NotRecorded, Recorded};
 
 /// The most faults that are kept while it is unknown what kind of file this is.
@@ -19,14 +21,8 @@ const MAX_XZ_KIB: u32 = 130 << 10;
 const MAX_PLAIN_RECORD: usize = 1 << 30;
 const MAX_COMPRESSED_RECORD: usize = 128 << 20;
 
-/// What a file holds, one thing at a time.
-pub enum Found<'a> {
-    Conversation(Box<Conversation<'a>>),
-    /// Something could not be read: the place, and the cause.
-    Fault(String, String),
-    /// The file holds no conversation, and no fault either.
-    Empty,
-}
+/// A conversation, or what could not be read: the place, and the cause.
+pub type FileItem<'a> = Result<&'a Conversation<'a>, (String, String)>;
 
 pub struct Conversation<'a> {
     /// Its name in a log, or else its file and line.
@@ -37,11 +33,20 @@ pub struct Conversation<'a> {
     pub agent: Option<&'a str>,
 }
 
-/// Gives `take` all that is in the file `name`. It fails only if `take` does.
-pub fn read(name: &str, input: impl Read, take: &mut dyn FnMut(Found<'_>) -> io::Result<()>) -> io::Result<()> {
+impl Conversation<'_> {
+    /// The input's own id, or else its place.
+    pub fn name(&self) -> Cow<'_, str> {
+        // An id is not parsed, so that large numbers keep their digits.
+        let on_one_line = |id: Json<'_>| id.raw().split(['\r', '\n']).map(str::trim_ascii).collect();
+        self.recorded.id.map_or(Cow::Borrowed(&self.place), |id| id.as_str().unwrap_or_else(|| on_one_line(id)))
+    }
+}
+
+/// Gives `take` all that is in the file `name`, and says whether there was anything. It fails only if `take` does.
+pub fn read(name: &str, input: impl Read, take: &mut dyn FnMut(FileItem<'_>) -> io::Result<()>) -> io::Result<bool> {
     let (faults, fault_count, agents) = Default::default();
     let mut found_any = false;
-    let mut counting = |found: Found<'_>| {
+    let mut counting = |found: FileItem<'_>| {
         found_any = true;
         take(found)
     };
@@ -51,9 +56,9 @@ pub fn read(name: &str, input: impl Read, take: &mut dyn FnMut(Found<'_>) -> io:
         Ok((text, limit)) => {
             file.read(Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text), limit))?;
         }
-        Err(error) => (file.take)(Found::Fault(name.to_owned(), error.to_string()))?,
+        Err(error) => (file.take)(Err((name.to_owned(), error.to_string())))?,
     }
-    if found_any { Ok(()) } else { take(Found::Empty) }
+    Ok(found_any)
 }
 
 /// The text, and the most bytes that one conversation in it may have.
@@ -77,7 +82,7 @@ enum Kind {
 
 struct File<'a> {
     name: &'a str,
-    take: &'a mut dyn FnMut(Found<'_>) -> io::Result<()>,
+    take: &'a mut dyn FnMut(FileItem<'_>) -> io::Result<()>,
     kind: Kind,
     /// The first faults that have not been reported, and how many there are.
     faults: Vec<(String, String)>,
@@ -141,11 +146,11 @@ impl File<'_> {
     fn saved(&mut self, place: String, recorded: Recorded<'_>) -> io::Result<()> {
         self.kind = Kind::Saved;
         if self.fault_count <= MAX_FAULTS {
-            self.faults.drain(..).try_for_each(|(place, problem)| (self.take)(Found::Fault(place, problem)))?;
+            self.faults.drain(..).try_for_each(|(place, problem)| (self.take)(Err((place, problem))))?;
         }
         self.sum_up_faults()?;
 
-        (self.take)(Found::Conversation(Box::new(Conversation { place, recorded, logged: None, agent: None })))
+        (self.take)(Ok(&Conversation { place, recorded, logged: None, agent: None }))
     }
 
     fn logged(&mut self, mut logged: Logged) -> io::Result<()> {
@@ -164,17 +169,12 @@ impl File<'_> {
         *histories += 1;
 
         let place = if *histories > 1 { format!("{agent}#{histories}") } else { agent.clone() };
-        (self.take)(Found::Conversation(Box::new(Conversation {
-            place,
-            recorded,
-            logged: Some(&logged),
-            agent: Some(&agent),
-        })))
+        (self.take)(Ok(&Conversation { place, recorded, logged: Some(&logged), agent: Some(&agent) }))
     }
 
     fn fault(&mut self, place: String, problem: String) -> io::Result<()> {
         if matches!(self.kind, Kind::Saved) {
-            return (self.take)(Found::Fault(place, problem));
+            return (self.take)(Err((place, problem)));
         }
         self.fault_count += 1;
         if self.faults.len() < MAX_FAULTS {
@@ -188,6 +188,6 @@ impl File<'_> {
         let more = std::mem::take(&mut self.fault_count).saturating_sub(1);
         let Some((place, problem)) = self.faults.drain(..).next() else { return Ok(()) };
         let rest = if more > 0 { format!(" ({more} more could not be read either)") } else { String::new() };
-        (self.take)(Found::Fault(place, problem + &rest))
+        (self.take)(Err((place, problem + &rest)))
     }
 }

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use http::HeaderMap;
+use http_body_util::Full;
 use tokio::runtime::{Builder, Runtime};
 
 use super::input::Conversation;
 use crate::config::{Config, PolicyQuery, RouteQuery, Snapshot};
 use crate::conversation::{Fingerprint, Scope};
-use crate::egress::{Connector, Reviewer, ReviewerClient};
+use crate::egress::{BoxError, Client, Connector, Reviewer};
 use crate::engine::{Detail, Engine, Judged, Names, Replay, Replayed, Who};
 use crate::policy::Policy;
 use crate::policy::review::{Answer, ReviewFailure};
@@ -20,12 +22,14 @@ const FAILURES_TO_GIVE_UP: u32 = 5;
 /// Nobody reads a replay's incidents from its store.
 const INCIDENT_BYTES: usize = 64 << 10;
 
+type Connection = (Runtime, Client<Full<Bytes>>);
+
 pub struct Judge<'a> {
     snapshot: &'a Snapshot,
     engine: Arc<Engine>,
     conversations: u64,
     /// Made at the first review, since most replays have none.
-    connection: Option<Result<(Runtime, ReviewerClient), String>>,
+    connection: Option<Result<Connection, BoxError>>,
 }
 
 impl<'a> Judge<'a> {
@@ -41,9 +45,10 @@ impl<'a> Judge<'a> {
     pub fn judge(&mut self, file: &str, conversation: &Conversation<'_>, detail: Detail) -> (Replayed, Arc<Policy>) {
         let (snapshot, request) = (self.snapshot, &conversation.recorded.request);
         let model = Some(request.envelope.model.as_str()).filter(|model| !model.is_empty());
-        let routed = snapshot.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
+        let routed = snapshot.router.route(&RouteQuery { path: "/", query: None, api: Some(request.api), model });
         let route = routed.as_ref().map_or("", |routed| routed.name);
-        let policy = snapshot.policy(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
+        let policy =
+            snapshot.policies.select(&PolicyQuery { route, model, headers: &HeaderMap::new(), credential: None });
         self.conversations += 1;
         let caller = conversation.agent.map_or(Fingerprint(self.conversations), |_| Fingerprint::of(file));
         let names = Names { sessions: conversation.agent.into_iter().collect(), ..Names::default() };
@@ -74,8 +79,8 @@ impl<'a> Judge<'a> {
         let (mut review, mut answer) = (call.review(&reviewer.url, telemetry::now())?, None);
         while let Some(digest) = review.question() {
             let reply = match self.connection.get_or_insert_with(|| connect(&self.snapshot.settings)) {
-                Ok((runtime, client)) => runtime.block_on(client.ask(&reviewer, &digest)),
-                Err(cause) => Err(ReviewFailure::Transport(cause.clone())),
+                Ok((runtime, client)) => runtime.block_on(reviewer.ask(client, &digest)),
+                Err(cause) => Err(ReviewFailure::Transport(cause.to_string())),
             };
             answer = review.hear(reply, telemetry::now());
         }
@@ -83,8 +88,6 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn connect(config: &Config) -> Result<(Runtime, ReviewerClient), String> {
-    let runtime = Builder::new_current_thread().enable_all().build().map_err(|error| error.to_string())?;
-    let connector = Connector::new(config).map_err(|error| error.to_string())?;
-    Ok((runtime, ReviewerClient::new(connector)))
+fn connect(config: &Config) -> Result<Connection, BoxError> {
+    Ok((Builder::new_current_thread().enable_all().build()?, Client::new(Connector::new(config)?)))
 }

@@ -2,36 +2,35 @@
 
 mod explain;
 pub mod input;
-pub mod judge;
+mod judge;
 mod records;
 pub mod report;
 
 #[cfg(test)]
 mod tests;
 
-use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, IsTerminal, Read, Stderr, StdoutLock, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use self::input::{Conversation, Found};
+use self::input::Conversation;
 use self::judge::Judge;
-use self::report::{Format, Name, Report, printable};
-use super::failure::Failure;
-use crate::config::{Flags, Source};
-use crate::engine::Detail;
+use self::report::{Format, Report, Spend, printable};
+use super::options::ConfigFile;
+use super::{Failure, check_output, tell};
+use crate::config::Snapshot;
+use crate::engine::Replayed;
 
 const STANDARD_INPUT: &str = "-";
 
 /// The arguments of `loopfuse replay`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Read settings from this TOML or YAML file [env: LOOPFUSE_CONFIG] [default: ~/.config/loopfuse/config.toml]
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
     /// The form of the output
     #[arg(long, value_enum, default_value_t)]
     format: Format,
@@ -43,86 +42,97 @@ pub struct Args {
     files: Vec<PathBuf>,
 }
 
-/// Replays every file. The status is a failure unless all input was read.
+/// Replays every file.
 pub fn replay(args: Args) -> Result<ExitCode, Failure> {
-    let snapshot = Source::new(args.config, Flags::default()).load()?;
-    snapshot.profile_warnings().for_each(|warning| super::tell(&warning));
-    let mut replay = Replay {
-        judge: Judge::new(&snapshot),
-        report: Report::new(args.format, if args.explain { Detail::Explained } else { Detail::Verdicts }),
-        progress: progress_bar(&args.files),
-        out: io::stdout().lock(),
-        errors: io::stderr(),
-        all_read: true,
-    };
-    let written = args.files.iter().try_for_each(|path| replay.file(path));
-    replay.progress.finish_and_clear();
-    replay.judge.summary().iter().for_each(|line| super::tell(line));
-    match written.and_then(|()| replay.report.finish(&mut replay.out)) {
-        // A reader such as `head` has seen enough.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::Io("cannot write the output", error)),
-        _ if replay.all_read => Ok(ExitCode::SUCCESS),
-        _ => Ok(ExitCode::FAILURE),
-    }
+    let snapshot = args.config.load()?;
+    snapshot.policies.profile_warnings().for_each(|warning| tell(&warning));
+    let mut replayer = Replayer::new(&snapshot, Report::new(args.format, args.explain), &args.files);
+    let written = args.files.iter().try_for_each(|path| {
+        if path != STANDARD_INPUT {
+            return replayer.replay(&path.to_string_lossy(), File::open(path));
+        }
+        if io::stdin().is_terminal() {
+            tell("reading conversations from the terminal; name a file instead, or end with Ctrl-D");
+        }
+        replayer.replay("stdin", Ok(io::stdin().lock()))
+    });
+    replayer.finish(|report, out| written.and_then(|()| report.finish(out)))
 }
 
-/// One run of the command. Its methods fail only when the output does: faults in the input are reported and passed.
-struct Replay<'a, O, E> {
-    judge: Judge<'a>,
-    report: Report,
+/// Reads files for `replay` and `scan`. Only the output can make it fail: faults in the input are reported and passed.
+pub struct Replayer<'a, O = StdoutLock<'static>, E = Stderr> {
+    pub judge: Judge<'a>,
+    pub report: Report,
     progress: ProgressBar,
     out: O,
     errors: E,
     all_read: bool,
 }
 
-impl<O: Write, E: Write> Replay<'_, O, E> {
-    fn file(&mut self, path: &Path) -> io::Result<()> {
-        if path == STANDARD_INPUT {
-            if io::stdin().is_terminal() {
-                super::tell("reading conversations from the terminal; name a file instead, or end with Ctrl-D");
-            }
-            return self.input("stdin", io::stdin().lock());
-        }
-        let name = path.to_string_lossy();
-        match File::open(path) {
-            Ok(file) => return self.input(&name, file),
-            Err(error) => self.complain(&name, &error),
+impl<'a> Replayer<'a> {
+    pub fn new(snapshot: &'a Snapshot, report: Report, files: &[PathBuf]) -> Self {
+        let (judge, progress) = (Judge::new(snapshot), progress_bar(files));
+        Self { judge, report, progress, out: io::stdout().lock(), errors: io::stderr(), all_read: true }
+    }
+}
+
+impl<O: Write, E: Write> Replayer<'_, O, E> {
+    fn replay(&mut self, name: &str, input: io::Result<impl Read>) -> io::Result<()> {
+        let has_any = self.read(name, input, |this, conversation| {
+            let (replayed, _) = this.judge.judge(name, conversation, this.report.detail);
+            this.show(conversation, &replayed, None)
+        })?;
+        // No fault, since all of it was read, but often the trace of a failed export.
+        if !has_any {
+            self.remark(name, "this holds no conversation");
         }
         Ok(())
     }
 
-    fn input(&mut self, name: &str, input: impl Read) -> io::Result<()> {
-        input::read(name, self.progress.wrap_read(input), &mut |found| {
-            match found {
-                Found::Conversation(conversation) => return self.conversation(name, &conversation),
-                Found::Fault(place, problem) => self.complain(&place, &problem),
-                // No fault, since all of it was read, but often the trace of a failed export.
-                Found::Empty => self.remark(name, &"this holds no conversation"),
-            }
-            Ok(())
+    /// Gives `take` each conversation in the file `name`. False if it holds none, and no fault either.
+    pub fn read(
+        &mut self,
+        name: &str,
+        input: io::Result<impl Read>,
+        mut take: impl FnMut(&mut Self, &Conversation<'_>) -> io::Result<()>,
+    ) -> io::Result<bool> {
+        let Ok(input) = input.map_err(|error| self.complain(name, &error.to_string())) else { return Ok(true) };
+        input::read(name, self.progress.wrap_read(input), &mut |item| {
+            let conversation = item.map_err(|(place, problem)| self.complain(&place, &problem));
+            conversation.map_or(Ok(()), |conversation| take(self, conversation))
         })
     }
 
-    fn conversation(&mut self, file: &str, conversation: &Conversation<'_>) -> io::Result<()> {
-        let name = conversation.recorded.id.map_or(Name::Place(&conversation.place), Name::Id);
-        let (replayed, _) = self.judge.judge(file, conversation, self.report.detail);
-        self.progress.suspend(|| self.report.add(&mut self.out, name, &replayed, None))
+    pub fn show(
+        &mut self,
+        conversation: &Conversation<'_>,
+        replayed: &Replayed,
+        spend: Option<Spend>,
+    ) -> io::Result<()> {
+        self.progress.suspend(|| self.report.add(&mut self.out, conversation, replayed, spend))
     }
 
-    fn complain(&mut self, place: &str, problem: &dyn Display) {
+    pub fn complain(&mut self, place: &str, problem: &str) {
         self.all_read = false;
         self.remark(place, problem);
     }
 
-    fn remark(&mut self, place: &str, problem: &dyn Display) {
+    pub fn remark(&mut self, place: &str, problem: &str) {
         // With standard error gone, the exit status is all that is left to say it with.
         let _ = self.progress.suspend(|| writeln!(self.errors, "{}", printable(&format!("{place}: {problem}"))));
+    }
+
+    /// Has the `totals` written. The status is a failure unless all input was read.
+    pub fn finish(mut self, totals: impl FnOnce(&Report, &mut O) -> io::Result<()>) -> Result<ExitCode, Failure> {
+        self.progress.finish_and_clear();
+        self.judge.summary().iter().for_each(|line| tell(line));
+        check_output(totals(&self.report, &mut self.out))?;
+        Ok(if self.all_read { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
 /// Drawn on standard error, and only if that is a terminal.
-pub fn progress_bar(files: &[PathBuf]) -> ProgressBar {
+fn progress_bar(files: &[PathBuf]) -> ProgressBar {
     if files.iter().any(|path| path == STANDARD_INPUT) && io::stdin().is_terminal() {
         return ProgressBar::hidden();
     }

@@ -1,20 +1,18 @@
 //! Prints what would have happened, for people or for programs.
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::explain;
+use super::input::Conversation;
 use crate::conversation::StepNumber;
 use crate::detect::{Averages, Finding, Rung, SIGNALS};
 use crate::engine::{Detail, Intervention, Replayed};
+use crate::policy::BYTES_PER_TOKEN;
 use crate::wire::Dollars;
 use crate::wire::json::{Json, quote};
-
-/// A common rule of thumb for English and code.
-const BYTES_PER_TOKEN: usize = 4;
 
 /// The form of the output.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -24,15 +22,6 @@ pub enum Format {
     Text,
     /// One JSON line for each conversation
     Json,
-}
-
-/// What a conversation is called in the output.
-#[derive(Clone, Copy)]
-pub enum Name<'a> {
-    /// The input's own id.
-    Id(Json<'a>),
-    /// Its name in an agent's log, or its file and line.
-    Place(&'a str),
 }
 
 /// What `scan` adds to a conversation's line.
@@ -45,7 +34,7 @@ pub struct Spend {
 /// Writes each conversation's result as it comes, and keeps the totals.
 #[derive(Default)]
 pub struct Report {
-    format: Format,
+    pub format: Format,
     pub detail: Detail,
     conversations: usize,
     warned: usize,
@@ -56,14 +45,14 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn new(format: Format, detail: Detail) -> Self {
-        Self { format, detail, ..Self::default() }
+    pub fn new(format: Format, explains: bool) -> Self {
+        Self { format, detail: if explains { Detail::Explained } else { Detail::Verdicts }, ..Self::default() }
     }
 
     pub fn add(
         &mut self,
         out: &mut impl Write,
-        name: Name<'_>,
+        conversation: &Conversation<'_>,
         replayed: &Replayed,
         spend: Option<Spend>,
     ) -> io::Result<()> {
@@ -75,9 +64,9 @@ impl Report {
         self.steps_saved += steps_saved;
         self.bytes_saved += bytes_saved;
         match self.format {
-            Format::Json => write_json(out, name, replayed, self.detail, spend),
+            Format::Json => write_json(out, conversation, replayed, self.detail, spend),
             Format::Text if replayed.interventions.is_empty() && self.detail == Detail::Verdicts => Ok(()),
-            Format::Text => write_text(out, name, replayed, self.detail),
+            Format::Text => write_text(out, &conversation.name(), replayed, self.detail),
         }
     }
 
@@ -107,7 +96,7 @@ fn savings(replayed: &Replayed) -> (usize, usize) {
 
 fn write_json(
     out: &mut impl Write,
-    name: Name<'_>,
+    conversation: &Conversation<'_>,
     replayed: &Replayed,
     detail: Detail,
     spend: Option<Spend>,
@@ -131,7 +120,6 @@ fn write_json(
         trace: Vec<LineStep<'a>>,
         /// The names of each step's `averages`.
         signals: Vec<&'static str>,
-
         suggestion: Option<&'a str>,
     }
     #[derive(Serialize)]
@@ -149,10 +137,8 @@ fn write_json(
         action: Rung,
         reason: &'a str,
     }
-    let id = RawValue::from_string(match name {
-        Name::Id(id) => id.as_str().map_or_else(|| one_line(id), |text| quote(&text)),
-        Name::Place(place) => quote(place),
-    })?;
+    let (name, is_text) = (conversation.name(), conversation.recorded.id.is_none_or(Json::is_string));
+    let id = RawValue::from_string(if is_text { quote(&name) } else { name.into_owned() })?;
     let Replayed { steps, first_warning, halt, .. } = *replayed;
     let events = replayed.interventions.iter().map(|Intervention { step, finding, .. }| LineEvent {
         step: *step,
@@ -170,7 +156,6 @@ fn write_json(
     let explanation = Explanation {
         trace: trace.collect(),
         signals: SIGNALS.iter().map(|signal| signal.name).collect(),
-
         suggestion: replayed.suggestion.as_deref(),
     };
     let explanation = (detail == Detail::Explained).then_some(explanation);
@@ -187,12 +172,8 @@ fn write_json(
     writeln!(out, "{}", serde_json::to_string(&line)?)
 }
 
-fn write_text(out: &mut impl Write, name: Name<'_>, replayed: &Replayed, detail: Detail) -> io::Result<()> {
-    let name = match name {
-        Name::Id(id) => id.as_str().unwrap_or_else(|| one_line(id).into()),
-        Name::Place(place) => Cow::Borrowed(place),
-    };
-    writeln!(out, "{} ({})", printable(&name), count(replayed.steps as usize, "step"))?;
+fn write_text(out: &mut impl Write, name: &str, replayed: &Replayed, detail: Detail) -> io::Result<()> {
+    writeln!(out, "{} ({})", printable(name), count(replayed.steps as usize, "step"))?;
     if detail == Detail::Explained {
         explain::write(out, replayed)?;
         return writeln!(out);
@@ -226,11 +207,6 @@ fn write_incident(out: &mut impl Write, events: &[Intervention]) -> io::Result<(
         writeln!(out, "    {:<8} after step {step} ({detector}): {}", rung.as_str(), printable(reason))?;
     }
     Ok(())
-}
-
-/// A value without the line breaks of pretty-printing. It is not parsed, so that large numbers keep their digits.
-fn one_line(value: Json<'_>) -> String {
-    value.raw().split(['\r', '\n']).map(str::trim_ascii).collect()
 }
 
 fn saved(steps: usize, bytes: usize) -> String {

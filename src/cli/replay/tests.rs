@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::Snapshot;
 
 /// A conversation whose one call gave the same result `repeats` times.
 fn stuck(repeats: usize) -> Value {
@@ -22,15 +21,15 @@ fn named(id: impl Into<Value>) -> Value {
 
 /// Standard output and standard error.
 fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, String) {
-    report(config, Report::new(format, Detail::Verdicts), input)
+    report(config, Report::new(format, false), input)
 }
 
 fn report(config: &str, report: Report, input: impl AsRef<[u8]>) -> (String, String) {
     let snapshot = Snapshot::from_toml(config).unwrap();
     let progress = ProgressBar::hidden();
     let mut replay =
-        Replay { judge: Judge::new(&snapshot), report, progress, out: vec![], errors: vec![], all_read: true };
-    replay.input("f", input.as_ref()).unwrap();
+        Replayer { judge: Judge::new(&snapshot), report, progress, out: vec![], errors: vec![], all_read: true };
+    replay.replay("f", Ok(input.as_ref())).unwrap();
     replay.report.finish(&mut replay.out).unwrap();
     assert_eq!(replay.all_read, replay.errors.is_empty() || replay.errors.ends_with(b"holds no conversation\n"));
     (String::from_utf8(replay.out).unwrap(), String::from_utf8(replay.errors).unwrap())
@@ -171,7 +170,7 @@ fn text_shows_each_incident_and_the_total() {
 }
 
 fn explained(config: &str, input: &Value) -> Value {
-    report(config, Report::new(Format::Json, Detail::Explained), input.to_string()).0.parse().unwrap()
+    report(config, Report::new(Format::Json, true), input.to_string()).0.parse().unwrap()
 }
 
 /// A conversation of shell commands and their results, which ends with an answer.
@@ -189,7 +188,7 @@ fn commands(steps: impl Iterator<Item = (String, &'static str)>) -> Value {
 
 #[test]
 fn explanation_shows_each_step_with_its_reason_and_counts() {
-    insta::assert_snapshot!(report("", Report::new(Format::Text, Detail::Explained), stuck(9).to_string()).0);
+    insta::assert_snapshot!(report("", Report::new(Format::Text, true), stuck(9).to_string()).0);
 }
 
 #[test]

@@ -13,11 +13,11 @@ use tokio::time::{sleep, timeout};
 
 use super::terminal;
 use super::wrapper::Scratch;
-use crate::cli::service::Service;
 use crate::cli::{Failure, print};
-use crate::config::{Live, Snapshot, Source};
+use crate::config::{Snapshot, Source};
 use crate::detect::{BudgetScope, Cause};
-use crate::proxy::RunHalts;
+use crate::policy::Mode;
+use crate::proxy::{RunHalts, Shared};
 use crate::wire::Dollars;
 
 /// Names the socket at which the run takes a new cap.
@@ -47,24 +47,28 @@ pub async fn until_over(halts: &RunHalts, is_on_terminal: bool) {
 }
 
 /// Lets `loopfuse raise` reach this run from within `command`.
-pub fn take_raises(command: &mut Command, files: &mut Scratch, source: Source, service: &Service) -> io::Result<()> {
+pub fn take_raises(command: &mut Command, files: &mut Scratch, source: Source, shared: &Arc<Shared>) -> io::Result<()> {
     let path = files.folder()?.join("raise");
     let listener = UnixListener::bind(&path)?;
     command.env(SOCKET_VARIABLE, path);
-    let (config, halts) = (Arc::clone(&service.config), Arc::clone(&service.run_halts));
-    halts.offer_raise_if(terminal::has_screen);
+    let shared = Arc::clone(shared);
+    shared.run_halts.offer_raise_if(terminal::has_screen);
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = listener.accept().await {
             let mut amount = String::new();
             _ = timeout(PATIENCE, (&mut stream).take(MAX_AMOUNT_BYTES).read_to_string(&mut amount)).await;
-            let answer = set_cap(&amount, source.clone(), &config, &halts).unwrap_or_else(|why| why);
+            let answer = set_cap(&amount, source.clone(), &shared).unwrap_or_else(|why| why);
             _ = stream.write_all(answer.as_bytes()).await;
         }
     });
     Ok(())
 }
 
-fn set_cap(amount: &str, mut source: Source, config: &Live, halts: &RunHalts) -> Result<String, String> {
+fn set_cap(
+    amount: &str,
+    mut source: Source,
+    Shared { config, run_halts: halts, .. }: &Shared,
+) -> Result<String, String> {
     let (cap, current) = (Dollars::from(super::dollars(amount)?), config.load_full());
     // No model is asked while the run is halted, so none can give this order for itself.
     if halts.given().of_run.is_none_or(|halt| halt.cause != Cause::Budget(BudgetScope::Session)) {
@@ -81,9 +85,10 @@ fn set_cap(amount: &str, mut source: Source, config: &Live, halts: &RunHalts) ->
     Ok(format!("{RAISED} {cap}. Send a message to go on."))
 }
 
-/// The run's cap in dollars.
+/// The run's cap in dollars. In observe mode it has none.
 pub fn cap_of(snapshot: &Snapshot) -> Option<Dollars> {
-    snapshot.default_policy().settings.session_budget.cost.map(Dollars::from)
+    let settings = &snapshot.default_policy().settings;
+    settings.session_budget.cost.filter(|_| settings.mode == Mode::Enforce).map(Dollars::from)
 }
 
 #[derive(clap::Args)]

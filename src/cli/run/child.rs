@@ -38,24 +38,24 @@ pub async fn supervise(
     let mut over = std::pin::pin!(over);
     loop {
         tokio::select! {
-                    // A command that has exited after its halt may have left children behind.
-                    biased;
-                    () = &mut over => {
-                        _ = timeout(GRACE, child.wait()).await;
-                        family.end().await;
-                        // In case the system does not list its processes.
-                        _ = child.start_kill();
-        terminal.inspect(|terminal| terminal.restore());
-        break;
-                    }
-                    _ = child.wait() => break,
-                    Some(signal) = signals.recv() => {
-                        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-                            // This fails only if the command has just ended, which the next turn sees.
-                            kill_process(pid, signal).ok();
-                        }
-                    }
+            // A command that has exited after its halt may have left children behind.
+            biased;
+            () = &mut over => {
+                _ = timeout(GRACE, child.wait()).await;
+                family.end().await;
+                // In case the system does not list its processes.
+                _ = child.start_kill();
+                terminal.inspect(|terminal| terminal.restore());
+                break;
+            }
+            _ = child.wait() => break,
+            Some(signal) = signals.recv() => {
+                if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+                    // This fails only if the command has just ended, which the next turn sees.
+                    kill_process(pid, signal).ok();
                 }
+            }
+        }
     }
     child.wait().await.map(shell_status).map_err(|error| Failure::Io("cannot wait for the command", error))
 }

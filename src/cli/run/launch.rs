@@ -73,7 +73,7 @@ impl Launch {
     /// Takes in where the settings send the traffic that has no base URL of its own.
     pub fn follow(&mut self, snapshot: &Snapshot) {
         let call = RouteQuery { path: "/v1/messages", query: None, api: Some(Api::Anthropic), model: None };
-        if snapshot.route(&call).is_none_or(|routed| routed.uri.host() != Some("api.anthropic.com")) {
+        if snapshot.router.route(&call).is_none_or(|routed| routed.uri.host() != Some("api.anthropic.com")) {
             self.claude.expect_another_host();
         }
     }

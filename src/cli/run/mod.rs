@@ -27,11 +27,11 @@ use self::launch::{CAP_WOULD_NOT_HOLD, FOR_BACKGROUND, Launch};
 use self::summary::Summary;
 use self::terminal::Terminal;
 use super::options::Options;
-use super::service::{self, Service};
-use super::{Failure, tell};
+use super::{Failure, service, tell};
 use crate::config::{Config, LogLevel};
 use crate::policy::Mode;
-use crate::store::{IncidentFilter, random_secret};
+use crate::proxy::Shared;
+use crate::store::random_secret;
 use crate::telemetry;
 
 /// The exit status after a halt, since most agents exit 0 after one.
@@ -99,14 +99,13 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
     if let (Some(why), Some(_)) = (unprotected.first(), args.max_cost) {
         return Err(Failure::Usage(format!("{CAP_WOULD_NOT_HOLD} {why}")));
     }
-    let has_dollar_cap = snapshot.default_policy().prices.charges_unpriced;
     snapshot.settings.store.shares_owners = !snapshot.default_policy().calendars.is_empty();
     make_private(&mut snapshot.settings, io::stderr().is_terminal());
     for line in launch.opening_lines(&snapshot.settings) {
         tell(&line);
     }
     if needs_halts {
-        for policy in snapshot.policies_that_observe() {
+        for policy in snapshot.policies.observing() {
             tell(&format!("the policy `{}` is in observe mode, so its calls will not end the run", policy.name));
         }
     }
@@ -115,53 +114,40 @@ pub fn run(args: Args) -> Result<ExitCode, Failure> {
 
     service::block_on(async {
         let (listener, address) = service::bind(snapshot.settings.listen, "another run")?;
-        let service = Service::start(snapshot, listener).await?;
+        let server = service::start(snapshot, listener).await?;
+        let shared = Arc::clone(&server.shared);
+        let Shared { engine, config, run_halts: halts, .. } = &*shared;
         if args.explain {
-            service.engine.on_verdict.get_or_init(|| |call, verdict| tell(&explain::line(call, verdict)));
+            engine.on_verdict.get_or_init(|| |call, verdict| tell(&explain::line(call, verdict)));
         }
         let origin = format!("http://{address}");
 
         let (mut command, mut files) = launch.command(&origin, args.max_cost.is_some())?;
-        let (terminal, config) = (Terminal::find(), Arc::clone(&service.config));
+        let terminal = Terminal::find();
         if terminal.is_some()
             && cap::cap_of(&config.load()).is_some()
-            && let Err(error) = cap::take_raises(&mut command, &mut files, source, &service)
+            && let Err(error) = cap::take_raises(&mut command, &mut files, source, &shared)
         {
             tell(&format!("the cap cannot be raised during this run: {error}"));
         }
         let id = random_secret().map_err(|error| Failure::Io("cannot make the run's id", error))?;
-        let (mut family, halts, began) =
-            (Family::of(&mut command, &id), Arc::clone(&service.run_halts), Instant::now());
+        let (mut family, began) = (Family::of(&mut command, &id), Instant::now());
         if args.stop_on_halt {
             halts.stop_on_halt();
         }
-        let over = cap::until_over(&halts, terminal.is_some());
+        let over = cap::until_over(halts, terminal.is_some());
         let status = child::supervise(command, &mut family, terminal.as_ref(), over).await?;
         if family.has_living(claude::PROGRAM) {
             unprotected.push(format!("Claude Code goes on in the background, and has lost its proxy: stop those sessions in `claude agents`. {FOR_BACKGROUND}"));
         }
 
-        let (metrics, store) = (Arc::clone(&service.metrics), Arc::clone(&service.store));
-        let engine = Arc::clone(&service.engine);
-        service.stop(DRAIN).await;
+        server.drain(DRAIN).await;
         drop(log);
-        let totals = metrics.totals();
-        let summary = Summary {
-            totals: &totals,
-            expenses: metrics.expenses(),
-            has_dollar_cap,
-            cap: cap::cap_of(&config.load()),
-            unprotected,
-            price_warnings: metrics.price_warnings(),
-            time: began.elapsed(),
-            halts: halts.given(),
-            reviews: engine.review_report(),
-            incidents: store.incidents(&IncidentFilter::default(), summary::SEARCHED),
-        };
+        let summary = Summary::new(engine, &config.load(), halts.given(), unprotected, began.elapsed());
         for line in summary.lines() {
             tell(&line);
         }
-        let is_halted = summary.halts.is_any || summary.cap_reached_unseen().is_some();
+        let is_halted = summary.halts.is_any || summary.used_up_cap.is_some();
         Ok(ExitCode::from(if is_halted { HALTED } else { status }))
     })
 }

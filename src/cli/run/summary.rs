@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
+use super::cap::cap_of;
+use crate::config::Snapshot;
 use crate::detect::{BudgetScope, Cause, Rung};
-
-use crate::engine::ReviewReport;
-use crate::policy::Mode;
+use crate::engine::Engine;
+use crate::policy::{Mode, age_warning, price_advice};
 use crate::proxy::{Given, GivenHalt};
-use crate::telemetry::{Expenses, Incident, IncidentStatus, Totals};
+use crate::store::Listed;
+use crate::telemetry::{self, Expenses, Incident, IncidentStatus, Totals};
 use crate::wire::Dollars;
 
-/// The most loops that are described besides the halts, and the latest incidents among which they are looked for.
+/// The most loops that are described besides the halts.
 const DESCRIBED: usize = 5;
-pub const SEARCHED: usize = 500;
 
 const NO_TRAFFIC: &str = "no model calls came through, so nothing was protected. The command must take its base URL \
                           from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL: remove any that its code \
@@ -20,31 +21,46 @@ const NO_TRAFFIC: &str = "no model calls came through, so nothing was protected.
 
 /// What a run has come to.
 pub struct Summary<'a> {
-    pub totals: &'a Totals,
-    pub expenses: Expenses,
-    pub has_dollar_cap: bool,
-    /// The cap in dollars, as it last stood.
-    pub cap: Option<Dollars>,
+    engine: &'a Engine,
+    totals: Totals,
+    has_dollar_cap: bool,
+    /// The cap, if it was reached and no call came after that to be halted.
+    pub used_up_cap: Option<Dollars>,
     /// What is to be said of agents that went past the proxy.
-    pub unprotected: Vec<String>,
-    pub price_warnings: Vec<String>,
-    pub time: Duration,
+    unprotected: Vec<String>,
+    time: Duration,
     pub halts: Given,
-    pub reviews: ReviewReport,
-    /// Newest first.
-    pub incidents: Vec<Incident>,
 }
 
-impl Summary<'_> {
+impl<'a> Summary<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        snapshot: &Snapshot,
+        halts: Given,
+        unprotected: Vec<String>,
+        time: Duration,
+    ) -> Self {
+        // A run's store has no session but the run's own.
+        let accounts = engine.store.tables.sessions.select(|_, account| Some(account.balance().tally));
+        let used: Dollars = accounts.iter().map(|tally| tally.cost + tally.penalty).sum();
+        let used_up_cap = cap_of(snapshot).filter(|cap| used >= *cap && halts.of_run.is_none());
+        let (totals, has_dollar_cap) = (engine.metrics.totals(), snapshot.default_policy().prices.charges_unpriced);
+        Self { engine, totals, has_dollar_cap, used_up_cap, unprotected, time, halts }
+    }
+
     /// What was spent, the counts, each halt, and then the other loops.
     pub fn lines(&self) -> Vec<String> {
         let counts = match (self.totals.model_requests, self.totals.uninspected) {
             (0, 0) if !self.unprotected.is_empty() => return self.unprotected.clone(),
             (0, 0) => return vec![NO_TRAFFIC.to_owned()],
             (0, unread) => format!("no loop could be seen: {unread} relayed without inspection"),
-            _ => counts(self.totals, self.expenses),
+            _ => counts(&self.totals),
         };
-        let mut lines = [vec![self.spent()], self.price_warnings.clone(), vec![counts], self.reviews.lines()].concat();
+        let (mut lines, unpriced) = (vec![self.spent()], self.engine.metrics.unpriced_models());
+        lines.extend(unpriced.iter().map(|model| format!("a model has no price. {}", price_advice(model))));
+        lines.extend(
+            age_warning(telemetry::now()).into_iter().chain([counts]).chain(self.engine.review_report().lines()),
+        );
         lines.extend(self.halts.first.iter().flat_map(describe_halt));
         let is_told_otherwise = |incident: &Incident| {
             let was_halted = incident.action == Rung::Halt && incident.mode == Mode::Enforce;
@@ -52,8 +68,10 @@ impl Summary<'_> {
                 || incident.status == IncidentStatus::Released
                 || (incident.cause.is_budget() && self.halts.of_run.is_some())
         };
-        let others: Vec<_> = self.incidents.iter().filter(|one| !is_told_otherwise(one)).take(DESCRIBED).collect();
-        lines.extend(others.into_iter().rev().map(describe));
+        let incidents = self.engine.store.listing();
+        let others: Vec<_> =
+            incidents.iter().map(Listed::shown).filter(|one| !is_told_otherwise(one)).take(DESCRIBED).collect();
+        lines.extend(others.iter().rev().map(describe));
         if let Some(halt) = &self.halts.of_run {
             let command = halt.resume.as_deref().unwrap_or("COMMAND");
             lines.push(format!("halt by {}: {}", halt.cause.name(), halt.reason));
@@ -63,19 +81,14 @@ impl Summary<'_> {
                 format!("  a new run has a new budget; to go on: loopfuse run --max-cost DOLLARS -- {command}")
             });
         }
-        lines.extend(self.cap_reached_unseen().map(|cap| format!("the last model call used up the cap of {cap}")));
+        lines.extend(self.used_up_cap.map(|cap| format!("the last model call used up the cap of {cap}")));
         lines.extend(self.unprotected.iter().cloned());
         // Tool names and calls are the model's choice, and must not drive the terminal.
         lines.iter().map(|line| line.replace(char::is_control, " ")).collect()
     }
 
-    /// The cap, if it was reached and no call came after that to be halted.
-    pub fn cap_reached_unseen(&self) -> Option<Dollars> {
-        self.cap.filter(|cap| self.expenses.cost + self.expenses.penalty >= *cap && self.halts.of_run.is_none())
-    }
-
     fn spent(&self) -> String {
-        let Expenses { cost, estimated, unpriced, .. } = self.expenses;
+        let Expenses { cost, estimated, unpriced, .. } = self.totals.expenses;
         let time = humantime::format_duration(Duration::from_secs(self.time.as_secs()));
         let mut parts = vec![format!("spent {cost} and {} tokens in {time}", self.totals.tokens)];
         if estimated > 0 {
@@ -84,13 +97,14 @@ impl Summary<'_> {
         if unpriced > 0 {
             let counted =
                 if self.has_dollar_cap { "counted at a high rate towards the cap" } else { "left out of the cost" };
-            parts.push(format!("replies from a model with no price, {counted}: {unpriced} "));
+            parts.push(format!("replies from a model with no price, {counted}: {unpriced}"));
         }
         parts.join("; ")
     }
 }
 
-fn counts(totals: &Totals, expenses: Expenses) -> String {
+fn counts(totals: &Totals) -> String {
+    let expenses = totals.expenses;
     let of_loops = [
         (totals.warnings.saturating_sub(expenses.warnings), "warned"),
         (totals.redirects, "redirected"),

@@ -1,8 +1,8 @@
 //! Gives an agent flags however it is started: directly if it is the command, and else through a script on the PATH.
 
-use std::fs::{self, DirBuilder, OpenOptions};
+use std::fs::{self, OpenOptions, Permissions};
 use std::io::{self, Write as _};
-use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
+use std::os::unix::fs::{OpenOptionsExt as _, PermissionsExt as _};
 use std::path::{Path, PathBuf};
 
 use crate::cli::quote;
@@ -29,7 +29,7 @@ pub struct Wrapping {
 /// A private folder for one run, which is removed when dropped.
 #[derive(Default)]
 pub struct Scratch {
-    root: Option<PathBuf>,
+    root: Option<tempfile::TempDir>,
     /// The folders of the scripts. Each wrapper has its own.
     pub on_path: Vec<PathBuf>,
 }
@@ -37,13 +37,9 @@ pub struct Scratch {
 impl Scratch {
     /// The folder, which only this user can enter.
     pub fn folder(&mut self) -> io::Result<PathBuf> {
-        if let Some(root) = &self.root {
-            return Ok(root.clone());
-        }
-        let random = getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?;
-        let root = std::path::absolute(std::env::temp_dir().join(format!("loopfuse-{random:016x}")))?;
-        DirBuilder::new().mode(0o700).create(&root)?;
-        Ok(self.root.insert(root).clone())
+        let make = || tempfile::Builder::new().prefix("loopfuse-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let root = self.root.take().map_or_else(make, Ok)?;
+        Ok(self.root.insert(root).path().to_owned())
     }
 
     /// Writes a file that only this user can read and run.
@@ -79,14 +75,6 @@ exec {program} {flags} "$@"
         let path = self.write(folder, program, script)?;
         self.on_path.extend(path.parent().map(Path::to_owned));
         Ok(())
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Some(root) = &self.root {
-            fs::remove_dir_all(root).ok();
-        }
     }
 }
 

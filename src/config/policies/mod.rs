@@ -2,7 +2,7 @@
 
 mod warnings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -194,7 +194,7 @@ fn server_of_reviewers_key<'a>(trees: &[&'a Tree]) -> Option<&'a str> {
 
 /// Every policy, compiled.
 #[derive(Debug)]
-pub(super) struct Policies {
+pub struct Policies {
     /// The default policy's settings, which the others override.
     base: Tree,
     default: Arc<Policy>,
@@ -229,24 +229,29 @@ impl Policies {
         &self.default
     }
 
-    pub(super) fn names(&self) -> Vec<&str> {
+    pub fn names(&self) -> Vec<&str> {
         std::iter::once(Policy::DEFAULT).chain(self.entries.iter().map(|entry| entry.alone.name.as_str())).collect()
     }
 
-    pub(super) fn profile_warnings(&self) -> std::collections::BTreeSet<String> {
+    /// What is valid in any policy, but cannot do what it seems to.
+    pub fn profile_warnings(&self) -> impl Iterator<Item = String> {
         let policies = std::iter::once(&self.default).chain(self.entries.iter().map(|entry| &entry.alone));
-        policies.flat_map(|policy| policy.settings.profile_warnings()).chain(self.ends_all_enforcement()).collect()
+        let warnings =
+            policies.flat_map(|policy| policy.settings.profile_warnings()).chain(self.ends_all_enforcement());
+        warnings.collect::<BTreeSet<_>>().into_iter()
     }
 
-    pub(super) fn observing(&self) -> impl Iterator<Item = &Policy> {
+    pub fn observing(&self) -> impl Iterator<Item = &Policy> {
         self.entries.iter().map(|entry| &*entry.alone).filter(|policy| policy.settings.mode == Mode::Observe)
     }
 
-    pub(super) fn by_model(&self) -> impl Iterator<Item = &Policy> {
+    /// Those that match on the model.
+    pub fn by_model(&self) -> impl Iterator<Item = &Policy> {
         self.entries.iter().filter(|entry| entry.conditions.model.is_some()).map(|entry| &*entry.alone)
     }
 
-    pub(super) fn select(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
+    /// The policy for a request. Where several match, it bears the name of the last.
+    pub fn select(&self, request: &PolicyQuery<'_>) -> Arc<Policy> {
         let key = request.credential.filter(|_| self.hashes_keys).map(KeyHash::of);
         let mut matched = Vec::new();
         for (index, entry) in self.entries.iter().enumerate() {

@@ -10,7 +10,7 @@ const ABC: &str = "BA7816BF8F01CFEA414140DE5DAE2223B00361A396177A9CB410FF61F2001
 fn policy(snapshot: &Snapshot, route: &str, model: &str, headers: &[(&str, &str)]) -> Arc<Policy> {
     let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
     let credential = credential(&headers, None);
-    snapshot.policy(&PolicyQuery { route, model: Some(model), headers: &headers, credential })
+    snapshot.policies.select(&PolicyQuery { route, model: Some(model), headers: &headers, credential })
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::wire::Api;
 /// The route's name and the URL that a request would be sent to.
 fn sent(snapshot: &Snapshot, target: &str, api: Option<Api>, model: Option<&str>) -> Option<String> {
     let (path, query) = target.split_once('?').map_or((target, None), |(path, query)| (path, Some(query)));
-    let routed = snapshot.route(&RouteQuery { path, query, api, model })?;
+    let routed = snapshot.router.route(&RouteQuery { path, query, api, model })?;
     Some(format!("{} {}", routed.name, routed.uri))
 }
 

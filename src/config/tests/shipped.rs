@@ -20,7 +20,7 @@ fn every_example_loads() {
         Source { file: Some(shipped(name)), ..Source::default() }.load().unwrap();
     }
     assert_eq!(load(EXAMPLE).hash, load("").hash);
-    assert_eq!(load(&example_uncommented()).policy_names(), ["default", "small-models"]);
+    assert_eq!(load(&example_uncommented()).policies.names(), ["default", "small-models"]);
 }
 
 #[test]

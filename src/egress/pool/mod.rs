@@ -7,7 +7,7 @@
 //! Unlike that one, a request that has begun to dial waits for its own connection, even if another comes free.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use http::header::{HOST, PROXY_AUTHORIZATION};
@@ -19,6 +19,7 @@ use tokio::time::Instant;
 use super::connector::{Connector, ForwardProxy};
 use super::early_reply::KeepEarlyReply;
 use super::{BoxError, dial};
+use crate::policy::lock;
 
 /// The most unused connections that one client keeps to one host.
 const IDLE_PER_HOST: usize = 1024;
@@ -121,7 +122,7 @@ impl<B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static> Client<B> {
 impl<B: Send + 'static> Pool<B> {
     /// The connection to the host of `url` that was used last, if any is still good.
     fn take(&self, url: &Uri) -> Option<Connection<B>> {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         let (_, connections) = idle.hosts.iter_mut().find(|(origin, _)| is_same_host(origin, url))?;
         while let Some(connection) = connections.pop_back() {
             if connection.sender.is_ready()
@@ -136,7 +137,7 @@ impl<B: Send + 'static> Pool<B> {
 
     fn keep(self: &Arc<Self>, mut connection: Connection<B>) {
         connection.unused_since = Instant::now();
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         match idle.hosts.iter_mut().find(|(origin, _)| is_same_host(origin, &connection.origin)) {
             Some((_, connections)) if connections.len() >= IDLE_PER_HOST => {}
             Some((_, connections)) => connections.push_back(connection),
@@ -155,7 +156,7 @@ impl<B: Send + 'static> Pool<B> {
 
     /// Closes what has been unused for too long. Gives the time until the next expires, if any is left.
     fn close_expired(&self) -> Option<Duration> {
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         idle.hosts.retain_mut(|(_, connections)| {
             connections.drain(..connections.partition_point(|connection| self.has_expired(connection)));
             !connections.is_empty()
@@ -167,10 +168,6 @@ impl<B: Send + 'static> Pool<B> {
 
     fn has_expired(&self, connection: &Connection<B>) -> bool {
         connection.unused_since.elapsed() >= self.connector.pool_idle
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Idle<B>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -93,7 +93,7 @@ async fn unused_connection_is_closed_at_the_limit_each_time() {
         let (_, mut peer) = host.first_exchange(OK).await;
         tokio::time::pause();
         tokio::time::sleep(IDLE_LIMIT / 2).await;
-        assert_eq!(host.client.0.idle().hosts.len(), 1);
+        assert_eq!(host.client.0.idle.lock().unwrap().hosts.len(), 1);
         tokio::time::sleep(IDLE_LIMIT).await;
         tokio::time::resume();
         assert!(is_closed(&mut peer).await);

@@ -67,7 +67,7 @@ impl Exchange {
         if shared.store.stops().borrow().covers(None) {
             return Err(Failure::Stopped);
         }
-        if self.head.headers.get(headers::HOP).is_some_and(|hop| *hop == shared.instance.to_string()) {
+        if self.head.headers.get(headers::HOP).is_some_and(|hop| *hop == shared.store.process.to_string()) {
             return Err(Failure::PointsAtItself);
         }
         if self.snapshot.settings.clients.is_one_run && shared.run_halts.has_stopped() {
@@ -115,7 +115,7 @@ impl Exchange {
 
     /// Where the request goes if it is sent to `target`.
     pub fn route(&self, target: &str) -> Option<Routed<'_>> {
-        self.snapshot.route(&self.route_query(target))
+        self.snapshot.router.route(&self.route_query(target))
     }
 
     fn route_query<'a>(&'a self, target: &'a str) -> RouteQuery<'a> {
@@ -125,12 +125,12 @@ impl Exchange {
 
     /// Whether the request's upstream is unknown as long as its model is.
     pub fn route_depends_on_model(&self) -> bool {
-        self.snapshot.route_depends_on_model(&self.route_query(self.target()))
+        self.snapshot.router.depends_on_model(&self.route_query(self.target()))
     }
 
     /// Whether the model must be looked for even in a request that is no model call, such as one for embeddings.
     pub fn needs_model(&self) -> bool {
-        let goes_by_model = self.route_depends_on_model() || self.snapshot.policies_by_model().next().is_some();
+        let goes_by_model = self.route_depends_on_model() || self.snapshot.policies.by_model().next().is_some();
         goes_by_model && !wire::is_upload(self.target())
     }
 
@@ -142,7 +142,7 @@ impl Exchange {
                 return Arc::clone(self.snapshot.default_policy());
             }
             let route = self.route(self.target()).map_or("default", |routed| routed.name);
-            self.snapshot.policy(&PolicyQuery {
+            self.snapshot.policies.select(&PolicyQuery {
                 route,
                 model,
                 headers: &self.head.headers,
@@ -156,7 +156,7 @@ impl Exchange {
     pub fn stop(&mut self) -> ExchangeStop {
         let mut possible = Vec::new();
         if self.hides_model {
-            possible.extend(self.snapshot.policies_by_model().map(|policy| policy.name.clone()));
+            possible.extend(self.snapshot.policies.by_model().map(|policy| policy.name.clone()));
         }
         ExchangeStop { stops: self.shared().store.stops(), policy: self.policy(), possible }
     }

@@ -1,10 +1,12 @@
 //! Tells when an HTTP/2 connection has had no request for a while. hyper has such a timer only for HTTP/1.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::Version;
 use tokio::time::Instant;
+
+use crate::policy::lock;
 
 /// The requests of one connection.
 #[derive(Clone, Default)]
@@ -22,7 +24,7 @@ pub struct OpenRequest(Requests);
 
 impl Requests {
     pub fn open(&self, version: Version) -> OpenRequest {
-        let mut used = self.lock();
+        let mut used = lock(&self.0);
         used.open += 1;
         used.is_http1 = version < Version::HTTP_2;
         OpenRequest(self.clone())
@@ -33,20 +35,16 @@ impl Requests {
         let mut wait = limit;
         while !wait.is_zero() {
             tokio::time::sleep(wait).await;
-            let used = self.lock();
+            let used = lock(&self.0);
             let idle = used.last_ended.map_or(limit, |ended| ended.elapsed());
             wait = if used.open > 0 || used.is_http1 { limit } else { limit.saturating_sub(idle) };
         }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Use> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
-        let mut used = self.0.lock();
+        let mut used = lock(&self.0.0);
         used.open -= 1;
         used.last_ended = Some(Instant::now());
     }

@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use prometheus::IntGauge;
 use tokio::sync::Notify;
-
-use crate::telemetry::Metrics;
 
 /// How often the log repeats one consequence of a shortage.
 const WARNING_INTERVAL: Duration = Duration::from_mins(1);
@@ -21,7 +20,8 @@ pub struct MemoryBudget {
     freed: Notify,
     /// When each consequence was last logged. They are a few constants.
     warned: Mutex<Vec<(&'static str, Instant)>>,
-    metrics: Arc<Metrics>,
+    /// The sum of all budgets' bytes.
+    gauge: IntGauge,
 }
 
 /// A part of a budget, in eighths.
@@ -46,9 +46,9 @@ struct Counted {
 }
 
 impl MemoryBudget {
-    pub fn new(limit: usize, metrics: &Arc<Metrics>) -> Arc<Self> {
+    pub fn new(limit: usize, gauge: &IntGauge) -> Arc<Self> {
         let (used, queue, freed, warned) = Default::default();
-        Arc::new(Self { limit, used, queue, freed, warned, metrics: Arc::clone(metrics) })
+        Arc::new(Self { limit, used, queue, freed, warned, gauge: gauge.clone() })
     }
 
     /// The bytes that fit up to `level`.
@@ -68,7 +68,7 @@ impl MemoryBudget {
     /// Counts `bytes` whether or not there is room, for a copy that is about to be sent. New requests make way for it.
     pub fn overdraw(self: &Arc<Self>, bytes: Vec<u8>) -> Bytes {
         self.used.fetch_add(bytes.len(), Ordering::Relaxed);
-        self.metrics.buffer_resized(0, bytes.len());
+        self.gauge.add(bytes.len().cast_signed() as i64);
         Reservation { budget: Arc::clone(self), bytes: bytes.len() }.attach(bytes.into())
     }
 
@@ -98,7 +98,7 @@ impl Reservation {
         let add = |used: usize| used.checked_add(bytes - self.bytes).filter(|sum| *sum <= ceiling);
         let fits = self.budget.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok();
         if fits {
-            self.budget.metrics.buffer_resized(std::mem::replace(&mut self.bytes, bytes), bytes);
+            self.budget.gauge.add((bytes - std::mem::replace(&mut self.bytes, bytes)).cast_signed() as i64);
         }
         fits
     }
@@ -122,7 +122,7 @@ impl Reservation {
     pub fn shrink_to(&mut self, bytes: usize) {
         if bytes < self.bytes {
             self.budget.used.fetch_sub(self.bytes - bytes, Ordering::Relaxed);
-            self.budget.metrics.buffer_resized(std::mem::replace(&mut self.bytes, bytes), bytes);
+            self.budget.gauge.sub((std::mem::replace(&mut self.bytes, bytes) - bytes).cast_signed() as i64);
             self.budget.freed.notify_one();
         }
     }
@@ -154,7 +154,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn room_is_waited_for_until_the_last_copy_of_other_bytes_is_dropped() {
-        let budget = MemoryBudget::new(80, &Metrics::new());
+        let budget = MemoryBudget::new(80, &crate::telemetry::Metrics::new().buffered_bytes);
         let bytes = budget.overdraw(vec![0; 60]);
         let copy = bytes.slice(..1);
         drop(bytes);

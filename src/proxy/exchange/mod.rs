@@ -20,4 +20,4 @@ pub use idle::Requests;
 pub use memory::{Level, MemoryBudget, Reservation};
 pub use run_halts::{Given, GivenHalt, RunHalts};
 pub use watchdog::Watchdog;
-pub use worker::{Context, Shared, Worker};
+pub use worker::{Shared, Worker};

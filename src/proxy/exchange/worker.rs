@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use bytes::Bytes;
+use http_body_util::Full;
 use tokio_util::task::TaskTracker;
 
 use super::body::Body;
@@ -10,20 +12,11 @@ use super::memory::MemoryBudget;
 use super::run_halts::RunHalts;
 use crate::config::Live;
 use crate::conversation::Fingerprint;
-use crate::egress::{Client, Connector, ReviewerClient};
+use crate::egress::{Client, Connector};
 use crate::engine::Engine;
 use crate::store::Store;
 use crate::telemetry::{self, Metrics};
 use crate::wire::Stamp;
-
-/// What the proxy is given to work with.
-pub struct Context {
-    /// The config in force.
-    pub config: Live,
-    pub engine: Arc<Engine>,
-    /// Filled only under `loopfuse run`.
-    pub run_halts: Arc<RunHalts>,
-}
 
 /// The state of the whole process.
 pub struct Shared {
@@ -31,15 +24,14 @@ pub struct Shared {
     pub store: Arc<Store>,
     pub metrics: Arc<Metrics>,
     pub engine: Arc<Engine>,
-    pub run_halts: Arc<RunHalts>,
+    /// Filled only under `loopfuse run`.
+    pub run_halts: RunHalts,
     /// For requests' bodies.
     pub request_memory: Arc<MemoryBudget>,
     /// For what is kept to inspect replies.
     pub reply_memory: Arc<MemoryBudget>,
     /// Connections and tunnels, which a drain waits for.
     pub tasks: TaskTracker,
-    /// Random, to know a request that came from this very process.
-    pub instance: Fingerprint,
     stamps: AtomicU64,
 }
 
@@ -47,37 +39,36 @@ pub struct Shared {
 pub struct Worker {
     pub shared: Arc<Shared>,
     pub client: Client<Body>,
-    pub reviewer: ReviewerClient,
+    pub reviewer: Client<Full<Bytes>>,
 }
 
 impl Shared {
-    pub fn new(Context { config, engine, run_halts }: Context, instance: Fingerprint) -> Self {
+    pub fn new(config: Live, engine: Arc<Engine>) -> Arc<Self> {
         let (snapshot, store, metrics) = (config.load_full(), Arc::clone(&engine.store), Arc::clone(&engine.metrics));
         let limits = &snapshot.settings.limits;
         let for_replies = limits.buffered_bytes / 8 * 3;
-        Self {
-            request_memory: MemoryBudget::new(limits.buffered_bytes - for_replies, &metrics),
-            reply_memory: MemoryBudget::new(for_replies, &metrics),
+        Arc::new(Self {
+            request_memory: MemoryBudget::new(limits.buffered_bytes - for_replies, &metrics.buffered_bytes),
+            reply_memory: MemoryBudget::new(for_replies, &metrics.buffered_bytes),
             tasks: TaskTracker::new(),
             stamps: AtomicU64::new(0),
             engine,
-            run_halts,
-            instance,
+            run_halts: RunHalts::default(),
             config,
             store,
             metrics,
-        }
+        })
     }
 
     /// A fresh id and the date, for something that the proxy writes.
     pub fn stamp(&self) -> Stamp {
-        let id = self.instance.then(Fingerprint(self.stamps.fetch_add(1, Ordering::Relaxed))).0;
+        let id = self.store.process.then(Fingerprint(self.stamps.fetch_add(1, Ordering::Relaxed))).0;
         Stamp { id, unix_seconds: telemetry::now().unix_seconds() }
     }
 }
 
 impl Worker {
     pub fn new(shared: Arc<Shared>, connector: Connector) -> Self {
-        Self { shared, client: Client::new(connector.clone()), reviewer: ReviewerClient::new(connector) }
+        Self { shared, client: Client::new(connector.clone()), reviewer: Client::new(connector) }
     }
 }

@@ -22,11 +22,11 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::socket::Impatient;
-use crate::conversation::Fingerprint;
-use crate::egress::{self, Certificates, Connector};
+use crate::egress::{self, BoxError, Certificates, Connector};
 use crate::proxy::exchange::delivery::{self, Delivered, Supervisor};
-use crate::proxy::exchange::{Body, Context, Requests, Shared, Worker};
+use crate::proxy::exchange::{Body, Requests, Shared, Worker};
 use crate::proxy::phases;
+use crate::telemetry::counted_in;
 
 /// The limit on a request's head, and on what is queued for a client.
 const READ_BUFFER: usize = 128 << 10;
@@ -37,22 +37,11 @@ const BLOCKING_THREADS: usize = 8;
 /// How long the workers may take to drop what is still open.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
-/// Why the proxy could not start.
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    /// A certificate or a key cannot be used.
-    #[error(transparent)]
-    Tls(#[from] egress::TlsError),
-    /// The system refused a thread, a socket or randomness.
-    #[error("cannot start the proxy: {0}")]
-    System(#[from] io::Error),
-}
-
 /// A running proxy. Dropping it ends every connection.
 pub struct Server {
     /// For a reload to renew.
     pub certificates: Certificates,
-    shared: Arc<Shared>,
+    pub shared: Arc<Shared>,
     draining: CancellationToken,
     running: DropGuard,
     /// The workers' threads.
@@ -70,13 +59,12 @@ struct Acceptor {
 
 impl Server {
     /// Starts serving `listener` on threads of its own.
-    pub fn start(context: Context, listener: std::net::TcpListener) -> Result<Self, StartError> {
-        let snapshot = context.config.load_full();
+    pub fn start(shared: Arc<Shared>, listener: std::net::TcpListener) -> Result<Self, BoxError> {
+        let snapshot = shared.config.load_full();
         let settings = &snapshot.settings;
         let certificates = Certificates::load(settings)?;
         let connector = Connector::new(settings)?.presenting(certificates.client.clone());
         let tls = certificates.listener.clone().map(egress::listener_tls).transpose()?;
-        let shared = Arc::new(Shared::new(context, Fingerprint(getrandom::u64().map_err(io::Error::other)?)));
         let (draining, running) = (CancellationToken::new(), CancellationToken::new());
         let server =
             Self { certificates, shared, draining, running: running.clone().drop_guard(), threads: TaskTracker::new() };
@@ -96,7 +84,7 @@ impl Server {
         Ok(server)
     }
 
-    /// Stops accepting, and waits up to `deadline` for open exchanges to end.
+    /// Stops accepting, and waits up to `deadline` for open exchanges to end. Then writes out what is still queued.
     pub async fn drain(self, deadline: Duration) {
         self.draining.cancel();
         self.shared.tasks.close();
@@ -110,6 +98,7 @@ impl Server {
         drop(self.running);
         self.threads.close();
         _ = tokio::time::timeout(CLOSING_TIME, self.threads.wait()).await;
+        self.shared.store.flush().await;
     }
 }
 
@@ -146,7 +135,7 @@ async fn accept(listener: TcpListener, acceptors: Vec<Acceptor>) {
 
 impl Acceptor {
     async fn serve(self, stream: std::net::TcpStream) -> io::Result<()> {
-        let _open = self.worker.shared.metrics.open_connection();
+        let _open = counted_in(&self.worker.shared.metrics.open_connections);
         let server = self.worker.shared.config.load().settings.server.clone();
         let stream = TcpStream::from_std(stream)?;
         stream.set_nodelay(true)?;

@@ -76,7 +76,7 @@ impl Attempt {
         let gate = decoder.is_ok().then(|| {
             Gate::new(GatePlan {
                 api: request.call.api,
-                envelope: &request.call.envelope,
+                envelope: request.call.envelope.clone(),
                 policy: request.call.judgement.policy.clone(),
                 request: request.body.prompt(),
                 notice: request.call.judgement.notice(&request.call.envelope),
@@ -154,7 +154,8 @@ impl Attempt {
         let Some(gate) = &self.gate else { return Ok(Piece::More(out)) };
         if !self.has_content && gate.has_content() {
             self.has_content = true;
-            request.shared().metrics.first_token(request.call.api, telemetry::now().since(request.exchange.began));
+            request.shared().metrics.first_token[request.call.api as usize]
+                .observe(telemetry::now().since(request.exchange.began).as_secs_f64());
         }
         self.source.is_over |= gate.is_cut() && !self.verbatim;
         if self.source.is_over || (gate.has_ended() && !gate.holding()) {

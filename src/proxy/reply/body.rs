@@ -17,7 +17,7 @@ use crate::engine::Received;
 use crate::policy::{BYTES_PER_TOKEN, contain};
 use crate::proxy::exchange::{Body, Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
-use crate::telemetry::Open;
+use crate::telemetry::{GaugeGuard, counted_in};
 use crate::wire::{KeepAlive, UsageFinder};
 
 /// Steering that is under way.
@@ -28,7 +28,7 @@ pub struct ReplyBody {
     stage: Stage,
     /// What has been sent to keep the client waiting, where the head left before the answer was known.
     keep_alive: Option<KeepAlive>,
-    _open: Option<Open>,
+    _open: Option<GaugeGuard>,
 }
 
 enum Stage {
@@ -74,7 +74,7 @@ impl EarlyHead {
         headers::forget_bytes(&mut head.headers);
         headers::announce(&mut head.headers, request.call.judgement.action());
         let keep_alive = KeepAlive::new(request.call.api, &request.call.envelope, request.shared().stamp());
-        let open = request.call.envelope.is_stream().then(|| request.shared().metrics.open_stream());
+        let open = request.call.envelope.is_stream().then(|| counted_in(&request.shared().metrics.open_streams));
         Self { head, body: ReplyBody { stage: Stage::Done, keep_alive: Some(keep_alive), _open: open }, interval }
     }
 
@@ -97,7 +97,7 @@ impl ReplyBody {
         if is_whole {
             return body::full(sending.next().await.ok().flatten().unwrap_or_default());
         }
-        let open = sending.request.shared().metrics.open_stream();
+        let open = counted_in(&sending.request.shared().metrics.open_streams);
         Self { stage: Stage::Sending(Box::new(sending)), keep_alive: None, _open: Some(open) }.streamed()
     }
 

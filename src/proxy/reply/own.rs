@@ -14,7 +14,7 @@ use crate::policy::{HaltForm, Verdict, excerpt};
 use crate::proxy::exchange::{Body, Exchange, Failure, LOOP_DETECTED, body, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::telemetry::Outcome;
-use crate::wire::{Api, Fault, Framing, KeepAlive};
+use crate::wire::{Api, Fault, KeepAlive};
 
 /// How long a refused request's body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ pub fn failure(exchange: &mut Exchange, failure: &Failure) -> Response<Body> {
         );
         return response;
     }
-    let mut response = error(exchange.api.unwrap_or(Api::Chat), status, code, &message);
+    let mut response = error(exchange.api.unwrap_or_default(), status, code, &message);
     if matches!(failure, Failure::Stopped | Failure::PointsAtItself) {
         response.headers_mut().insert(headers::SHOULD_RETRY, HeaderValue::from_static("false"));
     }
@@ -83,7 +83,7 @@ pub fn halt(request: &JudgedRequest, verdict: &Verdict) -> Response<Body> {
         halt_error(&request.exchange, &text)
     } else {
         let reply = request.call.api.text_reply(&request.call.envelope, &text, request.shared().stamp());
-        with_type(body::full(reply.body), reply.content_type)
+        with_type(body::full(reply), request.call.envelope.content_type())
     };
     headers::announce(response.headers_mut(), Some(&verdict.finding));
     response
@@ -100,7 +100,7 @@ fn wants_error(request: &JudgedRequest) -> bool {
 fn halt_error(exchange: &Exchange, text: &str) -> Response<Body> {
     let retries_403 = exchange.snapshot.settings.clients.retries_403(&exchange.head.headers);
     let status = if retries_403 { StatusCode::BAD_REQUEST } else { StatusCode::FORBIDDEN };
-    let mut response = error(exchange.api.unwrap_or(Api::Chat), status, LOOP_DETECTED, text);
+    let mut response = error(exchange.api.unwrap_or_default(), status, LOOP_DETECTED, text);
     response.headers_mut().insert(headers::SHOULD_RETRY, HeaderValue::from_static("false"));
     response
 }
@@ -111,13 +111,12 @@ pub fn halt_events(request: &JudgedRequest, verdict: &Verdict, keep_alive: &mut 
     if request.call.envelope.is_chained() || wants_error(request) {
         return keep_alive.fail(&Fault { status: StatusCode::FORBIDDEN.as_u16(), code: LOOP_DETECTED, message: &text });
     }
-    keep_alive.resume(request.call.api.text_reply(&request.call.envelope, &text, request.shared().stamp()).body.into())
+    keep_alive.resume(request.call.api.text_reply(&request.call.envelope, &text, request.shared().stamp()).into())
 }
 
 /// The head of a held stream that cannot wait for the upstream's any longer.
 pub fn stream_head(request: &JudgedRequest) -> Parts {
-    let content_type = request.call.envelope.form.stream.unwrap_or(Framing::Events).content_type();
-    with_type(Body::default(), content_type).into_parts().0
+    with_type(Body::default(), request.call.envelope.content_type()).into_parts().0
 }
 
 fn error(api: Api, status: StatusCode, code: &'static str, message: &str) -> Response<Body> {

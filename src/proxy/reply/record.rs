@@ -5,8 +5,8 @@ use crate::detect::Rung;
 use crate::policy::Verdict;
 use crate::proxy::request::{JudgedRequest, record_halt};
 use crate::steer::GateResult;
-use crate::store::{Checkpoint, CheckpointStatus};
-use crate::telemetry::{self, Outcome, Write};
+use crate::store::{Checkpoint, CheckpointStatus, CheckpointSummary};
+use crate::telemetry::{self, Outcome, Timestamp, Write, clip_name};
 use crate::wire::RecordedHalt;
 
 /// Records a halt that is being given to the client.
@@ -47,14 +47,13 @@ fn checkpoint(request: &JudgedRequest, pending: &[Call<'static>], verdict: Optio
         return request.shared().metrics.checkpoint(Write::Dropped);
     }
     let (call, target, finding) = (&request.call, request.exchange.target(), verdict.map(|verdict| &verdict.finding));
-    checkpoints.save(Checkpoint {
-        conversation: call.conversation,
-        session: call.who.session.clone(),
+    let summary = CheckpointSummary {
+        session: call.who.session.as_deref().map(|name| clip_name(name).to_owned()),
         api: call.api,
         step: call.fold().outline.steps,
-        request: request.body.plain.clone(),
-        target: target.split_once('?').map_or(target, |(path, _)| path).to_owned(),
-        pending: pending.to_vec(),
+        saved_at: Timestamp::now(),
+        path: target.split_once('?').map_or(target, |(path, _)| path).to_owned(),
+        pending_calls: pending.to_vec(),
         status: match finding.map(|finding| finding.rung) {
             None => CheckpointStatus::Running,
             Some(Rung::Warn) => CheckpointStatus::Warned,
@@ -66,5 +65,6 @@ fn checkpoint(request: &JudgedRequest, pending: &[Call<'static>], verdict: Optio
             reason: Some(finding.reason.clone()),
         }),
         loop_since: verdict.map(|verdict| verdict.since),
-    });
+    };
+    checkpoints.save(Checkpoint { id: call.conversation, summary, request: request.body.plain.clone() });
 }

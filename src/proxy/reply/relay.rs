@@ -34,7 +34,7 @@ pub async fn relay_unread(mut exchange: Exchange, Unread { body, start, is_whole
         None => meter_of_fetch(&mut exchange).await,
     };
     if is_foreign_call && exchange.call.is_none() {
-        exchange.shared().metrics.model_call();
+        exchange.shared().metrics.model_calls.inc();
     }
     let mut watchdog = exchange.watchdog();
     // A client that leaves drops this future, and a provider that has the call bills it all the same.

@@ -11,7 +11,7 @@ use crate::policy::{Mode, Policy};
 use crate::proxy::exchange::{Body, Exchange, Failure, body, headers};
 use crate::proxy::request::unread;
 use crate::proxy::upstream::{self, Outgoing};
-use crate::telemetry::Outcome;
+use crate::telemetry::{Outcome, counted_in};
 use crate::wire::Api;
 
 /// Whether the client asks for another protocol. An offer of HTTP/2 is declined by serving the request as it is.
@@ -54,7 +54,7 @@ async fn admit(exchange: &mut Exchange) -> Result<(), Failure> {
 /// Whether a verdict or a route could depend on what goes through the tunnel.
 fn must_be_read(exchange: &mut Exchange) -> bool {
     let enforces = |policy: &Policy| policy.settings.mode == Mode::Enforce;
-    let model_matters = exchange.route_depends_on_model() || exchange.snapshot.policies_by_model().any(enforces);
+    let model_matters = exchange.route_depends_on_model() || exchange.snapshot.policies.by_model().any(enforces);
     enforces(&exchange.policy()) || exchange.hides_model && model_matters
 }
 
@@ -67,7 +67,7 @@ async fn join(mut exchange: Exchange, upstream: OnUpgrade) {
     let Some(client) = exchange.head.extensions.remove::<OnUpgrade>() else { return };
     let Ok((client, upstream)) = tokio::try_join!(client, upstream) else { return };
     let (mut client, mut upstream) = (TokioIo::new(client), TokioIo::new(upstream));
-    let _open = exchange.shared().metrics.open_stream();
+    let _open = counted_in(&exchange.shared().metrics.open_streams);
     let stopped = exchange.stop().stopped();
     exchange.ends_as(tokio::select! {
         _ = tokio::io::copy_bidirectional(&mut client, &mut upstream) => Outcome::Ok,

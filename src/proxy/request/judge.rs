@@ -6,10 +6,10 @@ use super::body::RequestBody;
 use super::judged::JudgedRequest;
 use super::read::{Read, Unread};
 use super::{identity, review, turn};
-use crate::engine::{Input, Intent, Judged, Missing, Reservation, Who};
+use crate::engine::{Input, Intent, Judged, Reservation, Who};
 use crate::policy::contain;
 use crate::proxy::exchange::Exchange;
-use crate::store::Key;
+use crate::store::{Key, Missing};
 use crate::telemetry;
 use crate::wire::{Api, Unreadable};
 
@@ -54,7 +54,7 @@ pub async fn judge(exchange: Exchange, body: Read) -> Judging {
             Ok(Ok(mut call)) => {
                 let Unjudged { mut exchange, body, reservation, .. } = *request;
                 call.reservation = reservation.unwrap_or_default();
-                exchange.shared().metrics.overhead(telemetry::now().since(read_at));
+                exchange.shared().metrics.overhead.observe(telemetry::now().since(read_at).as_secs_f64());
                 review::start(&mut exchange, &body, &call);
                 if exchange.snapshot.settings.clients.is_one_run
                     && call.judgement.halt().is_none()
@@ -106,7 +106,7 @@ impl Unjudged {
         if self.reservation.is_none() {
             let (policy, size) = (exchange.policy(), self.body.sizes(0).request);
             let call = Intent { who: &who, policy: &policy, model: &history.request.envelope.model, size };
-            let Ok(reservation) = engine.reserve(call, exchange.began, &[]) else {
+            let Ok(Some(reservation)) = engine.reserve(call, exchange.began, &[]) else {
                 return Ok(Err(Wait::Turn(Box::new(who))));
             };
             self.reservation = Some(reservation);

@@ -18,7 +18,7 @@ pub async fn before_sending(request: &mut JudgedRequest, is_steered: bool) {
     let level = if is_steered || wants_checkpoint(request) { Level::ThreeQuarters } else { Level::Half };
     if memory.is_above(level) {
         memory.warn("requests are still judged, but some cannot be asked again or saved as checkpoints");
-        request.shared().metrics.request_not_kept();
+        request.shared().metrics.not_kept.inc();
         request.body.keep_only_until_sent();
     }
     // A guard cannot wait for another thread, so a large request is made ready for it now.

@@ -26,7 +26,7 @@ pub fn start(exchange: &mut Exchange, body: &RequestBody, call: &Judged) {
     let (worker, is_charged) = (Arc::clone(&exchange.worker), settings.use_caller);
     let asking = async move {
         while let Some(digest) = review.question() {
-            let reply = worker.reviewer.ask(&reviewer, &digest).await;
+            let reply = reviewer.ask(&worker.reviewer, &digest).await;
             review.hear(reply, telemetry::now());
         }
     };

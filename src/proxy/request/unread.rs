@@ -6,14 +6,14 @@
 
 use super::judged::record_halt;
 use super::{identity, turn};
-use crate::engine::{Input, Judged, Missing};
+use crate::engine::{Input, Judged};
 use crate::policy::contain;
 use crate::proxy::exchange::{Exchange, Failure};
-use crate::wire::{Api, Glimpse, Model};
+use crate::wire::{Glimpse, Model};
 
 /// Tells the exchange what `start` and the target show of its model. Gives the session that the body names.
 pub fn glimpse(exchange: &mut Exchange, start: &[u8], is_whole: bool) -> Option<String> {
-    let found = contain(|| Glimpse::of(exchange.api.unwrap_or(Api::Chat), exchange.target(), start, is_whole));
+    let found = contain(|| Glimpse::of(exchange.api.unwrap_or_default(), exchange.target(), start, is_whole));
     let Glimpse { model, session } = found.unwrap_or(Glimpse { model: Model::Hidden, session: None });
     match model {
         Model::Named(name) => exchange.model = Some(name),
@@ -52,17 +52,8 @@ pub async fn admit(
 pub async fn judge(exchange: &mut Exchange, in_body: Option<&str>, reason: &'static str) -> Box<Judged> {
     // Only a history shows which conversation a request belongs to. In these two cases there is none to hide.
     let hides = Some(reason).filter(|reason| !matches!(*reason, "api" | "shape"));
-    let (who, policy, mut loaded) =
-        (identity::who(exchange, exchange.scopes(), in_body), exchange.policy(), Vec::new());
-    let (engine, api) = (&exchange.shared().engine, exchange.api.unwrap_or(Api::Chat));
-    loop {
-        let input = Input::Unread { api, model: exchange.model.as_deref().unwrap_or_default(), hides };
-        match engine.judge(who.clone(), &policy, input, exchange.began, &loaded) {
-            Ok(call) => return call,
-            Err(Missing(keys)) => {
-                engine.store.load(&keys).await;
-                loaded.extend(keys);
-            }
-        }
-    }
+    let (who, policy) = (identity::who(exchange, exchange.scopes(), in_body), exchange.policy());
+    let (engine, api) = (&exchange.shared().engine, exchange.api.unwrap_or_default());
+    let input = || Input::Unread { api, model: exchange.model.as_deref().unwrap_or_default(), hides };
+    engine.store.with_records(|loaded| engine.judge(who.clone(), &policy, input(), exchange.began, loaded)).await
 }

@@ -60,7 +60,8 @@ impl Asker {
         } else {
             Asked::Refused(reply.into())
         };
-        request.shared().metrics.upstream_latency(request.call.api, telemetry::now().since(began));
+        request.shared().metrics.upstream_latency[request.call.api as usize]
+            .observe(telemetry::now().since(began).as_secs_f64());
         Ok(asked)
     }
 

@@ -36,11 +36,11 @@ pub async fn send(
     // A request that has gone round once is addressed to the upstream, so only such a one needs marking.
     let host = head.headers.get(HOST).and_then(|host| host.to_str().ok()).or(head.uri.authority().map(AsRef::as_ref));
     if host.is_some_and(|host| upstream == *host) {
-        headers.extend(HeaderValue::try_from(worker.shared.instance.to_string()).map(|id| (headers::HOP, id)));
+        headers.extend(HeaderValue::try_from(worker.shared.store.process.to_string()).map(|id| (headers::HOP, id)));
     }
 
     if exchange.call.is_some() {
-        worker.shared.metrics.model_call();
+        worker.shared.metrics.model_calls.inc();
     }
     let mut request = Request::new(body);
     (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (head.method.clone(), uri, headers);

@@ -2,7 +2,7 @@
 
 use ahash::AHashSet;
 
-use super::plan::Plan;
+use super::plan::GatePlan;
 use crate::conversation::{Call, Fingerprint, reportable_name};
 use crate::detect::{Finding, Flood, Repetition};
 use crate::wire::Transcript;
@@ -27,7 +27,7 @@ struct Suspicion {
 
 impl FloodWatch {
     /// Takes in the calls that have become whole. Gives the finding once, when they first make a flood.
-    pub fn update(&mut self, transcript: &Transcript, plan: &Plan) -> Option<Finding> {
+    pub fn update(&mut self, transcript: &Transcript, plan: &GatePlan) -> Option<Finding> {
         let settings = &plan.guards().flood;
         while self.found.is_none() && is_watched(transcript, plan) && self.flood.calls() < transcript.closed_calls() {
             let call = transcript.call(self.flood.calls())?;
@@ -45,7 +45,7 @@ impl FloodWatch {
     }
 
     /// The first call that could still turn out to be one too many.
-    pub fn first_suspect(&mut self, transcript: &Transcript, plan: &Plan) -> Option<usize> {
+    pub fn first_suspect(&mut self, transcript: &Transcript, plan: &GatePlan) -> Option<usize> {
         if !is_watched(transcript, plan) {
             return None;
         }
@@ -62,7 +62,7 @@ impl FloodWatch {
 }
 
 /// Most replies have too few calls for any flood, and theirs are not even hashed.
-fn is_watched(transcript: &Transcript, plan: &Plan) -> bool {
+fn is_watched(transcript: &Transcript, plan: &GatePlan) -> bool {
     let settings = &plan.guards().flood;
     settings.enabled && transcript.call_count() > settings.fewest_kept() && !transcript.is_interleaved()
 }

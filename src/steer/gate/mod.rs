@@ -10,17 +10,14 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use bytes::Bytes;
 
 use self::plain::PlainGate;
-use self::plan::Plan;
+pub use self::plan::GatePlan;
 pub use self::prompt::Prompt;
 pub use self::result::GateResult;
 use self::stream::StreamGate;
-use crate::policy::Policy;
-use crate::wire::{self, Api, Envelope, Fault, Shape, Stamp};
+use crate::wire::{self, Fault, Shape};
 
 /// How long a stream is kept from the client. A plain body is always held whole, unless `alter` is off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,26 +30,9 @@ pub enum Hold {
     Whole,
 }
 
-/// What a [`Gate`] is to do with one reply.
-pub struct GatePlan<'a> {
-    pub api: Api,
-    pub envelope: &'a Envelope,
-    pub policy: Arc<Policy>,
-    /// It is consulted only when a guard is about to act.
-    pub request: Prompt,
-    pub hold: Hold,
-    /// A line for the human, beginning with the marker. It is added only beside calls.
-    pub notice: Option<String>,
-    /// When off, bytes pass as they are and nothing is held, but the guards still report.
-    pub alter: bool,
-    /// The most bytes that are held. Past it they are released.
-    pub limit: usize,
-    pub stamp: Stamp,
-}
-
 /// The state of one attempt with a 2xx status. What it cannot read, it relays.
 pub struct Gate {
-    plan: Plan,
+    plan: GatePlan,
     body: Body,
     delivered: bool,
 }
@@ -65,7 +45,7 @@ enum Body {
 
 impl Gate {
     pub fn new(plan: GatePlan) -> Self {
-        let plan = Plan::new(plan);
+        let plan = plan.narrowed();
         Self { body: Body::Plain(PlainGate::new(&plan)), plan, delivered: false }
     }
 

@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 
 use super::GateResult;
 use super::flood_watch::FloodWatch;
-use super::plan::{Plan, cut_notice};
+use super::plan::{GatePlan, cut_notice};
 use super::result::{Change, Reading};
 use crate::policy::contain;
 use crate::wire::{self, Shape};
@@ -17,7 +17,7 @@ pub struct PlainGate {
 }
 
 impl PlainGate {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &GatePlan) -> Self {
         Self { shape: None, body: Some(BytesMut::new()), holding: plan.alter }
     }
 
@@ -43,7 +43,7 @@ impl PlainGate {
         }
     }
 
-    pub fn push(&mut self, chunk: Bytes, plan: &Plan) -> Bytes {
+    pub fn push(&mut self, chunk: Bytes, plan: &GatePlan) -> Bytes {
         let Some(body) = &mut self.body else { return chunk };
         if self.shape == Some(Shape::Unknown) || body.len() + chunk.len() > plan.limit {
             let output = self.with_held(chunk);
@@ -75,7 +75,7 @@ impl PlainGate {
         self.body.take().unwrap_or_default().freeze()
     }
 
-    pub fn finish(mut self, plan: &Plan) -> GateResult {
+    pub fn finish(mut self, plan: &GatePlan) -> GateResult {
         let body = self.take_body();
         let rest = if self.holding { body.clone() } else { Bytes::new() };
         let inspected = contain(|| self.inspect(&body, rest.clone(), plan));
@@ -87,7 +87,7 @@ impl PlainGate {
     }
 
     /// What becomes of `body`, of which the client is still owed `rest`.
-    fn inspect(&self, body: &[u8], rest: Bytes, plan: &Plan) -> GateResult {
+    fn inspect(&self, body: &[u8], rest: Bytes, plan: &GatePlan) -> GateResult {
         let Some(mut transcript) = wire::read_reply(plan.api, body) else {
             return GateResult { rest, ..GateResult::default() };
         };

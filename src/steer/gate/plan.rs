@@ -5,38 +5,41 @@
 
 use std::sync::Arc;
 
+use super::Hold;
 use super::prompt::Prompt;
 use super::result::{Conclusion, Reading};
-use super::{GatePlan, Hold};
 use crate::conversation::MARKER;
 use crate::detect::{Finding, GuardSettings};
 use crate::policy::Policy;
 use crate::wire::{self, Api, Envelope, Finish, Stamp, Transcript};
 
-/// A [`GatePlan`], reduced to what the request and the policy allow.
-pub struct Plan {
+/// What a gate is to do with one reply.
+pub struct GatePlan {
     pub api: Api,
     pub envelope: Envelope,
     pub policy: Arc<Policy>,
+    /// It is consulted only when a guard is about to act.
     pub request: Prompt,
     pub hold: Hold,
+    /// A line for the human, beginning with the marker. It is added only beside calls.
     pub notice: Option<String>,
+    /// When off, bytes pass as they are and nothing is held, but the guards still report.
     pub alter: bool,
+    /// The most bytes that are held. Past it they are released.
     pub limit: usize,
     pub stamp: Stamp,
 }
 
-impl Plan {
-    pub fn new(GatePlan { api, envelope, policy, request, hold, notice, alter, limit, stamp }: GatePlan) -> Self {
-        let alter = alter && !envelope.observe_only;
-        let hold = match hold {
-            Hold::UntilContent if !policy.settings.guards.vacuous.enabled || envelope.demands.structured => Hold::No,
-            _ if !alter => Hold::No,
-            hold => hold,
-        };
-        let mut plan = Self { api, envelope: envelope.clone(), policy, request, hold, notice, alter, limit, stamp };
-        plan.notice = plan.notice.take().filter(|_| plan.may_write()).map(|text| text.replace(['\r', '\n'], " "));
-        plan
+impl GatePlan {
+    /// As much of it as the request and the policy allow.
+    pub(super) fn narrowed(mut self) -> Self {
+        self.alter &= !self.envelope.observe_only;
+        let watches_content = self.guards().vacuous.enabled && !self.envelope.demands.structured;
+        if !self.alter || (self.hold == Hold::UntilContent && !watches_content) {
+            self.hold = Hold::No;
+        }
+        self.notice = self.notice.take().filter(|_| self.may_write()).map(|text| text.replace(['\r', '\n'], " "));
+        self
     }
 
     pub fn guards(&self) -> &GuardSettings {

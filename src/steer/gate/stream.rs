@@ -13,7 +13,7 @@ use bytes::Bytes;
 
 use super::flood_watch::FloodWatch;
 use super::outbox::{Outbox, SPARE_BYTES};
-use super::plan::{Plan, cut_notice};
+use super::plan::{GatePlan, cut_notice};
 use super::result::{Change, Reading};
 use super::{GateResult, Hold};
 use crate::conversation::reportable_name;
@@ -56,7 +56,7 @@ struct Opening {
 }
 
 impl StreamGate {
-    pub fn new(framing: Framing, plan: &Plan) -> Self {
+    pub fn new(framing: Framing, plan: &GatePlan) -> Self {
         Self {
             framer: Framer::new(framing),
             partial: Vec::new(),
@@ -102,7 +102,7 @@ impl StreamGate {
         self.reader.error_event(fault).into()
     }
 
-    pub fn push(&mut self, chunk: Bytes, plan: &Plan) -> Bytes {
+    pub fn push(&mut self, chunk: Bytes, plan: &GatePlan) -> Bytes {
         let nothing_waited = self.partial.is_empty() && self.outbox.is_empty();
         let mut rest = &chunk[..];
         while !rest.is_empty() && !self.is_cut() {
@@ -141,14 +141,14 @@ impl StreamGate {
         self.partial.len() + self.outbox.held_bytes() + self.transcript().map_or(0, Transcript::weight)
     }
 
-    pub fn give_up(&mut self, plan: &Plan) -> Bytes {
+    pub fn give_up(&mut self, plan: &GatePlan) -> Bytes {
         self.in_oversized |= !self.partial.is_empty();
         self.relay(&[]);
         let held = self.outbox.take(None);
         if plan.alter { held } else { Bytes::new() }
     }
 
-    pub fn finish(mut self, plan: &Plan) -> GateResult {
+    pub fn finish(mut self, plan: &GatePlan) -> GateResult {
         // A last event may lack its blank line. Half an event is passed on, but must not spoil the transcript.
         let whole = contain(|| !self.is_cut() && self.reader.is_whole(&self.partial));
         if whole == Some(true) {
@@ -177,7 +177,7 @@ impl StreamGate {
         self.outbox.release_to(self.outbox.end());
     }
 
-    fn pass_partial(&mut self, plan: &Plan) {
+    fn pass_partial(&mut self, plan: &GatePlan) {
         let mut frame = std::mem::take(&mut self.partial);
         self.pass(&frame, plan);
         frame.clear();
@@ -186,7 +186,7 @@ impl StreamGate {
     }
 
     /// Inspects one frame. A panic is caught here, where it is still known which bytes the client is owed.
-    fn pass(&mut self, frame: &[u8], plan: &Plan) {
+    fn pass(&mut self, frame: &[u8], plan: &GatePlan) {
         let start = self.outbox.end();
         if contain(|| self.inspect(frame, plan)).is_none() {
             self.panicked = true;
@@ -195,7 +195,7 @@ impl StreamGate {
     }
 
     /// Takes one frame through its phases: read, guard, release.
-    fn inspect(&mut self, frame: &[u8], plan: &Plan) {
+    fn inspect(&mut self, frame: &[u8], plan: &GatePlan) {
         let after_the_end = self.has_ended();
         let read = self.reader.read(frame);
         if !read.inserted.is_empty() || read.replaced.is_some() {
@@ -216,7 +216,7 @@ impl StreamGate {
         self.release_what_may_go(plan);
     }
 
-    fn guard(&mut self, plan: &Plan) {
+    fn guard(&mut self, plan: &GatePlan) {
         if self.finding.is_none() {
             if let Some((finding, in_call)) = self.find_runaway(plan) {
                 self.finding = Some(finding);
@@ -232,7 +232,7 @@ impl StreamGate {
     }
 
     /// The finding, and whether it concerns the last call.
-    fn find_runaway(&mut self, plan: &Plan) -> Option<(Finding, bool)> {
+    fn find_runaway(&mut self, plan: &GatePlan) -> Option<(Finding, bool)> {
         let settings = &plan.guards().runaway;
         // Once the model has stopped, there is nothing left to save.
         let said = self.reader.transcript().filter(|said| settings.enabled && said.finish().is_none())?;
@@ -256,7 +256,7 @@ impl StreamGate {
     }
 
     /// Takes back `from_call` and all after it, and ends the stream: validly if that is allowed and possible.
-    fn cut(&mut self, from_call: Option<usize>, validly: bool, plan: &Plan) {
+    fn cut(&mut self, from_call: Option<usize>, validly: bool, plan: &GatePlan) {
         let Some(finding) = self.finding.as_ref().filter(|_| plan.alter) else { return };
         let message = cut_notice(finding);
         let notice = plan.may_write().then_some(message.as_str());
@@ -279,7 +279,7 @@ impl StreamGate {
         self.change = Change::Cut;
     }
 
-    fn release_what_may_go(&mut self, plan: &Plan) {
+    fn release_what_may_go(&mut self, plan: &GatePlan) {
         let overfull = self.outbox.held_bytes() > plan.limit;
         if overfull || self.hold == Hold::UntilContent && !self.may_be_vacuous(plan) {
             self.hold = Hold::No;
@@ -292,7 +292,7 @@ impl StreamGate {
         }
     }
 
-    fn may_be_vacuous(&mut self, plan: &Plan) -> bool {
+    fn may_be_vacuous(&mut self, plan: &GatePlan) -> bool {
         let Some(said) = self.reader.transcript().filter(|_| !self.is_cut()) else { return false };
         let added = &said.text()[std::mem::replace(&mut self.blank, said.text().len())..];
         !said.has_more_than_words()

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::{CheckpointAt, CheckpointStatus, Restored, Summary, log};
+use super::{Checkpoint, CheckpointAt, CheckpointStatus, CheckpointSummary, log};
 use crate::conversation::{ConversationId, StepNumber};
 use crate::store::parse_id;
 use crate::telemetry::{Timestamp, as_text, clip_name};
@@ -55,7 +55,7 @@ impl Files {
         let listed = self.entries()?.into_iter().filter_map(|entry| {
             let mut summaries = log::summaries(&File::open(self.path(entry.id)).ok()?).ok()?;
             let before_loop = before_loop(&summaries).map(|index| summaries[index].step);
-            let Summary { session, api, step, status, saved_at, .. } = summaries.pop()?;
+            let CheckpointSummary { session, api, step, status, saved_at, .. } = summaries.pop()?;
             Some(Listed { id: entry.id, session, api, step, status, saved_at, before_loop, bytes: entry.bytes })
         });
         let session = session.map(clip_name);
@@ -63,7 +63,7 @@ impl Files {
     }
 
     /// A checkpoint of the conversation with the id `name`, or else of the newest one in the session `name`.
-    pub fn restore(&self, name: &str, at: CheckpointAt) -> io::Result<Option<Restored>> {
+    pub fn restore(&self, name: &str, at: CheckpointAt) -> io::Result<Option<Checkpoint>> {
         let id = match parse_id(name).filter(|id| self.path(*id).exists()) {
             Some(id) => Some(id),
             None => self.list(Some(name), 1)?.first().map(|listed| listed.id),
@@ -76,7 +76,7 @@ impl Files {
             CheckpointAt::BeforeLoop => before_loop(&summaries),
         };
         let Some(index) = index else { return Ok(None) };
-        Ok(Some(Restored { id, summary: summaries.swap_remove(index), request: log::request(&file, index)? }))
+        Ok(Some(Checkpoint { id, summary: summaries.swap_remove(index), request: log::request(&file, index)?.into() }))
     }
 
     /// Removes the conversations that have been idle for `max_age`, and the oldest of the rest until `max_bytes` are
@@ -112,7 +112,7 @@ impl Files {
 }
 
 /// The index of the last checkpoint whose request holds no step of the latest loop.
-fn before_loop(summaries: &[Summary]) -> Option<usize> {
+fn before_loop(summaries: &[CheckpointSummary]) -> Option<usize> {
     let looping = summaries.iter().rposition(|summary| summary.loop_since.is_some())?;
     let since = summaries[looping].loop_since?;
     summaries[..looping].iter().rposition(|summary| summary.step < since)

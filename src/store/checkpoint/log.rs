@@ -15,7 +15,7 @@ use bytes::Buf;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
 
-use super::Summary;
+use super::CheckpointSummary;
 use super::chunk::chunks;
 use crate::conversation::Fingerprint;
 
@@ -37,7 +37,7 @@ enum Run {
 
 #[derive(Serialize, Deserialize)]
 struct Record {
-    summary: Summary,
+    summary: CheckpointSummary,
     /// The lengths of the chunks in this frame's data.
     lengths: Vec<usize>,
     request: Vec<Run>,
@@ -130,7 +130,7 @@ fn contract(request: &[ChunkNumber], previous: &[ChunkNumber]) -> Vec<Run> {
 }
 
 /// The summaries of a file's checkpoints, oldest first.
-pub fn summaries(file: &File) -> io::Result<Vec<Summary>> {
+pub fn summaries(file: &File) -> io::Result<Vec<CheckpointSummary>> {
     let mut frames = Frames::new(file)?;
     std::iter::from_fn(|| frames.next().transpose()).map(|frame| Ok(frame?.0.summary)).collect()
 }
@@ -185,7 +185,7 @@ impl Appender {
     }
 
     /// Adds a checkpoint. After an error the file must be opened anew, which is why this takes `self`.
-    pub fn append(mut self, mut file: impl Write, summary: Summary, body: &[u8]) -> io::Result<Self> {
+    pub fn append(mut self, mut file: impl Write, summary: CheckpointSummary, body: &[u8]) -> io::Result<Self> {
         let (mut request, mut lengths, mut data) = (Vec::new(), Vec::new(), Vec::new());
         for chunk in chunks(body) {
             let stored = self.numbers.len();

@@ -19,7 +19,7 @@ use self::files::{Files, Listed};
 use self::writer::{Job, Writer};
 use crate::config;
 use crate::conversation::{Call, ConversationId, StepNumber};
-use crate::telemetry::{Metrics, Timestamp, Write, clip_name};
+use crate::telemetry::{Metrics, Timestamp, Write};
 use crate::wire::{Api, RecordedHalt};
 
 /// The memory for checkpoints that wait to be written. One that does not fit is dropped and counted.
@@ -30,26 +30,10 @@ const JOB_BYTES: usize = 1024;
 /// A conversation's state after one exchange.
 #[derive(Debug)]
 pub struct Checkpoint {
-    /// The conversation's id.
-    pub conversation: ConversationId,
-    /// The session's name, where the client gave one.
-    pub session: Option<String>,
-    /// The API of the request.
-    pub api: Api,
-    /// The number of steps that the request holds.
-    pub step: StepNumber,
+    pub id: ConversationId,
+    pub summary: CheckpointSummary,
     /// The client's own body, decompressed and without the proxy's notes.
     pub request: Bytes,
-    /// The request's path, without the query.
-    pub target: String,
-    /// The calls in the reply, whose results are still to come.
-    pub pending: Vec<Call<'static>>,
-    /// What the ladder made of the request.
-    pub status: CheckpointStatus,
-    /// Why it was halted, if it was.
-    pub halt: Option<RecordedHalt>,
-    /// The first step of the loop that the conversation is in.
-    pub loop_since: Option<StepNumber>,
 }
 
 /// Where a conversation stood at a checkpoint.
@@ -79,48 +63,20 @@ pub enum CheckpointAt {
 
 /// All of a checkpoint but its request.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Summary {
+pub struct CheckpointSummary {
     pub session: Option<String>,
     pub api: Api,
+    /// The request's path, without the query.
     pub path: String,
+    /// The number of steps that the request holds.
     pub step: StepNumber,
     pub status: CheckpointStatus,
     pub halt: Option<RecordedHalt>,
+    /// The first step of the loop that the conversation is in.
     pub loop_since: Option<StepNumber>,
     pub saved_at: Timestamp,
-    pub pending_calls: Vec<PendingCall>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct PendingCall {
-    id: String,
-    name: String,
-    arguments: String,
-}
-
-impl Summary {
-    fn new(checkpoint: Checkpoint, saved_at: Timestamp) -> Self {
-        let Checkpoint { session, api, step, target, pending, status, halt, loop_since, .. } = checkpoint;
-        let owned = |Call { id, name, arguments }: Call| PendingCall {
-            id: id.into_owned(),
-            name: name.into_owned(),
-            arguments: arguments.into_owned(),
-        };
-        let session = session.as_deref().map(|name| clip_name(name).to_owned());
-        let pending_calls = pending.into_iter().map(owned).collect();
-        Self { session, api, path: target, step, status, halt, loop_since, saved_at, pending_calls }
-    }
-}
-
-/// A checkpoint that was read back.
-#[derive(Debug)]
-pub struct Restored {
-    /// The conversation's id.
-    pub id: ConversationId,
-    /// All but the request.
-    pub summary: Summary,
-    /// The request, byte for byte.
-    pub request: Vec<u8>,
+    /// The calls in the reply, whose results are still to come.
+    pub pending_calls: Vec<Call<'static>>,
 }
 
 /// The checkpoints in the state folder.
@@ -143,7 +99,7 @@ impl Checkpoints {
 
     /// Queues a checkpoint, without waiting.
     pub fn save(&self, checkpoint: Checkpoint) {
-        let calls: usize = checkpoint.pending.iter().map(|call| call.arguments.len()).sum();
+        let calls: usize = checkpoint.summary.pending_calls.iter().map(|call| call.arguments.len()).sum();
         let weight = u32::try_from(JOB_BYTES + checkpoint.request.len() + calls).unwrap_or(u32::MAX);
         let share = Arc::clone(&self.room).try_acquire_many_owned(weight);
         if !share.is_ok_and(|share| self.jobs.send(Job::Save(Box::new(checkpoint), share)).is_ok()) {
@@ -157,7 +113,7 @@ impl Checkpoints {
     }
 
     /// A checkpoint of the conversation with the id `name`, or else of the newest one in the session `name`.
-    pub async fn restore(&self, name: String, at: CheckpointAt) -> io::Result<Option<Restored>> {
+    pub async fn restore(&self, name: String, at: CheckpointAt) -> io::Result<Option<Checkpoint>> {
         self.read(move |files| files.restore(&name, at)).await
     }
 

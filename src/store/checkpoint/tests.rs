@@ -15,18 +15,18 @@ use crate::store::folder;
 const ID: ConversationId = ConversationId(Fingerprint(0xabc));
 
 fn checkpoint(step: StepNumber, request: impl Into<Bytes>) -> Checkpoint {
-    Checkpoint {
-        conversation: ID,
+    let summary = CheckpointSummary {
         session: Some("../nightly".into()),
         api: Api::Anthropic,
         step,
-        request: request.into(),
-        target: "/v1/messages".into(),
-        pending: Vec::new(),
+        saved_at: Timestamp::now(),
+        path: "/v1/messages".into(),
+        pending_calls: Vec::new(),
         status: CheckpointStatus::Running,
         halt: None,
         loop_since: None,
-    }
+    };
+    Checkpoint { id: ID, summary, request: request.into() }
 }
 
 fn start(folder: &TempDir) -> Checkpoints {
@@ -35,7 +35,7 @@ fn start(folder: &TempDir) -> Checkpoints {
 
 async fn restore(checkpoints: &Checkpoints, at: CheckpointAt) -> Option<(StepNumber, String)> {
     let restored = checkpoints.restore(ID.to_string(), at).await.unwrap()?;
-    Some((restored.summary.step, String::from_utf8(restored.request).unwrap()))
+    Some((restored.summary.step, String::from_utf8(restored.request.into()).unwrap()))
 }
 
 /// About `bytes` of text that shares nothing with that of another seed.
@@ -78,7 +78,9 @@ async fn before_the_loop_is_the_last_request_without_a_step_of_it() {
     (0..=5).for_each(|step| checkpoints.save(checkpoint(step, format!("request {step}"))));
     assert_eq!(restore(&checkpoints, CheckpointAt::BeforeLoop).await, None);
 
-    checkpoints.save(Checkpoint { loop_since: Some(4), ..checkpoint(6, "request 6") });
+    let mut looping = checkpoint(6, "request 6");
+    looping.summary.loop_since = Some(4);
+    checkpoints.save(looping);
     checkpoints.save(checkpoint(7, "request 7"));
     assert_eq!(restore(&checkpoints, CheckpointAt::BeforeLoop).await, Some((3, "request 3".into())));
 }
@@ -105,7 +107,10 @@ async fn two_processes_may_write_one_conversation() {
 
 fn append(path: &Path, request: &[u8]) {
     let file = folder::open_locked(path).unwrap();
-    Appender::open(&file).unwrap().append(&file, Summary::new(checkpoint(0, ""), Timestamp(0)), request).unwrap();
+    Appender::open(&file)
+        .unwrap()
+        .append(&file, CheckpointSummary::new(checkpoint(0, ""), Timestamp(0)), request)
+        .unwrap();
 }
 
 fn requests(path: &Path) -> Vec<Vec<u8>> {

@@ -7,15 +7,15 @@ use std::time::{Duration, Instant, SystemTime};
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::Checkpoint;
 use super::files::Files;
 use super::log::Appender;
-use super::{Checkpoint, Summary};
 use crate::config;
 use crate::conversation::ConversationId;
 use crate::policy::contain;
 use crate::store::cache::Cache;
 use crate::store::folder;
-use crate::telemetry::{Metrics, Timestamp, Write};
+use crate::telemetry::{Metrics, Write};
 
 /// The memory for knowing which chunks the files hold. A file that is forgotten is read again.
 const APPENDER_BYTES: usize = 16 << 20;
@@ -77,8 +77,7 @@ impl Writer {
         }
     }
 
-    fn append(&mut self, checkpoint: Checkpoint) -> io::Result<()> {
-        let (id, request) = (checkpoint.conversation, checkpoint.request.clone());
+    fn append(&mut self, Checkpoint { id, summary, request }: Checkpoint) -> io::Result<()> {
         let file = folder::open_locked(&self.files.path(id))?;
         let length = file.metadata()?.len();
         // A length that differs shows that another process wrote to the file, or that it was swept away.
@@ -87,7 +86,7 @@ impl Writer {
             None => Appender::open(&file)?,
         };
         let start = appender.end;
-        let appender = appender.append(&file, Summary::new(checkpoint, Timestamp::now()), &request)?;
+        let appender = appender.append(&file, summary, &request)?;
         self.total += appender.end - start;
         let weight = appender.weight();
         self.appenders.put(id, appender, weight);

@@ -15,7 +15,8 @@ use redis::streams::{StreamRangeReply, StreamReadReply};
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue, cmd};
 
 use crate::conversation::{Fingerprint, Moment};
-use crate::store::link::{BATCH, Backend, Fault};
+use crate::egress::BoxError;
+use crate::store::link::{BATCH, Backend};
 use crate::store::lock;
 use crate::store::record::{Change, Key, Kind, Place, Row};
 use crate::telemetry;
@@ -58,7 +59,7 @@ pub struct Redis {
 }
 
 impl Redis {
-    pub async fn connect(address: &Address) -> Result<Self, Fault> {
+    pub async fn connect(address: &Address) -> Result<Self, BoxError> {
         let patience = Some(address.deadline + PATIENCE);
         let config = AsyncConnectionConfig::new().set_connection_timeout(patience).set_response_timeout(patience);
         let connect = || address.client.get_multiplexed_async_connection_with_config(&config);
@@ -81,17 +82,17 @@ impl Redis {
         })
     }
 
-    pub async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, Fault> {
+    pub async fn ask<T: FromRedisValue>(&self, command: &Cmd) -> Result<T, BoxError> {
         Ok(command.query_async(&mut self.commands.clone()).await?)
     }
 
     /// Whether this replica is the first to claim a webhook's `delivery`.
-    pub async fn claim(&self, delivery: Fingerprint) -> Result<bool, Fault> {
+    pub async fn claim(&self, delivery: Fingerprint) -> Result<bool, BoxError> {
         let mut command = Cmd::set(format!("{}webhook:{delivery}", self.prefix), 1);
         self.ask(command.arg("NX").arg("EX").arg(CLAIM_LIFE.as_secs())).await
     }
 
-    async fn values(&self, keys: impl Iterator<Item = Key>) -> Result<Vec<Option<String>>, Fault> {
+    async fn values(&self, keys: impl Iterator<Item = Key>) -> Result<Vec<Option<String>>, BoxError> {
         let names: Vec<_> = keys.map(|key| format!("{}{key}", self.prefix)).collect();
         if names.is_empty() {
             return self.ask::<()>(&cmd("PING")).await.map(|()| Vec::new());
@@ -103,18 +104,18 @@ impl Redis {
 impl Backend for Redis {
     const PLACE: Place = Place::Redis;
 
-    async fn list(&self, kind: Kind, since: Moment) -> Result<Vec<Fingerprint>, Fault> {
+    async fn list(&self, kind: Kind, since: Moment) -> Result<Vec<Fingerprint>, BoxError> {
         let index = format!("{}index:{}", self.prefix, kind.name);
         let ids: Vec<String> = self.ask(&Cmd::zrangebyscore(index, since.0, "+inf")).await?;
         Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
     }
 
-    async fn read(&self, keys: &[Key]) -> Result<Vec<Row>, Fault> {
+    async fn read(&self, keys: &[Key]) -> Result<Vec<Row>, BoxError> {
         let values = self.values(keys.iter().copied()).await?;
         Ok(keys.iter().zip(values).filter_map(|(key, json)| Some(Row { key: *key, json: json? })).collect())
     }
 
-    async fn write(&self, changes: Vec<Change>, _is_awaited: bool) -> Result<Vec<Row>, Fault> {
+    async fn write(&self, changes: Vec<Change>, _is_awaited: bool) -> Result<Vec<Row>, BoxError> {
         let (stored, now) = (self.values(changes.iter().map(|change| change.key)).await?, telemetry::now());
         let synced_until =
             if self.is_synced.load(Ordering::Relaxed) { now.before(SYNC_MARGIN) } else { self.synced_until };
@@ -133,7 +134,7 @@ impl Backend for Redis {
         Ok(rows.into_iter().zip(written).filter_map(|(row, is_written)| is_written.then_some(row)).collect())
     }
 
-    async fn news(&self) -> Result<Vec<String>, Fault> {
+    async fn news(&self) -> Result<Vec<String>, BoxError> {
         if self.has_written.load(Ordering::Relaxed) && !self.ask::<bool>(&Cmd::exists(&self.synced_key)).await? {
             return Err("it lost its data".into());
         }

@@ -16,13 +16,14 @@ use tokio::time::{sleep, timeout};
 
 pub use self::connection::{Address, LONG_LIFE, Redis};
 use super::disk::Disk;
-use super::link::{BATCH, Backend as _, Fault, Link, RETRY};
+use super::link::{BATCH, Backend as _, Link, RETRY};
+use super::migrations;
 use super::record::{Key, Place};
 use super::records::AnyRecords;
 use super::tables::HALTS;
-use super::{OpenError, migrations};
 use crate::config;
 use crate::conversation::Moment;
+use crate::egress::{BoxError, bad_file};
 
 /// How long start-up waits to learn of stops and halts before it takes traffic without them.
 pub const START_DEADLINE: Duration = Duration::from_secs(3);
@@ -52,7 +53,7 @@ struct Task {
 }
 
 impl Task {
-    async fn connected(&self) -> Result<Infallible, Fault> {
+    async fn connected(&self) -> Result<Infallible, BoxError> {
         let redis = Arc::new(Redis::connect(&self.address).await?);
         self.link.catch_up(&redis).await?;
         // A store that shares no orders would lose those that it imported.
@@ -116,17 +117,11 @@ fn send_again(table: &dyn AnyRecords, since: Moment) {
 }
 
 /// The errors do not quote the URL, which may hold a password.
-pub fn client(url: &str, settings: &config::Store) -> Result<Client, OpenError> {
-    let plain = Client::open(url).map_err(|_| OpenError::Setting {
-        key: "store.url",
-        problem: "expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS".into(),
-    })?;
+pub fn client(url: &str, settings: &config::Store) -> Result<Client, BoxError> {
+    let expected = "store.url: expected redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS";
+    let plain = Client::open(url).map_err(|_| expected)?;
     let Some(path) = &settings.ca_file else { return Ok(plain) };
-    let bad_file = |problem: String| OpenError::Setting {
-        key: "store.ca_file",
-        problem: format!("cannot use {}: {problem}", path.display()),
-    };
-    let roots = std::fs::read(path).map_err(|error| bad_file(error.to_string()))?;
+    let roots = std::fs::read(path).map_err(|error| bad_file("store.ca_file", path, error))?;
     Client::build_with_tls(url, TlsCertificates { client_tls: None, root_cert: Some(roots) })
-        .map_err(|error| bad_file(error.to_string()))
+        .map_err(|error| bad_file("store.ca_file", path, error))
 }

@@ -3,6 +3,7 @@
 use std::sync::{PoisonError, RwLock};
 
 use ahash::AHashSet;
+use prometheus::core::{MetricVec, MetricVecBuilder};
 
 /// The label of a name that is past the cap, too long or not printable.
 pub(super) const OTHER: &str = "other";
@@ -10,6 +11,19 @@ pub(super) const OTHER: &str = "other";
 pub(super) const NONE: &str = "none";
 /// The longest name that becomes a label, in bytes.
 const MAX_NAME_BYTES: usize = 96;
+pub(super) const MODES: &[&str] = &["enforce", "observe"];
+
+/// Makes a series at zero for each combination of the `labels`' values, since `increase()` cannot see a first value.
+pub(super) fn declare(family: &MetricVec<impl MetricVecBuilder>, labels: &[&[&str]]) {
+    let mut series = vec![Vec::new()];
+    for values in labels {
+        series =
+            series.iter().flat_map(|start| values.iter().map(move |last| [start, &[*last][..]].concat())).collect();
+    }
+    for values in series {
+        family.with_label_values(&values);
+    }
+}
 
 /// Declares an enum whose variants are the values of one label.
 macro_rules! label {
@@ -156,12 +170,12 @@ label! {
 }
 
 /// The client-chosen names that have series of their own: the first `cap` to be admitted.
-pub(super) struct Names {
+pub(super) struct LabelCap {
     admitted: RwLock<AHashSet<Box<str>>>,
     cap: usize,
 }
 
-impl Names {
+impl LabelCap {
     pub(super) fn new(cap: usize) -> Self {
         Self { admitted: RwLock::default(), cap }
     }

@@ -2,12 +2,14 @@
 
 use prometheus::IntCounterVec;
 use prometheus::core::Collector;
+use prometheus::proto::MetricFamily;
 use serde::Serialize;
 
 use super::Metrics;
-use super::labels::{LoopEnd, NONE, Outcome, Spent};
-use crate::detect::Rung;
+use super::labels::{LoopEnd, NONE, OTHER, Outcome, Spent};
+use crate::detect::{BudgetScope, Cause, Rung};
 use crate::policy::Mode;
+use crate::wire::Dollars;
 
 /// What this process has seen since it started.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -42,15 +44,40 @@ pub struct Totals {
     pub loop_tokens: u64,
     /// Replies that are being relayed now.
     pub open_streams: i64,
+    #[serde(skip)]
+    pub expenses: Expenses,
+}
+
+/// What only the summary of `loopfuse run` tells.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Expenses {
+    /// Calls that were sent to a model, re-asks included.
+    pub calls: u64,
+    pub cost: Dollars,
+    /// Replies whose tokens were estimated.
+    pub estimated: u64,
+    /// Replies from a model with no price.
+    pub unpriced: u64,
+    /// The part of the warnings and of the halts that budgets gave.
+    pub warnings: u64,
+    pub halts: u64,
 }
 
 impl Metrics {
     /// Sums the counters. The work is done here, so that requests pay for no second set of them.
     pub fn totals(&self) -> Totals {
-        let (requests, tokens) = (&self.traffic.requests, &self.traffic.tokens);
+        let (requests, tokens) = (&self.requests, &self.tokens);
         let detections = |rung: Rung, mode: Mode| {
-            sum(&self.loops.detections, |has| has("action", rung.as_str()) && has("mode", mode.as_str()))
+            sum(&self.detections, |has| has("action", rung.as_str()) && has("mode", mode.as_str()))
         };
+        let by_budget = |rung: Rung| {
+            let budget = Cause::Budget(BudgetScope::Session);
+            sum(&self.detections, |has| {
+                has("detector", budget.name()) && has("action", rung.as_str()) && has("mode", Mode::Enforce.as_str())
+            })
+        };
+        let costs = self.cost.collect();
+        let costs = costs.iter().flat_map(MetricFamily::get_metric).map(|series| series.get_counter().get_value());
         Totals {
             requests: sum(requests, |_| true),
             model_requests: sum(requests, |has| !has("api", NONE)),
@@ -61,23 +88,38 @@ impl Metrics {
             observed_warnings: detections(Rung::Warn, Mode::Observe),
             observed_redirects: detections(Rung::Redirect, Mode::Observe),
             observed_halts: detections(Rung::Halt, Mode::Observe),
-            recovered: sum(&self.loops.ended, |has| has("end", LoopEnd::Recovered.as_str())),
-            blind_calls: self.traffic.blind_calls.get(),
-            uninspected: sum(&self.traffic.uninspected, |_| true),
+            recovered: sum(&self.loops_ended, |has| has("end", LoopEnd::Recovered.as_str())),
+            blind_calls: self.blind_calls.get(),
+            uninspected: sum(&self.uninspected, |_| true),
             tokens: sum(tokens, |_| true),
             loop_tokens: sum(tokens, |has| {
                 has("spent", Spent::InLoop.as_str()) || has("spent", Spent::Discarded.as_str())
             }),
-            open_streams: self.traffic.open_streams.get(),
+            open_streams: self.open_streams.get(),
+            expenses: Expenses {
+                calls: self.model_calls.get(),
+                cost: costs.map(Dollars::from).sum(),
+                estimated: sum(&self.estimated, |_| true),
+                unpriced: sum(&self.unpriced, |_| true),
+                warnings: by_budget(Rung::Warn),
+                halts: by_budget(Rung::Halt),
+            },
         }
+    }
+
+    /// The models with no price that have replied.
+    pub fn unpriced_models(&self) -> Vec<String> {
+        let families = self.unpriced.collect();
+        let models = families.iter().flat_map(MetricFamily::get_metric).map(|series| series.get_label()[0].value());
+        models.filter(|model| ![NONE, OTHER].contains(model)).map(str::to_owned).collect()
     }
 }
 
 /// The sum of the series that `select` accepts. It is given a test for one label's value.
 #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "the counters hold whole numbers")]
-pub(super) fn sum(counters: &IntCounterVec, select: impl Fn(&dyn Fn(&str, &str) -> bool) -> bool) -> u64 {
+fn sum(counters: &IntCounterVec, select: impl Fn(&dyn Fn(&str, &str) -> bool) -> bool) -> u64 {
     let families = counters.collect();
-    let selected = families.iter().flat_map(prometheus::proto::MetricFamily::get_metric).filter(|series| {
+    let selected = families.iter().flat_map(MetricFamily::get_metric).filter(|series| {
         select(&|name, value| series.get_label().iter().any(|label| label.name() == name && label.value() == value))
     });
     selected.map(|series| series.get_counter().get_value()).sum::<f64>() as u64

@@ -1,19 +1,10 @@
 //! Reads an Anthropic Messages reply.
 
-use super::{request, stream};
+use super::request;
 use crate::wire::bill::count;
 use crate::wire::json::Json;
-use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Bill, Edit, Finish, Sequel, Stamp, Transcript, Usage, content};
-
-pub const REPLIES: Replies = Replies {
-    read: read_message,
-    notice,
-    usage: read_usage,
-    events: || Box::new(stream::Blocks::default()),
-    stop_sequences: |_| None,
-};
 
 /// Reads a whole reply, or the message with which a stream starts.
 pub fn read_message(said: &mut Transcript, message: Json<'_>, data: &[u8]) -> Option<()> {
@@ -45,7 +36,7 @@ pub fn begin_block(said: &mut Transcript, block: Json<'_>) -> Open {
     kind
 }
 
-fn read_usage(usage: Json<'_>) -> Bill {
+pub fn read_usage(usage: Json<'_>) -> Bill {
     let pass = |pass: Json<'_>| (pass.get("model").and_then(Json::as_str).map(String::from), read_counts(pass));
     let passes = usage.get("iterations").into_iter().flat_map(Json::elements).map(pass).collect();
     let mut bill = Bill { usage: read_counts(usage), passes, ..Bill::default() };
@@ -74,6 +65,6 @@ pub fn read_finish(said: &mut Transcript, reason: Option<Json<'_>>) {
     }
 }
 
-fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
+pub fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
     said.before_calls(&content::text_block(&said.on_own_line(notice)))
 }

@@ -3,7 +3,7 @@
 use crate::conversation::{Call, Part, ToolResult};
 use crate::wire::fields::{Fields, bounded_name};
 use crate::wire::json::Json;
-use crate::wire::{Api, Chain, Demands, Envelope, Framing, Item, Keeps, ReplyForm, ToolChoice, content, target};
+use crate::wire::{Api, Chain, Demands, Envelope, Framing, Item, Keeps, ReplyForm, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -28,9 +28,7 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
         model: fields.name("model").or_else(|| target::model_in(Api::Anthropic, target)).unwrap_or_default(),
         session: claude_code_session(fields).or_else(|| fields.gateway_session()),
         demands: Demands {
-            tool_choice: ToolChoice::forced_if(
-                fields.inner("tool_choice", "type").is_some_and(|kind| kind.is("any") || kind.is("tool")),
-            ),
+            must_call: fields.inner("tool_choice", "type").is_some_and(|kind| kind.is("any") || kind.is("tool")),
             structured: fields.has("output_format") || fields.inner("output_config", "format").is_some(),
             reasoning: fields.inner("thinking", "type").is_some_and(|kind| !kind.is("disabled")),
             hosted_shell: false,

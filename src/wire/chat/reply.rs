@@ -1,20 +1,11 @@
 //! Reads a Chat Completions reply, and the parts that its stream has in common with it.
 
-use super::{request, stream};
+use super::request;
 use crate::wire::json::{Json, quote};
-use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Bill, Edit, Finish, Stamp, Transcript, bill, content};
 
-pub const REPLIES: Replies = Replies {
-    read,
-    notice,
-    usage: read_usage,
-    events: || Box::new(stream::Chunks),
-    stop_sequences: |request| request.get("stop"),
-};
-
-fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
+pub fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
     let [id, model, choices, usage, tier] = reply.pick(["id", "model", "choices", "usage", "service_tier"]);
     let [message, finish] = choices?.elements().next()?.pick(["message", "finish_reason"]);
     said.identify(id, model);
@@ -71,7 +62,7 @@ fn read_thoughts(said: &mut Transcript, thoughts: Option<Json<'_>>) {
     }
 }
 
-fn read_usage(usage: Json<'_>) -> Bill {
+pub fn read_usage(usage: Json<'_>) -> Bill {
     bill::read_openai(usage, ["prompt_tokens", "completion_tokens", "prompt_tokens_details"])
 }
 
@@ -90,7 +81,7 @@ pub fn message_of(reply: Json<'_>) -> Option<Json<'_>> {
     reply.get("choices")?.elements().next()?.pick(["delta", "message"]).into_iter().flatten().find(has_calls)
 }
 
-fn notice(said: &Transcript, reply: Json<'_>, body: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
+pub fn notice(said: &Transcript, reply: Json<'_>, body: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
     Some(add_line(message_of(reply)?, body, &said.on_own_line(notice)))
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::conversation::{Call, Part, ToolResult};
 use crate::wire::fields::Fields;
 use crate::wire::json::Json;
-use crate::wire::{Api, Demands, Envelope, Framing, Item, ReplyForm, ToolChoice, content, target};
+use crate::wire::{Api, Demands, Envelope, Framing, Item, ReplyForm, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -35,9 +35,7 @@ pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
         model: fields.name("model").or_else(|| target::model_in(Api::Chat, target)).unwrap_or_default(),
         session: fields.gateway_session(),
         demands: Demands {
-            tool_choice: ToolChoice::forced_if(
-                ["tool_choice", "function_call"].iter().filter_map(|key| fields.get(key)).any(forces_tool),
-            ),
+            must_call: ["tool_choice", "function_call"].iter().filter_map(|key| fields.get(key)).any(forces_tool),
             structured: fields.inner("response_format", "type").is_some_and(|kind| !kind.is("text"))
                 || ["json_schema", "grammar", "guided_json", "structured_outputs"].iter().any(|key| fields.has(key)),
             reasoning: reasons(fields),

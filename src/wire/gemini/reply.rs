@@ -1,18 +1,14 @@
 //! Reads a Gemini reply. Each chunk of a stream has the same shape.
 
 use super::partial::PartialArguments;
-use super::{request, stream};
+use super::request;
 use crate::conversation::Part;
 use crate::wire::bill::count;
 use crate::wire::json::{Json, quote};
-use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Bill, Edit, Finish, Stamp, Transcript, Usage, content};
 
-pub const REPLIES: Replies =
-    Replies { read, notice, usage: read_usage, events: || Box::new(stream::Chunks::default()), stop_sequences };
-
-fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
+pub fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
     let has_candidate = read_chunk(said, reply, body, &mut PartialArguments::default());
     (has_candidate || said.finish() == Some(Finish::Stopped)).then_some(())
 }
@@ -56,7 +52,7 @@ pub fn read_chunk(said: &mut Transcript, chunk: Json<'_>, data: &[u8], partial: 
 }
 
 /// The prompt's count includes its cached part, but not what the provider's own tools added.
-fn read_usage(usage: Json<'_>) -> Bill {
+pub fn read_usage(usage: Json<'_>) -> Bill {
     let keys = [
         "promptTokenCount",
         "toolUsePromptTokenCount",
@@ -90,7 +86,7 @@ fn read_part(said: &mut Transcript, part: Json<'_>, site: Site, partial: &mut Pa
     }
 }
 
-fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
+pub fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
     said.before_calls(&text_part(&said.on_own_line(notice)))
 }
 
@@ -99,7 +95,7 @@ pub fn text_part(line: &str) -> String {
     format!(r#"{{"text":{}}}"#, quote(&format!("{line}\n")))
 }
 
-fn stop_sequences(body: Json<'_>) -> Option<Json<'_>> {
+pub fn stop_sequences(body: Json<'_>) -> Option<Json<'_>> {
     let config = request::either(body.get("request").unwrap_or(body), "generationConfig", "generation_config")?;
     request::either(config, "stopSequences", "stop_sequences")
 }

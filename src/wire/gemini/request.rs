@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::conversation::{Call, Fingerprint, Part, ToolResult};
 use crate::wire::fields::Fields;
 use crate::wire::json::Json;
-use crate::wire::{Api, Demands, Envelope, Framing, Item, ReplyForm, ToolChoice, content, target};
+use crate::wire::{Api, Demands, Envelope, Framing, Item, ReplyForm, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -31,9 +31,7 @@ pub fn envelope(fields: &Fields<'_>, target: &str, _history: &[u8]) -> Envelope 
         model: target::model_in(Api::Gemini, target).or_else(|| fields.name("model")).unwrap_or_default(),
         session: fields.name("session_id"),
         demands: Demands {
-            tool_choice: ToolChoice::forced_if(
-                calling_mode(fields).is_some_and(|mode| mode.eq_ignore_ascii_case("any")),
-            ),
+            must_call: calling_mode(fields).is_some_and(|mode| mode.eq_ignore_ascii_case("any")),
             structured: setting("responseMimeType", "response_mime_type").is_some_and(|kind| !kind.is("text/plain"))
                 || setting("responseSchema", "response_schema").is_some()
                 || setting("responseJsonSchema", "response_json_schema").is_some()

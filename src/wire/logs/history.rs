@@ -1,7 +1,9 @@
 //! One history from a log, as it is put together.
 
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
+
+use jiff::Timestamp;
 
 use crate::conversation::Fingerprint;
 use crate::wire::json::{Json, quote};
@@ -12,7 +14,7 @@ use crate::wire::{Api, Bill, Dollars, ItemTime, Recorded, Request, Unreadable, c
 pub const MAX_HISTORY_BYTES: usize = 32 << 20;
 
 /// What one agent said and heard between two compactions.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Logged {
     /// The program that wrote the log.
     pub agent: &'static str,
@@ -45,18 +47,7 @@ pub struct LoggedReply {
 
 impl Logged {
     pub(super) fn new(agent: &'static str, api: Api) -> Self {
-        let (session, sub_agent, folder, replies) = Default::default();
-        Self {
-            agent,
-            session,
-            sub_agent,
-            is_filed_under_parent: false,
-            folder,
-            replies,
-            times: Vec::new(),
-            api,
-            items: "[]".to_owned(),
-        }
+        Self { agent, api, items: "[]".to_owned(), ..Self::default() }
     }
 
     /// Takes in the `path` of its file. Gemini CLI keeps a sub-agent's chat in `chats/PARENT/`.
@@ -121,13 +112,8 @@ impl Logged {
 /// A time in ISO 8601's usual forms. One without a zone counts as UTC.
 pub fn time(value: Option<Json<'_>>) -> Option<Duration> {
     let text = value?.as_str()?;
-    let since_1970 = |text| humantime::parse_rfc3339_weak(text).ok()?.duration_since(UNIX_EPOCH).ok();
-    let Some(sign) = text.rfind(['+', '-']).filter(|&at| at >= "2026-01-31T".len()) else { return since_1970(&text) };
-    let (local, zone) = text.split_at(sign);
-    let (hours, minutes) = zone[1..].split_at_checked(2)?;
-    let minutes = if minutes.is_empty() { 0 } else { minutes.trim_start_matches(':').parse::<u8>().ok()? };
-    let offset = Duration::from_mins(hours.parse::<u64>().ok()? * 60 + u64::from(minutes));
-    if zone.starts_with('+') { since_1970(local)?.checked_sub(offset) } else { since_1970(local)?.checked_add(offset) }
+    let time = text.parse::<Timestamp>().or_else(|_| format!("{text}Z").parse()).ok()?;
+    time.as_duration().try_into().ok()
 }
 
 /// A string's text, or nothing.

@@ -24,5 +24,9 @@ pub const DIALECT: Dialect = Dialect {
     error: synthetic::error,
     text_reply: synthetic::text_reply,
     text_stream: synthetic::text_stream,
-    replies: reply::REPLIES,
+    read_reply: reply::read,
+    notice: reply::notice,
+    usage: reply::usage,
+    events: || Box::new(stream::Lines),
+    stop_sequences: |request| request.get("options")?.get("stop"),
 };

@@ -1,18 +1,8 @@
 //! Reads an Ollama reply. Each line of a stream has the shape of a whole one.
 
-use super::stream;
 use crate::wire::json::Json;
-use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Bill, Edit, Finish, Stamp, Transcript, Usage, bill, chat, content};
-
-pub const REPLIES: Replies = Replies {
-    read,
-    notice,
-    usage,
-    events: || Box::new(stream::Lines),
-    stop_sequences: |request| request.get("options")?.get("stop"),
-};
 
 pub fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
     let [model, message, done, reason] = reply.pick(["model", "message", "done", "done_reason"]);
@@ -41,11 +31,11 @@ pub fn read(said: &mut Transcript, reply: Json<'_>, body: &[u8]) -> Option<()> {
 }
 
 /// The counts are fields of the reply itself.
-fn usage(reply: Json<'_>) -> Bill {
+pub fn usage(reply: Json<'_>) -> Bill {
     let [input, output] = reply.pick(["prompt_eval_count", "eval_count"]).map(bill::count);
     Bill { usage: Usage::new(input, output), ..Bill::default() }
 }
 
-fn notice(said: &Transcript, reply: Json<'_>, body: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
+pub fn notice(said: &Transcript, reply: Json<'_>, body: &[u8], notice: &str, _: Stamp) -> Option<Edit> {
     Some(chat::add_line(reply.get("message")?, body, &said.on_own_line(notice)))
 }

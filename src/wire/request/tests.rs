@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::wire::samples::{damaged, read, sample, seeded};
-use crate::wire::{Framing, Keeps, ReplyForm, ToolChoice};
+use crate::wire::{Framing, Keeps, ReplyForm};
 
 fn parts<'a>(request: &Request<'a>, span: Range<usize>) -> (Item, Vec<Part<'a>>) {
     let mut parts = Vec::new();
@@ -126,7 +126,7 @@ fn a_forced_tool_is_recognised() {
         (Api::Anthropic, r#""tool_choice": {"type": "auto"}"#, false),
         (Api::Gemini, r#""tool_config": {"functionCallingConfig": {"mode": "ANY"}}"#, true),
     ] {
-        assert_eq!(envelope(api, fields).demands.tool_choice == ToolChoice::Forced, forced, "{fields}");
+        assert_eq!(envelope(api, fields).demands.must_call, forced, "{fields}");
     }
 }
 

@@ -23,5 +23,9 @@ pub const DIALECT: Dialect = Dialect {
     error: super::chat::error,
     text_reply: synthetic::text_reply,
     text_stream: synthetic::text_stream,
-    replies: reply::REPLIES,
+    read_reply: reply::read,
+    notice: reply::notice,
+    usage: reply::read_usage,
+    events: || Box::new(stream::Items::default()),
+    stop_sequences: |_| None,
 };

@@ -1,23 +1,13 @@
 //! Reads a Responses reply.
 
 use super::request::{self, NOTICE_ID};
-use super::stream;
 use super::synthetic::Message;
 use crate::conversation::Part;
 use crate::wire::json::Json;
-use crate::wire::reply::Replies;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Bill, Edit, Finish, Item, Sequel, Stamp, Transcript, bill, content};
 
-pub const REPLIES: Replies = Replies {
-    read,
-    notice,
-    usage: read_usage,
-    events: || Box::new(stream::Items::default()),
-    stop_sequences: |_| None,
-};
-
-fn read(said: &mut Transcript, response: Json<'_>, body: &[u8]) -> Option<()> {
+pub fn read(said: &mut Transcript, response: Json<'_>, body: &[u8]) -> Option<()> {
     read_output(said, response.get("output")?, body);
     read_summary(said, response);
     let status = content::text(response.get("status"));
@@ -57,7 +47,7 @@ pub fn is_search(item: Json<'_>) -> bool {
         && item.get("action").and_then(|action| action.get("type")).is_none_or(|action| action.is("search"))
 }
 
-fn read_usage(usage: Json<'_>) -> Bill {
+pub fn read_usage(usage: Json<'_>) -> Bill {
     bill::read_openai(usage, ["input_tokens", "output_tokens", "input_tokens_details"])
 }
 
@@ -95,6 +85,6 @@ pub fn notice_message(index: u64, stamp: Stamp) -> Message {
     Message::new(&format!("{NOTICE_ID}{:016x}{index:x}", stamp.id), index)
 }
 
-fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, stamp: Stamp) -> Option<Edit> {
+pub fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, stamp: Stamp) -> Option<Edit> {
     said.before_calls(&notice_message(0, stamp).finished(&[notice]).to_string())
 }

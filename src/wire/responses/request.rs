@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::conversation::{Call, MARKER, Part, ToolResult};
 use crate::wire::fields::{Fields, bounded_name};
 use crate::wire::json::{Cursor, Json};
-use crate::wire::{Api, Chain, Demands, Envelope, Framing, Item, Keeps, ReplyForm, ToolChoice, chat, content, target};
+use crate::wire::{Api, Chain, Demands, Envelope, Framing, Item, Keeps, ReplyForm, chat, content, target};
 
 pub const KEYS: &[&str] = &[
     "model",
@@ -44,7 +44,7 @@ pub fn envelope(fields: &Fields<'_>, target: &str, history: &[u8]) -> Envelope {
         model: fields.name("model").or_else(|| target::model_in(Api::Responses, target)).unwrap_or_default(),
         session: fields.gateway_session(),
         demands: Demands {
-            tool_choice: ToolChoice::forced_if(fields.get("tool_choice").is_some_and(chat::forces_tool)),
+            must_call: fields.get("tool_choice").is_some_and(chat::forces_tool),
             structured: format.is_some_and(|kind| !kind.is("text")),
             reasoning: fields.has("reasoning") && !fields.inner("reasoning", "effort").is_some_and(|it| it.is("none")),
             hosted_shell: fields.is_true("stream") && fields.get("tools").is_some_and(offers_hosted_shell),

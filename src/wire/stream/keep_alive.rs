@@ -23,7 +23,7 @@ pub struct KeepAlive {
 impl KeepAlive {
     pub fn new(api: Api, envelope: &Envelope, stamp: Stamp) -> Self {
         let context = Context { envelope: envelope.clone(), stamp };
-        Self { api, events: (api.dialect().replies.events)(), context, beats: 0 }
+        Self { api, events: (api.dialect().events)(), context, beats: 0 }
     }
 
     /// Bytes that reset the client's timer and say nothing. Before JSON, that is white space.

@@ -34,7 +34,7 @@ impl StreamReader {
         said.hosted_shell = envelope.demands.hosted_shell;
         Self {
             framing,
-            events: (api.dialect().replies.events)(),
+            events: (api.dialect().events)(),
             said,
             readable: match framing {
                 Framing::Events => api != Api::Ollama,

@@ -85,7 +85,7 @@ pub struct StreamPosition {
 }
 
 /// A reply as far as it has been read. Whoever feeds it bounds its [`weight`](Self::weight).
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Transcript {
     pub(super) api: Api,
     pub(super) id: String,
@@ -110,23 +110,7 @@ pub struct Transcript {
 
 impl Transcript {
     pub(super) fn new(api: Api) -> Self {
-        Self {
-            api,
-            id: String::new(),
-            model: String::new(),
-            created: 0,
-            text: String::new(),
-            reasoning: String::new(),
-            calls: Vec::new(),
-            bill: Bill::default(),
-            progress: StreamState::default(),
-            items: Vec::new(),
-            kept: 0,
-            own_line: None,
-            sequel: Sequel::None,
-            hosted_shell: false,
-            interleaved: false,
-        }
+        Self { api, ..Self::default() }
     }
 
     pub fn text(&self) -> &str {

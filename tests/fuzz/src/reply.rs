@@ -49,7 +49,7 @@ pub fn check(api: Api, input: &Input<'_>) {
 fn gate(api: Api, envelope: &Envelope, input: &Input<'_>) -> Gate {
     Gate::new(GatePlan {
         api,
-        envelope,
+        envelope: envelope.clone(),
         policy: POLICY.clone(),
         request: Prompt::new(Some(Bytes::from_static(b"{}")), None),
         hold: [Hold::No, Hold::UntilContent, Hold::Whole][usize::from(input.mode % 3)],

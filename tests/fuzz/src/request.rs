@@ -26,7 +26,7 @@ pub fn check(api: Api, input: &Input<'_>) {
     }
     if input.is_on(1) {
         let halt = api.text_reply(&request.envelope, TEXT, Stamp::default());
-        assert!(request.envelope.is_stream() || is_json(&halt.body), "the halt message is not JSON");
+        assert!(request.envelope.is_stream() || is_json(halt.as_bytes()), "the halt message is not JSON");
     }
     // A request may follow any run, so it may follow its own.
     let fold = if input.is_on(4) { fold.as_ref().clone().followed_by(&request, None, inputs()).into() } else { fold };

@@ -8,9 +8,13 @@ mod holding;
 mod recorded;
 mod script;
 
+use std::sync::Arc;
+
 use self::script::{Piece, Script};
 use super::*;
+use crate::policy::Policy;
 use crate::policy::Settings;
+use crate::wire::{Api, Envelope, Stamp};
 use crate::wire::{Framing, Keeps, ModelReply, ReplyForm};
 
 const NOTICE: &str = "[loopfuse] Possible loop.";
@@ -72,7 +76,7 @@ impl Setup {
     fn gate(&self) -> Gate {
         Gate::new(GatePlan {
             api: self.api,
-            envelope: &self.envelope,
+            envelope: self.envelope.clone(),
             policy: Arc::clone(&self.policy),
             request: Prompt::new(Some(self.request.clone().into()), None),
             hold: self.hold,
