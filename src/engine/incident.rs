@@ -50,6 +50,7 @@ impl Judged {
             Cause::Recurrence | Cause::Burst => true,
             _ => self.fold().ladder.finding().is_some(),
         };
+        let is_owners_halt = *cause == Cause::Budget(BudgetScope::Owner) && *rung == Rung::Halt;
         let (at, step) = (now.into(), outline.steps);
         let incident = Incident {
             id: self.incident_id(finding, since),
@@ -57,6 +58,7 @@ impl Judged {
             session: who.session.clone(),
             parent_session: who.parent_session.clone(),
             session_at_fault: who.session_names().next_back().filter(|_| is_about_session(finding)).map(str::to_owned),
+            resets_at: self.owner_use.as_ref().filter(|_| is_owners_halt).map(|owner| owner.term.ends().into()),
             credential: who.ids.scope,
             owner: who.owner.clone(),
             user_agent: who.origin.user_agent.clone(),

@@ -100,9 +100,8 @@ pub struct Spending<'a> {
     pub opens_conversation: bool,
 }
 
-/// One limit, and how much of it is used.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Limit {
+pub enum Limit {
     Steps(u32),
     Tokens(u64),
     Cost(Dollars),
@@ -133,7 +132,7 @@ impl SessionBudget {
         self.limits().next().is_some()
     }
 
-    pub(super) fn limits(&self) -> impl Iterator<Item = Limit> + use<> {
+    pub fn limits(&self) -> impl Iterator<Item = Limit> + use<> {
         let Self { steps, tokens, cost, time, conversations } = *self;
         Budget { steps, tokens, cost, time }.limits().chain(conversations.map(Limit::Conversations))
     }
@@ -166,42 +165,37 @@ impl OwnerBudget {
 
 /// Refuses a limit in `section` that nothing could stay under.
 pub(super) fn check(section: &str, limits: impl Iterator<Item = Limit>) -> Result<(), String> {
-    for limit in limits {
-        let (key, is_zero) = match limit {
-            Limit::Steps(steps) => ("steps", steps == 0),
-            Limit::Tokens(tokens) => ("tokens", tokens == 0),
-            Limit::Cost(cost) => ("cost", cost == Dollars::ZERO),
-            Limit::Time(time) => ("time", time.is_zero()),
-            Limit::Conversations(count) => ("conversations", count == 0),
-        };
-        if is_zero {
-            return Err(format!("{section}.{key}: must be more than zero; leave it out for no limit"));
-        }
+    match limits.map(|limit| limit.measure(&Used::default())).find(|(_, limit, _)| *limit == 0.0) {
+        Some((key, ..)) => Err(format!("{section}.{key}: must be more than zero; leave it out for no limit")),
+        None => Ok(()),
     }
-    Ok(())
 }
 
 impl Limit {
-    /// The last conversation that is allowed may run to its end, so that limit must be passed.
-    pub(super) fn is_reached(self, used: &Used) -> bool {
+    /// Its key in the config, its amount, and the amount that is `used`. Time is in seconds.
+    pub fn measure(self, used: &Used) -> (&'static str, f64, f64) {
         match self {
-            Self::Conversations(limit) => used.conversations > limit,
-            _ => self.share(used) >= 1.0,
+            Self::Steps(limit) => ("steps", limit.into(), used.steps.into()),
+            Self::Tokens(limit) => ("tokens", limit as f64, used.tokens as f64),
+            Self::Cost(limit) => ("cost", limit.into(), (used.cost + used.penalty).into()),
+            Self::Time(limit) => ("time", limit.as_secs_f64(), used.time.as_secs_f64()),
+            Self::Conversations(limit) => ("conversations", limit.into(), used.conversations.into()),
         }
+    }
+
+    pub(super) fn is_reached(self, used: &Used) -> bool {
+        self.share(used) >= 1.0
     }
 
     pub(super) fn is_near(self, used: &Used) -> bool {
-        self.share(used) >= NEARLY
+        // A quotient of decimal amounts may fall just short.
+        self.share(used) >= NEARLY - f64::EPSILON
     }
 
     fn share(self, used: &Used) -> f64 {
-        match self {
-            Self::Steps(limit) => f64::from(used.steps) / f64::from(limit),
-            Self::Tokens(limit) => used.tokens as f64 / limit as f64,
-            Self::Cost(limit) => (used.cost + used.penalty).share_of(limit),
-            Self::Time(limit) => used.time.div_duration_f64(limit),
-            Self::Conversations(limit) => f64::from(used.conversations) / f64::from(limit.saturating_add(1)),
-        }
+        let (_, limit, used) = self.measure(used);
+        // The last conversation that is allowed may run to its end, so that limit must be passed.
+        used / if matches!(self, Self::Conversations(_)) { limit + 1.0 } else { limit }
     }
 
     /// Says that the budget is used up or nearly so, and what was spent.

@@ -9,7 +9,7 @@ use super::{Account, Balance, Listed, OperatorHalt, Store};
 use crate::conversation::{ConversationId, Fingerprint, Position};
 use crate::detect::Rung;
 use crate::policy::{EventKind, StoredEvent};
-use crate::telemetry::{self, Incident, IncidentStatus, Mark, Signature, clip_name};
+use crate::telemetry::{self, Incident, IncidentStatus, Mark, Signature, Timestamp, clip_name};
 
 /// The digits in a conversation's id.
 const ID_DIGITS: usize = 16;
@@ -46,6 +46,8 @@ pub enum NotLifted {
     Nothing,
     /// An operator halted the whole session with this name.
     SessionHalted(String),
+    /// Its owner's budget is spent, and resets at this time.
+    OwnerBudget(Timestamp),
     /// The order that it names is not the one in force, which is this, if there is any.
     OtherOrder(Option<Fingerprint>),
 }
@@ -87,7 +89,7 @@ impl Store {
     }
 
     /// Lifts the operator's halt of `target` and no other. Where there is none, it lifts what loops and budgets have
-    /// brought about. Gives the ids of the incidents that this released.
+    /// brought about, but for an owner's budget. Gives the ids of the incidents that this released.
     pub fn release(
         &self,
         target: Target<'_>,
@@ -107,8 +109,12 @@ impl Store {
             let has_own_order = one.operator_halt == Some(OperatorHalt::Conversation) && !is_conversation;
             is_unresolved(one.status()) && !has_own_order
         });
+        let resets_at =
+            |one: &Listed| one.incident.resets_at.filter(|at| *at > signature.at && one.incident.is_halted());
+        let spent_until = latest.iter().find_map(resets_at);
+        latest.retain(|one| !held.is_empty() || resets_at(one).is_none());
         if held.is_empty() && latest.is_empty() {
-            return Err(NotLifted::Nothing);
+            return Err(spent_until.map_or(NotLifted::Nothing, NotLifted::OwnerBudget));
         }
         let at = self.enter(OrderKind::Release, Some(target.name), target.owner, signature).signature.at;
         for id in &held {

@@ -130,6 +130,7 @@ fn keep_what_looped(report: &mut Incident, known: &Incident) {
     let is_order = report.cause == Cause::Operator;
     if is_order {
         report.session_at_fault.clone_from(&known.session_at_fault);
+        report.resets_at = known.resets_at;
     }
     if is_order || (known.is_loop() && !report.is_loop()) {
         (report.cause, report.tool, report.reason) = (known.cause.clone(), known.tool.clone(), known.reason.clone());

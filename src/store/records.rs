@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use ahash::AHashSet;
+use indexmap::IndexSet;
 use tokio::sync::Notify;
 
 use super::cache::Cache;
@@ -25,8 +25,9 @@ pub struct Records<V> {
 
 struct Inner<V> {
     entries: Cache<Fingerprint, Entry<V>>,
-    /// For each place, the entries that it lacks.
-    unwritten: [AHashSet<Fingerprint>; 2],
+    /// For each place, the entries that it lacks. They keep their order, so that sessions which begin together share
+    /// pages on disk.
+    unwritten: [IndexSet<Fingerprint, ahash::RandomState>; 2],
     /// Every record is here, so one that is not does not exist.
     is_complete: bool,
 }
@@ -124,7 +125,7 @@ impl<V: Record> Records<V> {
             let weight = entry.value.as_ref().map_or(size_of::<V>(), V::weight);
             for forgotten in inner.entries.put(id, entry, weight) {
                 inner.is_complete = false;
-                inner.unwritten.iter_mut().for_each(|ids| _ = ids.remove(&forgotten));
+                inner.unwritten.iter_mut().for_each(|ids| _ = ids.swap_remove(&forgotten));
             }
         }
         has_changed

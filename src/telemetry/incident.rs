@@ -114,6 +114,8 @@ pub struct Incident {
     pub parent_session: Option<String>,
     /// The session whose budget or whose conversations taken together are the cause, and which a release lets go on.
     pub session_at_fault: Option<String>,
+    /// When its owner's budget resets, if that has halted it.
+    pub resets_at: Option<Timestamp>,
     /// The keyed hash of the caller's credential.
     #[serde(with = "as_text")]
     pub credential: Scope,

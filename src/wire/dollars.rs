@@ -25,11 +25,6 @@ impl Dollars {
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }
-
-    /// This amount as a fraction of `whole`.
-    pub fn share_of(self, whole: Self) -> f64 {
-        self.0 as f64 / whole.0 as f64
-    }
 }
 
 impl From<f64> for Dollars {

@@ -55,6 +55,26 @@ async fn model_and_human_are_warned_once_and_a_sessions_warning_still_follows() 
 }
 
 #[tokio::test]
+async fn release_is_refused_with_the_reason_and_the_run_stays_halted() {
+    let launch = Launch::new(&busy().await.url(), &daily(2));
+    let mut proxy = launch.start();
+    assert_eq!(worker(&proxy, "job").run().await, Ending::Halted);
+    proxy.signal(Signal::TERM);
+    proxy.exit().await;
+
+    let proxy = launch.start();
+    let incident = async || proxy.api("/api/incidents?session=job", None).await.json()["incidents"][0].take();
+    let halted = incident().await;
+    let [id, resets_at] = ["id", "resets_at"].map(|key| halted[key].as_str().unwrap());
+    for path in ["/api/conversations/job/release".to_owned(), format!("/api/incidents/{id}/release")] {
+        let refusal = proxy.api(&path, Some(serde_json::json!({}))).await;
+        let message = refusal.json()["error"]["message"].to_string();
+        assert!(refusal.status == 409 && message.contains(resets_at) && message.contains("owner_budget"), "{message}");
+    }
+    assert_eq!(incident().await["status"], "halted");
+}
+
+#[tokio::test]
 async fn traffic_under_a_policy_without_the_budget_counts_towards_it() {
     let policy = "policies = [{ name = 'ci', match = { header = { x-ci = '*' } }, owner_budget = { cost = 1, period = 'month' } }]";
     let proxy = Proxy::with(&busy().await, &format!("{PRICES}{policy}"));

@@ -55,6 +55,13 @@ async fn cost_without_a_price_is_unknown() {
 }
 
 #[tokio::test]
+async fn share_of_a_budget_counts_a_model_with_no_price_as_the_budget_does() {
+    let proxy = Proxy::with(&diligent().await, "session_budget.cost = 0.0021");
+    work(&proxy, "ads", "nightly", 1).await;
+    assert_eq!(listed(&proxy, "", "sessions", &["cost", "budgets/0/share"]).await, json!([[null, 0.25]]));
+}
+
+#[tokio::test]
 async fn release_starts_a_budgets_share_again_and_leaves_what_was_spent() {
     let config = format!("{PRICED}session_budget.cost = 0.04\nowner_budget = {{ cost = 0.16, period = 'month' }}");
     let proxy = Proxy::with(&diligent().await, &config);

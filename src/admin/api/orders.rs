@@ -106,6 +106,9 @@ impl From<NotLifted> for Refusal {
             NotLifted::SessionHalted(session) => {
                 Self::Conflict(format!("an operator halted its whole session; release {session} to let it go on"))
             }
+            NotLifted::OwnerBudget(resets_at) => Self::Conflict(format!(
+                "its owner's budget is spent until {resets_at}, and no release lifts that; raise owner_budget instead"
+            )),
             NotLifted::OtherOrder(Some(newer)) => {
                 Self::Conflict(format!("a newer stop or halt stands, {newer}, so nothing was lifted"))
             }

@@ -170,17 +170,10 @@ fn shares(table: &Records<Account>, budget: Option<BudgetInForce>, now: Moment) 
     let is_over = ends.is_some_and(|ends| ends <= now);
     let used = table.read(account, Account::balance).filter(|_| !is_over).unwrap_or_default().used(now);
     let resets_at = ends.filter(|_| !is_over).map(Timestamp::from);
-    let pairs = [
-        ("cost", limits.cost, f64::from(used.cost)),
-        ("tokens", limits.tokens.map(|tokens| tokens as f64), used.tokens as f64),
-        ("steps", limits.steps.map(f64::from), used.steps.into()),
-        ("time", limits.time.map(|time| time.as_secs_f64()), used.time.as_secs_f64()),
-        ("conversations", limits.conversations.map(f64::from), used.conversations.into()),
-    ];
-    let share = |(of, limit, used): (_, Option<f64>, f64)| {
-        limit.map(|limit| Share { of, limit, used, fraction: round_dollars(used / limit), resets_at })
-    };
-    pairs.into_iter().filter_map(share).collect()
+    let measures = limits.limits().map(|limit| limit.measure(&used));
+    measures
+        .map(|(of, limit, used)| Share { of, limit, used, fraction: round_dollars(used / limit), resets_at })
+        .collect()
 }
 
 impl Group {
