@@ -15,7 +15,7 @@ Example:
   loopfuse config show fleet.yaml --path /v1/messages --model claude-haiku --header 'x-team: batch'";
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub enum ConfigCommand {
     /// Check a config file and every policy in it; warn of doubtful ones, and exit 2 on a fault
     Check {
         /// A TOML or YAML file
@@ -36,21 +36,21 @@ pub struct Show {
     #[command(flatten)]
     options: Options,
     /// The form of the output
-    #[arg(long, value_enum, default_value_t = Format::Yaml)]
-    format: Format,
+    #[arg(long, value_enum, default_value_t = ConfigFormat::Yaml)]
+    format: ConfigFormat,
     #[command(flatten)]
-    request: Request,
+    request: DescribedRequest,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ConfigFormat {
     Yaml,
     Json,
 }
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Describe a request")]
-struct Request {
+struct DescribedRequest {
     /// Its path [default: /v1/chat/completions]
     #[arg(long)]
     path: Option<String>,
@@ -62,9 +62,9 @@ struct Request {
     headers: Vec<String>,
 }
 
-pub fn config(command: Command) -> Result<ExitCode, Failure> {
+pub fn config(command: ConfigCommand) -> Result<ExitCode, Failure> {
     let output = match command {
-        Command::Check { file } => {
+        ConfigCommand::Check { file } => {
             let snapshot = Source::new(Some(file.clone())).load()?;
             for warning in snapshot.warnings() {
                 super::tell(&format!("{}: warning: {warning}", file.display()));
@@ -72,8 +72,8 @@ pub fn config(command: Command) -> Result<ExitCode, Failure> {
             let policies = snapshot.policies.names().join(", ");
             format!("{} is valid (hash {}; policies: {policies})", file.display(), snapshot.hash)
         }
-        Command::Show(show) => show.render()?,
-        Command::Schema => format!("{:#}", config::schema()),
+        ConfigCommand::Show(show) => show.render()?,
+        ConfigCommand::Schema => format!("{:#}", config::schema()),
     };
     print(output.trim_end())?;
     Ok(ExitCode::SUCCESS)
@@ -90,13 +90,13 @@ impl Show {
             (String::new(), snapshot.shown(snapshot.default_policy()))
         };
         match self.format {
-            Format::Json => Ok(format!("{settings:#}")),
-            Format::Yaml => Ok(heading + &serde_saphyr::to_string(&settings).map_err(Failure::start)?),
+            ConfigFormat::Json => Ok(format!("{settings:#}")),
+            ConfigFormat::Yaml => Ok(heading + &serde_saphyr::to_string(&settings).map_err(Failure::start)?),
         }
     }
 }
 
-impl Request {
+impl DescribedRequest {
     fn is_described(&self) -> bool {
         self.path.is_some() || self.model.is_some() || !self.headers.is_empty()
     }

@@ -66,7 +66,7 @@ enum Command {
     Replay(replay::Args),
     /// Check, show or describe the configuration
     #[command(subcommand)]
-    Config(config::Command),
+    Config(config::ConfigCommand),
 }
 
 /// Runs the command that the process's arguments name, and returns its exit status.

@@ -14,7 +14,7 @@ use crate::telemetry::Metrics;
 /// Content is polled because a ConfigMap's symlink swap changes no file that could be watched.
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-type Reading = Result<Vec<u8>, ConfigError>;
+type FileContent = Result<Vec<u8>, ConfigError>;
 
 /// Keeps the live snapshot in step with the file.
 pub struct Reloader {
@@ -25,9 +25,9 @@ pub struct Reloader {
     /// What the process started with, which some settings keep until a restart.
     at_start: Config,
     /// The reading that was last acted on, good or bad, so that each is reported once.
-    handled: Reading,
+    handled: FileContent,
     /// A different reading that the last poll saw.
-    unsettled: Option<Reading>,
+    unsettled: Option<FileContent>,
 }
 
 impl Reloader {
@@ -70,7 +70,7 @@ impl Reloader {
     }
 
     /// Acts on a change once two polls agree, since a file caught half written may well be valid.
-    fn poll(&mut self, reading: Reading) {
+    fn poll(&mut self, reading: FileContent) {
         if self.unsettled.take().as_ref() == Some(&reading) {
             self.reload(reading);
         } else if reading != self.handled {
@@ -78,7 +78,7 @@ impl Reloader {
         }
     }
 
-    fn reload(&mut self, reading: Reading) {
+    fn reload(&mut self, reading: FileContent) {
         let current = self.config.load_full();
         match reading.clone().and_then(|content| self.source.reload(&content, &current)) {
             Ok(snapshot) => {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::error::{ConfigError, nearest};
 use super::layers::Layer;
-use super::schema::Shape;
+use super::schema::SchemaNode;
 
 const PREFIX: &str = "LOOPFUSE_";
 
@@ -19,7 +19,7 @@ pub(super) fn layer(name: &str, text: &str) -> Result<Option<Layer>, ConfigError
         return Ok(None);
     }
     let path: Vec<&str> = key.split("__").collect();
-    let shape = path.iter().try_fold(Shape::root(), |shape, key| shape.child(key));
+    let shape = path.iter().try_fold(SchemaNode::root(), |shape, key| shape.child(key));
     if shape.is_some() || path.len() > 1 {
         return Ok(Some(Layer::single(name, &path, value(text, shape))));
     }
@@ -32,7 +32,7 @@ pub(super) fn layer(name: &str, text: &str) -> Result<Option<Layer>, ConfigError
 }
 
 /// Text stays text where the setting takes it, so that a secret such as `007` is not read as a number.
-fn value(text: &str, shape: Option<Shape>) -> Value {
+fn value(text: &str, shape: Option<SchemaNode>) -> Value {
     if shape.is_some_and(|shape| shape.allows("string")) {
         return text.into();
     }
@@ -41,7 +41,7 @@ fn value(text: &str, shape: Option<Shape>) -> Value {
 
 /// The setting that `key` misspells, or spells with one underscore where two belong.
 fn meant(key: &str) -> Option<String> {
-    let root = Shape::root();
+    let root = SchemaNode::root();
     let in_section = key
         .split_once('_')
         .filter(|(section, rest)| root.child(section).is_some_and(|shape| shape.keys().contains(rest)));

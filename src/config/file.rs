@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::error::ConfigError;
 use super::layers::{Layer, Tree};
-use super::schema::Shape;
+use super::schema::SchemaNode;
 
 const MAX_BYTES: u64 = 4 << 20;
 
@@ -43,7 +43,7 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Layer, ConfigError> {
         _ => toml(&text).map_err(|problem| format!("{problem} (if this is YAML, end the file's name with .yaml)")),
     });
     let mut tree = tree.map_err(|message| ConfigError::new(&place, message))?;
-    drop_blanks(&mut tree, Shape::root());
+    drop_blanks(&mut tree, SchemaNode::root());
     Ok(Layer { place, tree })
 }
 
@@ -80,7 +80,7 @@ fn yaml(text: &str) -> Result<Tree, String> {
 }
 
 /// Removes YAML sections whose lines are all commented out. A null stays where it means "off", or under a typo.
-fn drop_blanks(tree: &mut Tree, shape: Shape) {
+fn drop_blanks(tree: &mut Tree, shape: SchemaNode) {
     tree.retain(|key, value| {
         let Some(shape) = shape.child(key) else { return true };
         match value {

@@ -12,7 +12,7 @@ use super::policies::PolicyRule;
 use super::preset::Preset;
 use super::routes::Route;
 use super::sections::{Admin, Checkpoints, Egress, Guardrail, Incidents, Limits, Log, Server, Store, Webhook};
-use super::values::{self, HttpUrl, Secret, Spelled};
+use super::values::{self, HttpUrl, NumberOrText, Secret};
 
 const MAX_WORKERS: usize = 1024;
 const MIN_INCIDENT_BYTES: usize = 64 << 10;
@@ -23,7 +23,7 @@ const MIN_INCIDENT_BYTES: usize = 64 << 10;
 pub struct Config {
     /// The address that agents connect to.
     #[serde(deserialize_with = "values::address")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub listen: SocketAddr,
     /// Where requests go when no route matches, in place of each API's public host.
     pub upstream: Option<HttpUrl>,

@@ -14,7 +14,7 @@ use crate::policy::Settings;
 #[serde(deny_unknown_fields)]
 #[schemars(title = "loopfuse configuration")]
 #[expect(dead_code, reason = "only its schema is used")]
-struct File {
+struct WholeFile {
     #[serde(flatten)]
     config: Config,
     #[serde(flatten)]
@@ -22,7 +22,7 @@ struct File {
 }
 
 static SCHEMA: LazyLock<Value> =
-    LazyLock::new(|| SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value());
+    LazyLock::new(|| SchemaSettings::draft07().into_generator().into_root_schema_for::<WholeFile>().to_value());
 
 /// The JSON Schema of the config file, in the draft that most editors read.
 pub fn schema() -> &'static Value {
@@ -31,9 +31,9 @@ pub fn schema() -> &'static Value {
 
 /// What the schema allows at one key.
 #[derive(Clone, Copy)]
-pub(super) struct Shape(&'static Value);
+pub(super) struct SchemaNode(&'static Value);
 
-impl Shape {
+impl SchemaNode {
     pub(super) fn root() -> Self {
         Self(schema())
     }

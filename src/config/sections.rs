@@ -7,7 +7,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::values::{self, AnyOf, Glob, HttpUrl, Secret, Spelled};
+use super::values::{self, AnyOf, Glob, HttpUrl, NumberOrText, Secret};
 use crate::detect::Rung;
 use crate::policy::Mode;
 
@@ -107,15 +107,15 @@ impl Default for Egress {
 pub struct Limits {
     /// A larger body is relayed unread.
     #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub inspect_bytes: usize,
     /// The most that is buffered for all requests and replies together.
     #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub buffered_bytes: usize,
     /// The size of the cache that spares reading a history twice.
     #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub memo_bytes: usize,
     /// The most conversations for which state is kept in memory.
     pub conversations: usize,
@@ -133,7 +133,7 @@ impl Default for Limits {
 pub struct Admin {
     /// The address of metrics, health, the API and the status page.
     #[serde(deserialize_with = "values::address")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub listen: SocketAddr,
     /// What X-Admin-Secret must hold. Without it, one is generated in the state folder.
     pub secret: Option<Secret>,
@@ -262,7 +262,7 @@ pub struct Checkpoints {
     pub max_age: Duration,
     /// Delete the oldest checkpoints beyond this total size.
     #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub max_bytes: u64,
 }
 
@@ -284,7 +284,7 @@ pub struct Incidents {
     pub max_age: Duration,
     /// Forget the oldest incidents beyond this total size.
     #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "Spelled")]
+    #[schemars(with = "NumberOrText")]
     pub max_bytes: usize,
 }
 

@@ -11,7 +11,7 @@ use super::layers::{self, Tree};
 use super::policies::Policies;
 use super::process::Config;
 use super::routes::{Inherited, Router};
-use super::schema::Shape;
+use super::schema::SchemaNode;
 use crate::conversation::Fingerprint;
 use crate::policy::Policy;
 
@@ -33,7 +33,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub(super) fn new(tree: Tree, inherited: &[Inherited]) -> Result<Self, Problem> {
-        let known = Shape::root().keys();
+        let known = SchemaNode::root().keys();
         if let Some(key) = tree.keys().find(|key| !known.contains(&key.as_str())) {
             return Err(Problem::at(key, unknown("key", key, &known)));
         }

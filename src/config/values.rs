@@ -210,12 +210,12 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for AnyOf<T> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a whole number or text")]
 #[schemars(inline)]
-pub(super) enum Spelled {
+pub(super) enum NumberOrText {
     Number(u64),
     Text(String),
 }
 
-impl Spelled {
+impl NumberOrText {
     fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
         Ok(match Self::deserialize(deserializer)? {
             Self::Number(number) => number.to_string(),
@@ -226,7 +226,7 @@ impl Spelled {
 
 /// Reads `IP:PORT`, `localhost:PORT` or a bare port, which means loopback.
 pub(super) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
-    let text = Spelled::text(deserializer)?;
+    let text = NumberOrText::text(deserializer)?;
     let on_loopback = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
     (text.parse().ok())
         .or_else(|| text.strip_prefix("localhost:").unwrap_or(&text).parse().ok().map(on_loopback))
@@ -235,7 +235,7 @@ pub(super) fn address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Sock
 
 /// Reads a number of bytes, with or without a unit.
 pub(super) fn size<'de, D: Deserializer<'de>, T: TryFrom<u64>>(deserializer: D) -> Result<T, D::Error> {
-    parse_size(&Spelled::text(deserializer)?)
+    parse_size(&NumberOrText::text(deserializer)?)
         .and_then(|bytes| T::try_from(bytes).ok())
         .ok_or_else(|| D::Error::custom("expected a whole number of bytes, or a size such as \"32MiB\""))
 }

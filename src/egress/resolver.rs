@@ -15,16 +15,16 @@ use tokio::sync::watch;
 use tower_service::Service;
 
 /// The addresses, or why there are none.
-type Answer = Result<Vec<SocketAddr>, String>;
+type Addresses = Result<Vec<SocketAddr>, String>;
 /// A look-up, which has its answer once it is over.
-type LookUp = watch::Receiver<Option<Answer>>;
+type LookUp = watch::Receiver<Option<Addresses>>;
 
 /// A resolver whose clones share their look-ups.
 #[derive(Clone)]
 pub(super) struct Resolver {
     /// The latest look-up of each name. Only the config names hosts, so they are few.
     latest: Arc<Mutex<HashMap<Name, LookUp>>>,
-    ask: Arc<dyn Fn(&str) -> Answer + Send + Sync>,
+    ask: Arc<dyn Fn(&str) -> Addresses + Send + Sync>,
 }
 
 impl Resolver {

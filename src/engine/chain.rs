@@ -7,7 +7,7 @@ use crate::conversation::Moment;
 use crate::policy::{ChainState, Fold};
 use crate::store::{Key, StoredChain, chain_id};
 use crate::telemetry::Timestamp;
-use crate::wire::{Keeps, ModelReply, Sequel};
+use crate::wire::{Keeps, ModelReply, PendingWork};
 
 impl Judged {
     /// The state of the history that the provider holds, if the call names one. An unknown one is empty.
@@ -37,13 +37,13 @@ impl Judged {
         let chain = &self.envelope.chain;
         let conversation = chain.previous.as_ref().filter(|_| chain.keeps == Keeps::Conversation);
         let id = conversation.unwrap_or(&reply.id);
-        let state = match reply.sequel {
+        let state = match reply.pending_work {
             _ if id.is_empty() || !self.envelope.may_be_continued() => return false,
-            Sequel::None => ChainState::new(Arc::clone(&self.judgement.fold), &reply.raw, self.policy()),
-            Sequel::Script => self.fold().clone().into(),
+            PendingWork::None => ChainState::new(Arc::clone(&self.judgement.fold), &reply.raw, self.policy()),
+            PendingWork::Script => self.fold().clone().into(),
             // The calls never pass the proxy, and their results must not be paired with those of an earlier reply.
-            Sequel::Background if conversation.is_some() => Fold::default().into(),
-            Sequel::Background => return false,
+            PendingWork::Background if conversation.is_some() => Fold::default().into(),
+            PendingWork::Background => return false,
         };
         self.engine.store.tables.chains.edit(chain_id(self.who.ids.scope, id), |record| {
             let at = Timestamp::from(now).after(record.as_ref().map(|last| last.at).unwrap_or_default());

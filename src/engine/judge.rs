@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::activities::ActivityKey;
-use super::{Answered, Engine, Input, Judged, Reservation, Who};
+use super::{Engine, Input, Judged, Reservation, Responder, Who};
 use crate::conversation::{ConversationId, Moment};
 use crate::detect::{Finding, Sighting, Style};
 use crate::policy::{
@@ -32,7 +32,7 @@ impl Engine {
             began: now,
             conversation: ConversationId::default(),
             other_model: None,
-            answered: Answered::default(),
+            answered: Responder::default(),
             reservation: Reservation::default(),
             last_tried: None,
             activity: ActivityKey::default(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::activities::ActivityKey;
 use super::callers::Caller;
 use super::follow::Following;
-use super::{Answered, Engine, Reservation, Who};
+use super::{Engine, Reservation, Responder, Who};
 use crate::conversation::{ConversationId, Moment};
 use crate::policy::{EventKind, Fold, Judgement, OwnerUse, Policy};
 use crate::store::Balance;
@@ -26,7 +26,7 @@ pub struct Judged {
     /// The model that the latest attempt went to, if that is not the client's.
     pub other_model: Option<String>,
     /// What the front end knows of that attempt, besides its reply.
-    pub answered: Answered,
+    pub answered: Responder,
     /// It ends once a reply has been delivered and charged.
     pub reservation: Reservation,
     /// The start of the calls that the verdict is about. It is the caller's text, and so a secret from everyone else.

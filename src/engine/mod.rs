@@ -44,7 +44,7 @@ pub use self::replay::{Detail, Intervention, Replay, Replayed, TracedStep};
 use self::reserve::Reservations;
 pub use self::reserve::{Intent, Reservation};
 use self::review::Ledger;
-pub use self::settle::{Answered, Received};
+pub use self::settle::{Received, Responder};
 pub use self::who::{Names, Origin, Who};
 use crate::config::Config;
 use crate::detect::{Recurrence, Succession};

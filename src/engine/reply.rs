@@ -7,7 +7,7 @@ use crate::detect::Style;
 use crate::policy::{Activity, Charge, Opening, ReplyId, Sizes, quote_calls};
 use crate::steer::{GateResult, Next, Retry, Withheld};
 use crate::telemetry::Reask;
-use crate::wire::{ModelReply, Sequel};
+use crate::wire::{ModelReply, PendingWork};
 
 impl Judged {
     /// Takes in a reply that the client does not get, if that is `next`.
@@ -64,7 +64,7 @@ impl Judged {
         }
         let follow = || {
             self.observe(reply, passed.is_vacuous(), now);
-            self.follow_reply(&reply.raw, reply.sequel == Sequel::None, now);
+            self.follow_reply(&reply.raw, reply.pending_work == PendingWork::None, now);
             self.store_chain(reply, now)
         };
         engine.unless_panic(follow) == Some(true)

@@ -5,7 +5,7 @@ use crate::conversation::{Fingerprint, Moment};
 use crate::policy::{Charge, Guess, Purpose, Reported, Sizes, Verdict, excerpt, price_advice, said_size};
 use crate::store::Tally;
 use crate::telemetry::Spent;
-use crate::wire::{Api, Bill, Dollars, ModelReply, Sequel};
+use crate::wire::{Api, Bill, Dollars, ModelReply, PendingWork};
 
 /// Characters logged of a model's name.
 const MODEL_NAME: usize = 96;
@@ -35,7 +35,7 @@ impl Received<'_> {
 
 /// Who has answered an attempt, and what its headers say that it cost.
 #[derive(Clone, Debug, Default)]
-pub struct Answered {
+pub struct Responder {
     pub host: String,
     pub cost: Option<Dollars>,
 }
@@ -104,7 +104,7 @@ impl Judged {
     /// A stream of such a response goes on too, if its client leaves.
     fn goes_on_in_background(&self, reply: &ModelReply, charge: &Charge) -> bool {
         let is_left = self.api == Api::Responses && self.envelope.observe_only && charge.is_estimate;
-        !reply.id.is_empty() && (reply.sequel == Sequel::Background || is_left)
+        !reply.id.is_empty() && (reply.pending_work == PendingWork::Background || is_left)
     }
 
     fn price(&self, received: Received<'_>, model: &str, mut sizes: Sizes, now: Moment) -> Charge {

@@ -157,7 +157,7 @@ impl OwnerBudget {
         let is_due = if rung == Rung::Halt { Limit::is_reached } else { Limit::is_near };
         let limit = self.limits().find(|limit| is_due(*limit, used))?;
         let mut finding = limit.finding(rung, BudgetScope::Owner, used, since);
-        let resets = format!(" That is for {}, and resets at {}.", term.period.present(), term.spelled_end());
+        let resets = format!(" That is for {}, and resets at {}.", term.period.present(), term.end_in_words());
         finding.reason.push_str(&resets);
         Some(finding)
     }

@@ -2,7 +2,7 @@
 
 use super::budget::{Limit, Spending, Used};
 use super::fold::Fold;
-use super::verdict::{Verdict, WayOn};
+use super::verdict::{Remedy, Verdict};
 use super::wording::spell;
 use super::{Activity, Policy};
 use crate::conversation::Moment;
@@ -131,10 +131,10 @@ fn by_operator(Situation { fold, order, .. }: Situation<'_>) -> Option<Verdict> 
         Order::HaltOneRun => fold.outline.is_singled_out || fold.outline.opening.reply.is_unique(),
     };
     let since = fold.ladder.latest().map_or(fold.ladder.released_at() + 1, |latest| latest.since);
-    let way_on = if order == Order::HaltSession { WayOn::SessionRelease } else { WayOn::NewConversation };
+    let remedy = if order == Order::HaltSession { Remedy::SessionRelease } else { Remedy::NewConversation };
     let finding =
         || Finding::new(Cause::Operator, Rung::Halt, since, "An operator halted this conversation.".to_owned());
-    applies.then(|| Verdict { way_on, ..final_halt(finding(), fold) })
+    applies.then(|| Verdict { remedy, ..final_halt(finding(), fold) })
 }
 
 fn after_halt_message() -> Verdict {
@@ -163,13 +163,13 @@ fn conversation_limits(situation: Situation<'_>, policy: &Policy) -> impl Iterat
 
 fn owner_over_budget(Situation { fold, spending, .. }: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let finding = policy.settings.owner_budget.finding(Rung::Halt, spending.owner?, fold.ladder.released_at() + 1)?;
-    Some(Verdict { way_on: WayOn::NextPeriod, ..final_halt(finding, fold) })
+    Some(Verdict { remedy: Remedy::NextPeriod, ..final_halt(finding, fold) })
 }
 
 fn session_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
     let (limit, used) = session_limits(situation, policy).find(|(limit, used)| limit.is_reached(used))?;
     let finding = limit.finding(Rung::Halt, BudgetScope::Session, &used, situation.fold.ladder.released_at() + 1);
-    Some(Verdict { way_on: WayOn::NewSession, ..final_halt(finding, situation.fold) })
+    Some(Verdict { remedy: Remedy::NewSession, ..final_halt(finding, situation.fold) })
 }
 
 fn conversation_over_budget(situation: Situation<'_>, policy: &Policy) -> Option<Verdict> {
@@ -203,7 +203,7 @@ fn in_history(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Pol
     let verdict = Verdict {
         finding: finding.clone(),
         since: fold.ladder.latest().map_or(finding.since, |latest| latest.since),
-        way_on: WayOn::of(fold, policy),
+        remedy: Remedy::of(fold, policy),
         was_given: fold.ladder.halt_given(),
     };
     if let (Some(patience), Some(noticed)) = (finding.patience, activity.wait_noticed(finding.since))
@@ -220,5 +220,5 @@ fn in_history(Situation { fold, activity, now, .. }: Situation<'_>, policy: &Pol
 
 /// A halt that no message releases.
 fn final_halt(finding: Finding, fold: &Fold) -> Verdict {
-    Verdict { way_on: WayOn::NewConversation, was_given: fold.ladder.halt_given(), ..Verdict::on(finding) }
+    Verdict { remedy: Remedy::NewConversation, was_given: fold.ladder.halt_given(), ..Verdict::on(finding) }
 }

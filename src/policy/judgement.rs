@@ -108,7 +108,7 @@ impl Judgement {
 
     /// What the client is told at `halt`, with the quoted `calls` that the model made last.
     pub fn halt_text(&self, halt: &Verdict, calls: Option<String>) -> String {
-        let text = self.policy.settings.wording.halt(&halt.finding.reason, halt.way_on);
+        let text = self.policy.settings.wording.halt(&halt.finding.reason, halt.remedy);
         match calls {
             Some(calls) => format!("{text} Last tried: {calls}."),
             None => text,

@@ -84,7 +84,7 @@ impl Term {
     }
 
     /// Its end, as people in its time zone read it.
-    pub fn spelled_end(&self) -> String {
+    pub fn end_in_words(&self) -> String {
         self.end.strftime("%Y-%m-%d %H:%M %Z").to_string()
     }
 }
@@ -96,7 +96,7 @@ mod tests {
     fn term(period: Period, zone: &str, at: &str) -> String {
         let now = Moment(at.parse::<Timestamp>().unwrap().as_microsecond().cast_unsigned());
         let term = Calendar::new(period, Some(zone)).unwrap().term(now);
-        format!("{} until {}", term.stored_name(), term.spelled_end())
+        format!("{} until {}", term.stored_name(), term.end_in_words())
     }
 
     #[test]

@@ -13,14 +13,14 @@ pub struct Verdict {
     pub finding: Finding,
     /// The first step of the loop, which names its incident.
     pub since: StepNumber,
-    pub way_on: WayOn,
+    pub remedy: Remedy,
     /// The client was given this halt before.
     pub was_given: bool,
 }
 
 /// What the user can do about a halt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WayOn {
+pub enum Remedy {
     AnyMessage,
     /// The last message repeated an earlier one.
     NewWords,
@@ -35,7 +35,7 @@ pub enum WayOn {
     SessionRelease,
 }
 
-impl WayOn {
+impl Remedy {
     /// The way on from a halt after the latest step of `fold`.
     pub(super) fn of(fold: &Fold, policy: &Policy) -> Self {
         let repeated_itself = matches!(fold.outline.speaker, Speaker::Repeated { .. });
@@ -51,7 +51,7 @@ impl WayOn {
 impl Verdict {
     /// A verdict on evidence from outside the history.
     pub fn on(finding: Finding) -> Self {
-        Self { since: finding.since, way_on: WayOn::AnyMessage, was_given: false, finding }
+        Self { since: finding.since, remedy: Remedy::AnyMessage, was_given: false, finding }
     }
 
     /// Whether it is about a loop, and not only about what was spent.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::verdict::WayOn;
+use super::verdict::Remedy;
 use crate::conversation::{Call, MARKER, RawReply, spaced};
 use crate::detect::Rung;
 
@@ -92,20 +92,20 @@ impl Wording {
     }
 
     /// The final message.
-    pub fn halt(&self, reason: &str, way_on: WayOn) -> String {
-        let (template, advice) = match way_on {
-            WayOn::AnyMessage => (&self.halt, ""),
-            WayOn::NewWords => {
+    pub fn halt(&self, reason: &str, remedy: Remedy) -> String {
+        let (template, advice) = match remedy {
+            Remedy::AnyMessage => (&self.halt, ""),
+            Remedy::NewWords => {
                 (&self.halt, "The last message was sent before, so it counts as part of the loop: type something new.")
             }
-            WayOn::OtherWork => (
+            Remedy::OtherWork => (
                 &self.halt,
                 "It was retried too often, so these calls stay blocked: type a different task or approach.",
             ),
-            WayOn::NewConversation => (&self.final_halt, ""),
-            WayOn::SessionRelease => (&"{reason}".to_owned(), "To go on, have an operator release its session."),
-            WayOn::NextPeriod => (&"{reason}".to_owned(), "To go on sooner, raise `owner_budget` in the config."),
-            WayOn::NewSession => (&"{reason}".to_owned(), "To go on, raise the budget or start a new session."),
+            Remedy::NewConversation => (&self.final_halt, ""),
+            Remedy::SessionRelease => (&"{reason}".to_owned(), "To go on, have an operator release its session."),
+            Remedy::NextPeriod => (&"{reason}".to_owned(), "To go on sooner, raise `owner_budget` in the config."),
+            Remedy::NewSession => (&"{reason}".to_owned(), "To go on, raise the budget or start a new session."),
         };
         let reason = format!("{reason} {advice}");
         fill(

@@ -5,4 +5,4 @@ mod retry;
 pub mod rewrite;
 
 pub use gate::{Gate, GatePlan, GateResult, Hold, Prompt};
-pub use retry::{Next, Refusal, Retry, Sent, Withheld};
+pub use retry::{Next, Retry, Sent, UpstreamError, Withheld};

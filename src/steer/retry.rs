@@ -61,7 +61,7 @@ pub enum Withheld {
 
 /// An upstream's answer other than a success.
 #[derive(Clone, Copy, Debug)]
-pub struct Refusal {
+pub struct UpstreamError {
     pub status: u16,
     /// Its message is about the thinking blocks in the history.
     pub is_about_thinking: bool,
@@ -192,7 +192,7 @@ impl Retry {
     }
 
     /// Takes in a refusal. Unless a change is taken back, the refusal is the client's to see.
-    pub fn on_refusal(&mut self, judgement: &Judgement, refusal: Refusal) -> Option<TakenBack> {
+    pub fn on_refusal(&mut self, judgement: &Judgement, refusal: UpstreamError) -> Option<TakenBack> {
         // A pause is the client's to take. An overloaded fallback model says nothing of the client's own, but a rate
         // limit may cover both.
         let is_overloaded = matches!(refusal.status, 503 | 529) && self.latest != Sent::OtherModel;

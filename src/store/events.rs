@@ -12,9 +12,9 @@ const MAX_EVENTS: usize = 256;
 /// Each event with the time at which it was first stored, from the oldest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Events(Vec<(Moment, StoredEvent)>);
+pub struct EventLog(Vec<(Moment, StoredEvent)>);
 
-impl Events {
+impl EventLog {
     pub fn one(event: StoredEvent, now: Moment) -> Self {
         Self(vec![(now, event)])
     }
@@ -24,7 +24,7 @@ impl Events {
     }
 }
 
-impl Record for Events {
+impl Record for EventLog {
     fn merge(&mut self, Self(others): Self) -> bool {
         let mut has_changed = false;
         for (at, event) in others {
@@ -58,9 +58,9 @@ mod tests {
     use super::*;
     use crate::conversation::{Fingerprint, Position};
 
-    fn at_steps(steps: std::ops::Range<u64>) -> Events {
+    fn at_steps(steps: std::ops::Range<u64>) -> EventLog {
         let event = |step| StoredEvent { at: Position(Fingerprint(step)), kind: EventKind::Blocked, round: 0 };
-        Events(steps.map(|step| (Moment(step), event(step))).collect())
+        EventLog(steps.map(|step| (Moment(step), event(step))).collect())
     }
 
     #[test]

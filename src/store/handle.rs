@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::disk::Disk;
-use super::events::Events;
-use super::link::{Asker, Link};
+use super::events::EventLog;
+use super::link::{Link, Waiter};
 use super::orders::{HaltedCaller, session_halt_id};
 use super::record::{Key, Missing, Place};
 use super::records::AnyRecords as _;
@@ -65,7 +65,7 @@ impl Store {
 
     /// Reads `keys` into memory from the disk and from Redis, for `store.timeout` at most.
     pub async fn load(&self, keys: &[Key]) {
-        self.load_for(Asker::Request, keys).await;
+        self.load_for(Waiter::Request, keys).await;
     }
 
     /// Calls `ask` until it misses no record. It is given the keys that have been loaded for it.
@@ -82,11 +82,11 @@ impl Store {
     }
 
     /// Loads `keys` for an operator, who may ask for thousands and can wait. Says whether it worked.
-    pub async fn load_at_leisure(&self, keys: &[Key]) -> bool {
-        self.load_for(Asker::Operator, keys).await
+    pub async fn load_without_deadline(&self, keys: &[Key]) -> bool {
+        self.load_for(Waiter::Operator, keys).await
     }
 
-    async fn load_for(&self, asker: Asker, keys: &[Key]) -> bool {
+    async fn load_for(&self, waiter: Waiter, keys: &[Key]) -> bool {
         let follow = |is_loaded| {
             for (table, key) in keys.iter().filter_map(|key| Some((self.tables.named(key.kind)?, key))) {
                 table.follow(key.id, is_loaded);
@@ -94,8 +94,8 @@ impl Store {
         };
         // A change that is announced during the reads must not be passed over.
         follow(false);
-        let from_disk = async { if let Some(disk) = &self.disk { disk.load(keys, asker).await } else { true } };
-        let from_redis = async { if let Some(redis) = &self.redis { redis.load(keys, asker).await } else { true } };
+        let from_disk = async { if let Some(disk) = &self.disk { disk.load(keys, waiter).await } else { true } };
+        let from_redis = async { if let Some(redis) = &self.redis { redis.load(keys, waiter).await } else { true } };
         let is_loaded = tokio::join!(from_disk, from_redis) == (true, true);
         follow(is_loaded);
         is_loaded
@@ -103,12 +103,12 @@ impl Store {
 
     /// The events of the conversation `id`, from the oldest.
     pub fn events(&self, id: ConversationId) -> Vec<StoredEvent> {
-        self.tables.events.read(id.0, Events::to_vec).unwrap_or_default()
+        self.tables.events.read(id.0, EventLog::to_vec).unwrap_or_default()
     }
 
     /// Adds an event, unless the conversation has it already.
     pub fn add_event(&self, id: ConversationId, event: StoredEvent, now: Moment) {
-        self.tables.events.merge(id.0, Events::one(event, now));
+        self.tables.events.merge(id.0, EventLog::one(event, now));
     }
 
     /// The event that would release the conversation `id` at a position. Its round counts the earlier ones.

@@ -23,7 +23,7 @@ pub const BATCH: usize = 256;
 pub const TICK: Duration = Duration::from_millis(200);
 /// The pause before what has failed is tried again.
 pub const RETRY: Duration = Duration::from_millis(500);
-/// How long the changes of records that are only for show are gathered for the disk. Other processes still see them
+/// How long the changes of records that are only displayed are gathered for the disk. Other processes still see them
 /// within a second.
 const SLOW_TICK: Duration = Duration::from_millis(600);
 /// Announcements are not kept for long, so after a longer wait for them everything is read again.
@@ -33,7 +33,7 @@ const MAX_CONFLICTS: usize = 100;
 
 /// Who waits for a read. Only a request has a deadline.
 #[derive(Clone, Copy)]
-pub enum Asker {
+pub enum Waiter {
     Request,
     Operator,
 }
@@ -105,14 +105,14 @@ impl<B: Backend> Link<B> {
     }
 
     /// Reads `keys` into memory, and says whether that worked in time.
-    pub async fn load(&self, keys: &[Key], asker: Asker) -> bool {
+    pub async fn load(&self, keys: &[Key], waiter: Waiter) -> bool {
         let is_here = |key: &Key| self.tables.named(key.kind).is_some_and(|table| table.is_kept_in(B::PLACE));
         let keys: Vec<_> = keys.iter().copied().filter(is_here).collect();
         let Some(backend) = self.backend() else { return keys.is_empty() };
         let fetch = self.fetch(&backend, &keys, false);
-        match asker {
-            Asker::Request => keys.is_empty() || self.in_time(fetch).await.is_some(),
-            Asker::Operator => fetch.await.is_ok(),
+        match waiter {
+            Waiter::Request => keys.is_empty() || self.in_time(fetch).await.is_some(),
+            Waiter::Operator => fetch.await.is_ok(),
         }
     }
 
@@ -257,7 +257,7 @@ impl<B: Backend> Link<B> {
             let kind = table.kind().name;
             table.take_unwritten(B::PLACE).into_iter().map(move |id| Key { kind, id })
         };
-        let due = self.tables().filter(|table| is_all_due || !table.kind().is_for_show);
+        let due = self.tables().filter(|table| is_all_due || !table.kind().is_display_only);
         let keys: VecDeque<_> = due.flat_map(of_table).collect();
         let mut left = scopeguard::guard(keys, |keys| keys.into_iter().for_each(|key| self.mark_unwritten(key)));
         let (mut writes, mut conflicts) = (0, 0);

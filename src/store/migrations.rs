@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::account::{Account, Balance, Tally};
 use super::chain::StoredChain;
 use super::disk::{self, Disk};
-use super::events::Events;
+use super::events::EventLog;
 use super::link::{BATCH, Link};
 use super::open::unreadable;
 use super::orders::{Halt, HaltedCaller, JournalEntry, Stops};
@@ -36,7 +36,7 @@ const SESSION_HALT: &str = "The session has used its budget";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Change {
+enum OldChange {
     Mark(Fingerprint, Value),
     Hold(Fingerprint, Halt),
     Incident(Box<Incident>),
@@ -135,7 +135,7 @@ pub async fn from_redis(redis: &Redis, prefix: &str) -> Result<Option<(Vec<Row>,
     Ok(Some((rows, Cmd::set_ex(imported, state.0, LONG_LIFE.as_secs()))))
 }
 
-async fn read_stream(redis: &Redis, stream: &str) -> Result<Vec<(Moment, Change)>, BoxError> {
+async fn read_stream(redis: &Redis, stream: &str) -> Result<Vec<(Moment, OldChange)>, BoxError> {
     let (mut changes, mut from) = (Vec::new(), "-".to_owned());
     loop {
         let batch: StreamRangeReply = redis.ask(&Cmd::xrange_count(stream, &from, "+", BATCH)).await?;
@@ -172,28 +172,28 @@ fn row(kind: Kind, id: Fingerprint, value: &impl Serialize) -> Result<Row, BoxEr
 }
 
 /// The records that `changes` come to, halts first. Several rows may have one key, since they are merged.
-fn rows_of(changes: Vec<(Moment, Change)>) -> Result<Vec<Row>, BoxError> {
+fn rows_of(changes: Vec<(Moment, OldChange)>) -> Result<Vec<Row>, BoxError> {
     let (mut rows, mut halts, mut callers) = (Vec::new(), Vec::new(), HashMap::new());
     let mut accounts = HashMap::<_, (Balance, HashMap<Fingerprint, Tally>)>::new();
     for (at, change) in changes {
         match change {
-            Change::Hold(id, halt) => halts.push((id, halt)),
-            Change::Journal(entry) => {
+            OldChange::Hold(id, halt) => halts.push((id, halt)),
+            OldChange::Journal(entry) => {
                 let entry = entry.with_id();
                 rows.push(row(JOURNAL, entry.id, &entry)?);
             }
             // A note now names the tools that its history shows.
-            Change::Mark(_, event) if event["kind"].get("named_tools").is_some() => {}
-            Change::Mark(id, event) => {
+            OldChange::Mark(_, event) if event["kind"].get("named_tools").is_some() => {}
+            OldChange::Mark(id, event) => {
                 let mut event = StoredEvent::deserialize(event)?;
                 if let EventKind::Note { text } = &event.kind
                     && text.starts_with(BUDGET_NOTE)
                 {
                     event.kind = EventKind::BudgetNote { text: text.clone() };
                 }
-                rows.push(row(EVENTS, id, &Events::one(event, at))?);
+                rows.push(row(EVENTS, id, &EventLog::one(event, at))?);
             }
-            Change::Incident(mut incident) => {
+            OldChange::Incident(mut incident) => {
                 callers.insert(
                     incident.conversation.0,
                     HaltedCaller::new(incident.credential, incident.session.as_deref()),
@@ -204,7 +204,7 @@ fn rows_of(changes: Vec<(Moment, Change)>) -> Result<Vec<Row>, BoxError> {
                 rows.push(row(INCIDENTS, incident.id, &incident)?);
             }
             // Each process added to a share of its own, so of two copies of a share the larger is the later.
-            Change::Account(id, OldAccount { restarted, began, latest, shares }) => {
+            OldChange::Account(id, OldAccount { restarted, began, latest, shares }) => {
                 let (times, known) = accounts.entry((id, restarted)).or_default();
                 *times = times.plus(Balance { began, latest, ..Balance::default() });
                 for (process, tally) in shares {

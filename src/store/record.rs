@@ -59,7 +59,7 @@ pub struct Kind {
     /// They change with every call, so their changes are gathered for a moment before the disk gets them.
     pub is_busy: bool,
     /// No verdict depends on them, so their changes are gathered for Redis too, and for longer for the disk.
-    pub is_for_show: bool,
+    pub is_display_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

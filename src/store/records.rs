@@ -20,11 +20,11 @@ pub struct Records<V> {
     kind: Kind,
     writers: Writers,
     observer: Option<Observer<V>>,
-    inner: Mutex<Inner<V>>,
+    inner: Mutex<Copies<V>>,
 }
 
-struct Inner<V> {
-    entries: Cache<Fingerprint, Entry<V>>,
+struct Copies<V> {
+    entries: Cache<Fingerprint, Cached<V>>,
     /// For each place, the entries that it lacks. They keep their order, so that sessions which begin together share
     /// pages on disk.
     unwritten: [IndexSet<Fingerprint, ahash::RandomState>; 2],
@@ -32,7 +32,7 @@ struct Inner<V> {
     is_complete: bool,
 }
 
-struct Entry<V> {
+struct Cached<V> {
     value: Option<V>,
     /// Every place has been asked for it, and its changes have been followed since.
     is_loaded: bool,
@@ -51,7 +51,7 @@ impl<V: Record> Records<V> {
     pub(super) fn new(kind: Kind, writers: &Writers) -> Self {
         let mut writers = writers.clone();
         writers[Place::Disk as usize].take_if(|_| kind.disk_bytes == 0);
-        let inner = Inner {
+        let inner = Copies {
             entries: Cache::new(kind.memory_bytes),
             unwritten: Default::default(),
             is_complete: kind.is_preloaded,
@@ -107,9 +107,9 @@ impl<V: Record> Records<V> {
         });
     }
 
-    fn update(&self, id: Fingerprint, tell: Tell, change: impl FnOnce(&mut Entry<V>) -> bool) -> bool {
+    fn update(&self, id: Fingerprint, tell: Tell, change: impl FnOnce(&mut Cached<V>) -> bool) -> bool {
         let mut inner = lock(&self.inner);
-        let absent = Entry { value: None, is_loaded: false, changed_at: Moment::default() };
+        let absent = Cached { value: None, is_loaded: false, changed_at: Moment::default() };
         let mut entry = inner.entries.take(&id).unwrap_or(absent);
         let has_changed = change(&mut entry);
         if let (true, Some(observer), Some(value)) = (has_changed, &self.observer, &entry.value) {
@@ -131,10 +131,10 @@ impl<V: Record> Records<V> {
         has_changed
     }
 
-    fn queue(&self, inner: &mut Inner<V>, place: Place, id: Fingerprint) {
+    fn queue(&self, inner: &mut Copies<V>, place: Place, id: Fingerprint) {
         let Some(writer) = &self.writers[place as usize] else { return };
         inner.unwritten[place as usize].insert(id);
-        if !self.kind.is_for_show && (place == Place::Redis || !self.kind.is_busy) {
+        if !self.kind.is_display_only && (place == Place::Redis || !self.kind.is_busy) {
             writer.notify_one();
         }
     }

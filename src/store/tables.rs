@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::account::Account;
 use super::chain::StoredChain;
-use super::events::Events;
+use super::events::EventLog;
 use super::orders::{Halt, JournalEntry, Stops};
 use super::record::{Key, Kind};
 use super::records::{AnyRecords, Records, Writers};
@@ -31,7 +31,7 @@ pub const HALTS: Kind = Kind {
     life: None,
     is_preloaded: true,
     is_busy: false,
-    is_for_show: false,
+    is_display_only: false,
 };
 pub const SCOPE_KEYS: Kind = Kind { name: "scope-keys", ..HALTS };
 pub const STOPS: Kind = Kind { name: "stops", ..HALTS };
@@ -49,7 +49,7 @@ pub const SESSIONS: Kind = Kind {
     life: Some(DAY.saturating_mul(400)),
     is_preloaded: false,
     is_busy: true,
-    is_for_show: false,
+    is_display_only: false,
 };
 pub const CONVERSATIONS: Kind = Kind {
     name: "conversation",
@@ -66,7 +66,7 @@ pub const USAGE: Kind = Kind {
     disk_bytes: 12 * MIB,
     redis_keys: Some(20_000),
     life: Some(DAY),
-    is_for_show: true,
+    is_display_only: true,
     ..SESSIONS
 };
 pub const CHAINS: Kind =
@@ -82,7 +82,7 @@ pub struct Tables {
     pub(super) stops: Records<Stops>,
     pub(super) halts: Records<Halt>,
     pub(super) journal: Records<JournalEntry>,
-    pub events: Records<Events>,
+    pub events: Records<EventLog>,
     pub owners: Records<Account>,
     pub sessions: Records<Account>,
     pub conversations: Records<Account>,

@@ -163,7 +163,7 @@ impl Store {
         let is_listed = from_disk.is_some() && from_redis.is_some();
         let ids: ahash::AHashSet<_> = [from_disk, from_redis].into_iter().flatten().flatten().collect();
         let keys: Vec<Key> = ids.into_iter().filter_map(|id| self.tables.usage.missing(id)).collect();
-        let is_complete = self.load_at_leisure(&keys).await && is_listed;
+        let is_complete = self.load_without_deadline(&keys).await && is_listed;
         if is_complete {
             *lock(&self.sessions_listed) = now;
         }

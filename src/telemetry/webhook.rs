@@ -43,7 +43,7 @@ struct Event<'a> {
     incident: &'a Incident,
 }
 
-enum Job {
+enum WebhookJob {
     Send {
         id: String,
         body: Bytes,
@@ -54,7 +54,7 @@ enum Job {
 
 /// One queue and one task per receiver, so that each gets its events in order and a dead one delays no other.
 pub struct Webhooks {
-    queues: Vec<(Webhook, mpsc::Sender<Job>)>,
+    queues: Vec<(Webhook, mpsc::Sender<WebhookJob>)>,
     /// The status page's address, where there is one.
     page: OnceLock<String>,
     pub on_halt: OnHalt,
@@ -112,7 +112,7 @@ impl Webhooks {
                 }
                 WebhookFormat::Slack => serde_json::to_vec(&slack::message(incident, action, url)),
             };
-            if !body.is_ok_and(|body| queue.try_send(Job::Send { id, body: body.into() }).is_ok()) {
+            if !body.is_ok_and(|body| queue.try_send(WebhookJob::Send { id, body: body.into() }).is_ok()) {
                 self.metrics.webhook(Delivery::Dropped);
             }
         }
@@ -122,7 +122,7 @@ impl Webhooks {
     pub async fn flush(&self) {
         for (_, queue) in &self.queues {
             let (done, delivered) = oneshot::channel();
-            _ = queue.send(Job::Flush(done)).await;
+            _ = queue.send(WebhookJob::Flush(done)).await;
             _ = delivered.await;
         }
     }
@@ -136,7 +136,7 @@ fn is_wanted(webhook: &Webhook, incident: &Incident, action: Rung) -> bool {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum DeliveryFailure {
     /// With the pause that the receiver asked for, or none.
     #[error("it answered {0}")]
     Status(StatusCode, Duration),
@@ -148,7 +148,7 @@ enum Failure {
     Request(#[from] http::Error),
 }
 
-impl Failure {
+impl DeliveryFailure {
     fn may_pass(&self) -> bool {
         match self {
             Self::Status(status, _) => {
@@ -168,16 +168,20 @@ struct Deliverer {
 }
 
 impl Deliverer {
-    async fn run<F: Future<Output = bool>>(self, mut jobs: mpsc::Receiver<Job>, claim: impl Fn(Fingerprint) -> F) {
+    async fn run<F: Future<Output = bool>>(
+        self,
+        mut jobs: mpsc::Receiver<WebhookJob>,
+        claim: impl Fn(Fingerprint) -> F,
+    ) {
         let receiver = Fingerprint::of(self.webhook.url.uri().to_string());
         while let Some(job) = jobs.recv().await {
             match job {
-                Job::Send { id, body } => {
+                WebhookJob::Send { id, body } => {
                     if claim(receiver.and(&id)).await {
                         self.deliver(&id, &body).await;
                     }
                 }
-                Job::Flush(done) => drop(done),
+                WebhookJob::Flush(done) => drop(done),
             }
         }
     }
@@ -191,7 +195,7 @@ impl Deliverer {
         }
     }
 
-    async fn post(&self, id: &str, body: Bytes) -> Result<(), Failure> {
+    async fn post(&self, id: &str, body: Bytes) -> Result<(), DeliveryFailure> {
         let mut request = Request::post(self.webhook.url.uri())
             .header(CONTENT_TYPE, "application/json")
             .header(USER_AGENT, concat!("loopfuse/", env!("CARGO_PKG_VERSION")))
@@ -200,16 +204,18 @@ impl Deliverer {
             request = request.header("x-loopfuse-signature", signature(secret.expose(), &body));
         }
         let response = self.client.send(request.body(Full::new(body))?);
-        let response = timeout(ATTEMPT_DEADLINE, response).await.map_err(|_| Failure::Timeout)??;
+        let response = timeout(ATTEMPT_DEADLINE, response).await.map_err(|_| DeliveryFailure::Timeout)??;
         let pause = retry_after(response.headers(), SystemTime::now()).unwrap_or_default();
-        if response.status().is_success() { Ok(()) } else { Err(Failure::Status(response.status(), pause)) }
+        if response.status().is_success() { Ok(()) } else { Err(DeliveryFailure::Status(response.status(), pause)) }
     }
 }
 
-async fn with_retries<F: Future<Output = Result<(), Failure>>>(mut attempt: impl FnMut() -> F) -> Result<(), Failure> {
+async fn with_retries<F: Future<Output = Result<(), DeliveryFailure>>>(
+    mut attempt: impl FnMut() -> F,
+) -> Result<(), DeliveryFailure> {
     for failures in 0..ATTEMPTS - 1 {
         let asked = match attempt().await {
-            Err(ref failure @ Failure::Status(_, pause)) if failure.may_pass() => pause.min(LONGEST_PAUSE),
+            Err(ref failure @ DeliveryFailure::Status(_, pause)) if failure.may_pass() => pause.min(LONGEST_PAUSE),
             Err(failure) if failure.may_pass() => Duration::ZERO,
             outcome => return outcome,
         };
@@ -246,7 +252,7 @@ mod tests {
         let (start, mut times) = (Instant::now(), Vec::new());
         let attempt = || {
             times.push(start.elapsed().as_secs_f32());
-            std::future::ready(Err(Failure::Status(status, pause)))
+            std::future::ready(Err(DeliveryFailure::Status(status, pause)))
         };
         with_retries(attempt).await.unwrap_err();
         times

@@ -45,5 +45,5 @@ pub use splice::{Edit, splice};
 pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
 pub use synthetic::{Fault, Stamp};
 pub use target::{fetched_response, is_foreign_call, is_upload, target_with_model};
-pub use transcript::{Finish, ModelReply, Sequel, StreamPosition, Transcript};
+pub use transcript::{Finish, ModelReply, PendingWork, StreamPosition, Transcript};
 pub use usage_finder::UsageFinder;

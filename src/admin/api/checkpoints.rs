@@ -22,7 +22,7 @@ pub async fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusa
 
 pub async fn show(store: &Store, name: String, query: Option<&str>) -> Result<Response, Refusal> {
     #[derive(Serialize)]
-    struct Shown<'a> {
+    struct ShownCheckpoint<'a> {
         id: String,
         #[serde(flatten)]
         summary: &'a CheckpointSummary,
@@ -31,7 +31,11 @@ pub async fn show(store: &Store, name: String, query: Option<&str>) -> Result<Re
 
     let Checkpoint { id, summary, request } = restore(store, name, query).await?;
     let request = String::from_utf8_lossy(&request);
-    respond::json(&Shown { id: id.to_string(), summary: &summary, request: serde_json::from_str(&request).ok() })
+    respond::json(&ShownCheckpoint {
+        id: id.to_string(),
+        summary: &summary,
+        request: serde_json::from_str(&request).ok(),
+    })
 }
 
 /// The request alone, byte for byte.

@@ -31,7 +31,7 @@ pub const MAX_LIMIT: usize = 2000;
 
 /// An incident with what is so now.
 #[derive(Serialize)]
-struct Shown {
+struct ShownIncident {
     #[serde(flatten)]
     incident: Incident,
     operator_halt: Option<OperatorHalt>,
@@ -44,7 +44,7 @@ struct Shown {
     halt_id: Option<String>,
 }
 
-impl Shown {
+impl ShownIncident {
     /// `standing` are the orders in force.
     fn new(listed: &Listed, standing: &[JournalEntry]) -> Self {
         Self {
@@ -73,9 +73,9 @@ pub fn halt_id(listed: &Listed, standing: &[JournalEntry]) -> Option<Fingerprint
 
 /// A place in the list. New incidents come before it, so they shift no page.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Cursor(Timestamp, Fingerprint);
+struct PageCursor(Timestamp, Fingerprint);
 
-impl Cursor {
+impl PageCursor {
     fn of(listed: &Listed) -> Self {
         Self(listed.incident.updated_at, listed.incident.id)
     }
@@ -112,15 +112,15 @@ pub fn filter(query: &Query) -> Result<IncidentFilter, Refusal> {
 pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
     let query = Query::parse(query, &[&FILTERS[..], &["limit", "after"]].concat())?;
     let (filter, limit) = (filter(&query)?, query.limit()?.min(MAX_LIMIT));
-    let after = query.read("after", |text| Cursor::parse(text).ok_or("expected the `next` of an answer".into()))?;
+    let after = query.read("after", |text| PageCursor::parse(text).ok_or("expected the `next` of an answer".into()))?;
 
     let mut all = store.listing();
     all.retain(|listed| filter.matches(listed));
-    let start = after.map_or(0, |after| all.partition_point(|listed| Cursor::of(listed) >= after));
+    let start = after.map_or(0, |after| all.partition_point(|listed| PageCursor::of(listed) >= after));
     let (end, standing) = (all.len().min(start + limit), store.standing_orders());
-    let cursor_before = |index: usize| Some(Cursor::of(&all[index.checked_sub(1)?]).text());
+    let cursor_before = |index: usize| Some(PageCursor::of(&all[index.checked_sub(1)?]).text());
     respond::json(&json!({
-        "incidents": all[start..end].iter().map(|listed| Shown::new(listed, &standing)).collect::<Vec<_>>(),
+        "incidents": all[start..end].iter().map(|listed| ShownIncident::new(listed, &standing)).collect::<Vec<_>>(),
         "total": all.len(),
         "offset": start,
         "next": if end < all.len() { cursor_before(end) } else { None },
@@ -129,7 +129,7 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
 }
 
 pub fn show(store: &Store, id: &str) -> Result<Response, Refusal> {
-    respond::json(&Shown::new(&find(store, id)?, &store.standing_orders()))
+    respond::json(&ShownIncident::new(&find(store, id)?, &store.standing_orders()))
 }
 
 pub fn find(store: &Store, id: &str) -> Result<Listed, Refusal> {

@@ -15,7 +15,7 @@ const PARAMETERS: [&str; 10] =
     ["incident", "conversation", "owner", "session", "policy", "since", "until", "search", "limit", "offset"];
 
 #[derive(Serialize)]
-struct Shown<'a> {
+struct ShownOrder<'a> {
     #[serde(flatten)]
     entry: &'a JournalEntry,
     in_force: bool,
@@ -61,7 +61,7 @@ pub fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusal> {
             session: incident.session.as_deref(),
             owner: incident.owner.as_deref(),
         });
-        Shown { entry, in_force: standing.contains(&entry.id), conversation }
+        ShownOrder { entry, in_force: standing.contains(&entry.id), conversation }
     });
     respond::json(&json!({"orders": shown.collect::<Vec<_>>(), "total": orders.len(), "offset": offset}))
 }

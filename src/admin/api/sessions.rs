@@ -24,7 +24,7 @@ enum Sort {
 }
 
 #[derive(Default, Serialize)]
-struct Sums {
+struct UsageSums {
     /// `None` if nothing that was used has a price.
     cost: Option<f64>,
     /// Some model has no price, so the cost is not exact.
@@ -43,10 +43,10 @@ struct SessionRow<'a> {
     owner: Option<&'a str>,
     model: &'a str,
     #[serde(flatten)]
-    sums: Sums,
+    sums: UsageSums,
     started_at: Option<Timestamp>,
     updated_at: Timestamp,
-    budgets: Vec<Share>,
+    budgets: Vec<LimitUse>,
     /// The operator's order that halts it.
     order: Option<&'a JournalEntry>,
 }
@@ -56,7 +56,7 @@ struct OwnerRow<'a> {
     owner: &'a str,
     #[serde(flatten)]
     group: Group,
-    budgets: Vec<Share>,
+    budgets: Vec<LimitUse>,
     /// That of its latest call which had one.
     #[serde(skip)]
     budget: Option<BudgetInForce>,
@@ -68,12 +68,12 @@ struct Group {
     /// The part of the tokens that came with no session's name.
     unnamed_tokens: u64,
     #[serde(flatten)]
-    sums: Sums,
+    sums: UsageSums,
 }
 
 /// How much of one limit is used. Time is in seconds.
 #[derive(Serialize)]
-struct Share {
+struct LimitUse {
     of: &'static str,
     limit: f64,
     used: f64,
@@ -90,14 +90,14 @@ pub async fn list(store: &Store, query: Option<&str>) -> Result<Response, Refusa
     all.retain(|one| matches(&filter, one));
 
     let owners = by_owner(&all, sort);
-    let mut named: Vec<_> = all.iter().filter(|one| is_named(one)).map(|one| (Sums::of([one]), one)).collect();
+    let mut named: Vec<_> = all.iter().filter(|one| is_named(one)).map(|one| (UsageSums::of([one]), one)).collect();
     named.sort_by(|(a, one), (b, other)| b.rank(a, sort).then(one.id.cmp(&other.id)));
     let shown: Vec<_> = named.into_iter().skip(offset).take(limit).collect();
 
     let (of_sessions, of_owners) = (&store.tables.sessions, &store.tables.owners);
     let keys = shown.iter().filter_map(|(_, one)| of_sessions.missing(one.about.session_budget?.account));
     let keys: Vec<_> = keys.chain(owners.iter().filter_map(|one| of_owners.missing(one.budget?.account))).collect();
-    let is_complete = store.load_at_leisure(&keys).await && is_complete;
+    let is_complete = store.load_without_deadline(&keys).await && is_complete;
 
     let standing = store.standing_orders();
     let sessions = shown.into_iter().map(|(sums, SessionTotals { id, about, balance, .. })| SessionRow {
@@ -165,14 +165,14 @@ fn by_owner(all: &[SessionTotals], sort: Sort) -> Vec<OwnerRow<'_>> {
 }
 
 /// What the account of `budget` in `table` holds against each of its limits.
-fn shares(table: &Records<Account>, budget: Option<BudgetInForce>, now: Moment) -> Vec<Share> {
+fn shares(table: &Records<Account>, budget: Option<BudgetInForce>, now: Moment) -> Vec<LimitUse> {
     let Some(BudgetInForce { limits, account, ends, .. }) = budget else { return Vec::new() };
     let is_over = ends.is_some_and(|ends| ends <= now);
     let used = table.read(account, Account::balance).filter(|_| !is_over).unwrap_or_default().used(now);
     let resets_at = ends.filter(|_| !is_over).map(Timestamp::from);
     let measures = limits.limits().map(|limit| limit.measure(&used));
     measures
-        .map(|(of, limit, used)| Share { of, limit, used, fraction: round_dollars(used / limit), resets_at })
+        .map(|(of, limit, used)| LimitUse { of, limit, used, fraction: round_dollars(used / limit), resets_at })
         .collect()
 }
 
@@ -181,13 +181,13 @@ impl Group {
         let unnamed = || sessions.iter().copied().filter(|one| !is_named(one));
         Self {
             sessions: sessions.len() - unnamed().count(),
-            unnamed_tokens: Sums::of(unnamed()).tokens,
-            sums: Sums::of(sessions.iter().copied()),
+            unnamed_tokens: UsageSums::of(unnamed()).tokens,
+            sums: UsageSums::of(sessions.iter().copied()),
         }
     }
 }
 
-impl Sums {
+impl UsageSums {
     fn of<'a>(sessions: impl IntoIterator<Item = &'a SessionTotals>) -> Self {
         let (mut sums, mut cost) = (Self::default(), 0.0);
         for SessionTotals { balance, tokens_per_hour, cost_per_hour, has_unpriced, .. } in sessions {

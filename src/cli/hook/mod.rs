@@ -28,7 +28,7 @@ Example:
 #[command(after_help = MORE, subcommand_negates_reqs = true, arg_required_else_help = true)]
 pub struct Args {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<HookCommand>,
     /// Answer one event of this agent
     #[arg(long, required = true)]
     agent: Option<Agent>,
@@ -38,7 +38,7 @@ pub struct Args {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum HookCommand {
     /// Add the hook to an agent's user settings
     Install { agent: Agent },
     /// Take the hook out of them
@@ -47,8 +47,8 @@ enum Command {
 
 pub fn hook(Args { command, agent, config }: Args) -> Result<ExitCode, Failure> {
     match (command, agent) {
-        (Some(Command::Install { agent }), _) => print(&install::install(agent, config)?)?,
-        (Some(Command::Uninstall { agent }), _) => print(&install::uninstall(agent)?)?,
+        (Some(HookCommand::Install { agent }), _) => print(&install::install(agent, config)?)?,
+        (Some(HookCommand::Uninstall { agent }), _) => print(&install::uninstall(agent)?)?,
         (None, Some(agent)) => {
             // The usual message may quote the text that was being read.
             std::panic::set_hook(Box::new(|_| {}));

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use ahash::AHashMap;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::records::Records;
+use super::records::JsonValues;
 use crate::wire::json::Json;
 use crate::wire::{self, LogReader, Logged, NotRecorded, Recorded};
 
@@ -50,11 +50,11 @@ pub fn read(name: &str, input: impl Read, take: &mut dyn FnMut(FileItem<'_>) -> 
         found_any = true;
         take(found)
     };
-    let mut file = File { name, take: &mut counting, kind: Kind::Unknown, faults, fault_count, agents };
+    let mut file = InputFile { name, take: &mut counting, kind: FileKind::Unknown, faults, fault_count, agents };
     match decompress(input) {
         // A byte order mark selects UTF-16, which Windows PowerShell writes. Anything else passes as it is.
         Ok((text, limit)) => {
-            file.read(Records::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text), limit))?;
+            file.read(JsonValues::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).build(text), limit))?;
         }
         Err(error) => (file.take)(Err((name.to_owned(), error.to_string())))?,
     }
@@ -73,17 +73,17 @@ fn decompress<'a>(input: impl Read + 'a) -> io::Result<(Box<dyn Read + 'a>, usiz
     Ok((unpacked, MAX_COMPRESSED_RECORD))
 }
 
-enum Kind {
+enum FileKind {
     Unknown,
     /// Conversations, each whole in one record.
     Saved,
     Log(Box<dyn LogReader>),
 }
 
-struct File<'a> {
+struct InputFile<'a> {
     name: &'a str,
     take: &'a mut dyn FnMut(FileItem<'_>) -> io::Result<()>,
-    kind: Kind,
+    kind: FileKind,
     /// The first faults that have not been reported, and how many there are.
     faults: Vec<(String, String)>,
     fault_count: usize,
@@ -91,8 +91,8 @@ struct File<'a> {
     agents: AHashMap<String, usize>,
 }
 
-impl File<'_> {
-    fn read(&mut self, mut records: Records<impl Read>) -> io::Result<()> {
+impl InputFile<'_> {
+    fn read(&mut self, mut records: JsonValues<impl Read>) -> io::Result<()> {
         let (mut last_line, mut on_line, mut done) = (0, 0, Vec::new());
         // Records that are sound JSON and no conversation. Before a log's first known line, they are its own.
         let mut strangers = 0;
@@ -111,20 +111,20 @@ impl File<'_> {
             let name = self.name;
             let place =
                 || if on_line > 1 { format!("{name}:{last_line}#{on_line}") } else { format!("{name}:{last_line}") };
-            if let (Kind::Unknown, Ok(value)) = (&self.kind, &record.value)
+            if let (FileKind::Unknown, Ok(value)) = (&self.kind, &record.value)
                 && let Some(reader) = wire::log_reader(*value)
             {
-                self.kind = Kind::Log(reader);
+                self.kind = FileKind::Log(reader);
                 if strangers == self.fault_count {
                     (self.faults, self.fault_count) = (Vec::new(), 0);
                 }
             }
             match (record.value, &mut self.kind) {
                 (Err(problem), _) => self.fault(place(), problem)?,
-                (Ok(value), Kind::Log(reader)) if reader.is_foreign(value) => {
+                (Ok(value), FileKind::Log(reader)) if reader.is_foreign(value) => {
                     self.fault(place(), NotRecorded::NoHistory.to_string())?;
                 }
-                (Ok(value), Kind::Log(reader)) => reader.read(value, &mut done),
+                (Ok(value), FileKind::Log(reader)) => reader.read(value, &mut done),
                 (Ok(value), _) => match Recorded::read(value) {
                     Ok(recorded) => self.saved(place(), recorded)?,
                     Err(problem) => {
@@ -135,7 +135,7 @@ impl File<'_> {
             }
             done.drain(..).try_for_each(|logged| self.logged(logged))?;
         }
-        if let Kind::Log(reader) = &mut self.kind {
+        if let FileKind::Log(reader) = &mut self.kind {
             reader.finish(&mut done);
         }
         done.drain(..).try_for_each(|logged| self.logged(logged))?;
@@ -144,7 +144,7 @@ impl File<'_> {
 
     /// Among saved conversations each fault is a lost one, and gets its own line.
     fn saved(&mut self, place: String, recorded: Recorded<'_>) -> io::Result<()> {
-        self.kind = Kind::Saved;
+        self.kind = FileKind::Saved;
         if self.fault_count <= MAX_FAULTS {
             self.faults.drain(..).try_for_each(|(place, problem)| (self.take)(Err((place, problem))))?;
         }
@@ -173,7 +173,7 @@ impl File<'_> {
     }
 
     fn fault(&mut self, place: String, problem: String) -> io::Result<()> {
-        if matches!(self.kind, Kind::Saved) {
+        if matches!(self.kind, FileKind::Saved) {
             return (self.take)(Err((place, problem)));
         }
         self.fault_count += 1;

@@ -18,7 +18,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use self::input::Conversation;
 use self::judge::Judge;
-use self::report::{Format, Report, Spend, printable};
+use self::report::{Format, Report, ScanFields, printable};
 use super::options::ConfigFile;
 use super::{Failure, check_output, tell};
 use crate::config::Snapshot;
@@ -107,7 +107,7 @@ impl<O: Write, E: Write> Replayer<'_, O, E> {
         &mut self,
         conversation: &Conversation<'_>,
         replayed: &Replayed,
-        spend: Option<Spend>,
+        spend: Option<ScanFields>,
     ) -> io::Result<()> {
         self.progress.suspend(|| self.report.add(&mut self.out, conversation, replayed, spend))
     }

@@ -17,14 +17,14 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// What was found at one place in the input.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Record<'a> {
+pub struct JsonValue<'a> {
     /// The line that it starts on, counted from 1.
     pub line: usize,
     /// The value, or what is wrong with it.
     pub value: Result<Json<'a>, String>,
 }
 
-pub struct Records<R> {
+pub struct JsonValues<R> {
     input: R,
     /// The most bytes in one conversation.
     limit: usize,
@@ -39,20 +39,20 @@ pub struct Records<R> {
     failure: Option<io::Error>,
 }
 
-impl<R: Read> Records<R> {
+impl<R: Read> JsonValues<R> {
     pub fn new(input: R, limit: usize) -> Self {
         Self { input, limit, buffer: Vec::new(), start: 0, line: 1, collection: None, failure: None }
     }
 
     /// The next conversation or fault. An error means that the rest cannot be read.
-    pub fn next(&mut self) -> io::Result<Option<Record<'_>>> {
+    pub fn next(&mut self) -> io::Result<Option<JsonValue<'_>>> {
         if !self.seek_record()? {
             if let Some(error) = self.failure.take() {
                 let is_cut = error.kind() == io::ErrorKind::UnexpectedEof;
                 return Err(if is_cut { io::Error::other("the compressed file is cut short") } else { error });
             }
             let value = Err("the list that starts here is cut short".to_owned());
-            return Ok(self.collection.take().map(|line| Record { line, value }));
+            return Ok(self.collection.take().map(|line| JsonValue { line, value }));
         }
         let line = self.line;
         let value = match self.measure(0)? {
@@ -63,7 +63,7 @@ impl<R: Read> Records<R> {
             Err(_) if line == 1 && !is_text(self.rest()) => return Err(io::Error::other(NOT_TEXT)),
             Err(error) => Err(self.pass_bad_line(&error)?),
         };
-        Ok(Some(Record { line, value }))
+        Ok(Some(JsonValue { line, value }))
     }
 
     /// Passes whatever lies between conversations. Gives false at the end of the input.

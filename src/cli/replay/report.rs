@@ -26,7 +26,7 @@ pub enum Format {
 
 /// What `scan` adds to a conversation's line.
 #[derive(Clone, Copy, Serialize)]
-pub struct Spend {
+pub struct ScanFields {
     pub agent: Option<&'static str>,
     pub cost: Option<Dollars>,
 }
@@ -54,7 +54,7 @@ impl Report {
         out: &mut impl Write,
         conversation: &Conversation<'_>,
         replayed: &Replayed,
-        spend: Option<Spend>,
+        spend: Option<ScanFields>,
     ) -> io::Result<()> {
         let (steps_saved, bytes_saved) = savings(replayed);
         self.conversations += 1;
@@ -99,10 +99,10 @@ fn write_json(
     conversation: &Conversation<'_>,
     replayed: &Replayed,
     detail: Detail,
-    spend: Option<Spend>,
+    spend: Option<ScanFields>,
 ) -> io::Result<()> {
     #[derive(Serialize)]
-    struct Line<'a> {
+    struct JsonLine<'a> {
         id: Box<RawValue>,
         steps: StepNumber,
         first_warning: Option<StepNumber>,
@@ -111,7 +111,7 @@ fn write_json(
         #[serde(skip_serializing_if = "Vec::is_empty")]
         reviewed_at: Vec<StepNumber>,
         #[serde(flatten)]
-        spend: Option<Spend>,
+        spend: Option<ScanFields>,
         #[serde(flatten)]
         explanation: Option<Explanation<'a>>,
     }
@@ -159,7 +159,7 @@ fn write_json(
         suggestion: replayed.suggestion.as_deref(),
     };
     let explanation = (detail == Detail::Explained).then_some(explanation);
-    let line = Line {
+    let line = JsonLine {
         id,
         steps,
         first_warning,

@@ -255,6 +255,6 @@ fn checkpoint_shows_its_halt_unless_the_settings_now_allow_the_run() {
 #[test]
 fn an_endless_conversation_is_given_up_at_the_limit() {
     let endless = (&b"[\""[..]).chain(io::repeat(b'x'));
-    let error = records::Records::new(endless, 1 << 20).next().unwrap_err().to_string();
+    let error = records::JsonValues::new(endless, 1 << 20).next().unwrap_err().to_string();
     assert!(error.starts_with("the conversation at line 1 is larger than 1 MiB"), "{error}");
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::environment::{BaseUrl, Former};
+use super::environment::{BaseUrl, OriginalUrl};
 use super::wrapper::{self, Scratch, Wrapping};
 use crate::config;
 
@@ -35,7 +35,7 @@ pub struct Claude {
 }
 
 /// One source of Claude Code's settings. Their `env` wins over the environment.
-struct Layer {
+struct SettingsSource {
     name: String,
     settings: Value,
     /// Why a base URL here cannot be replaced.
@@ -64,7 +64,7 @@ impl Claude {
             return cannot("VERTEX_REGION_ variables give its models several hosts, and a base URL names one");
         }
         let (source, url) = match in_layers(name) {
-            Some((Layer { name: file, is_fixed: Some(why), .. }, _)) => {
+            Some((SettingsSource { name: file, is_fixed: Some(why), .. }, _)) => {
                 return cannot(&format!("{file} sets {name}, and {why}"));
             }
             Some((layer, url)) => (format!("{name} in {}", layer.name), Some(url)),
@@ -75,7 +75,7 @@ impl Claude {
             None => ("Claude Code's provider".to_owned(), variable(name).or(usual)),
         };
         let former = match url.filter(|_| inherit).map(|url| url.parse()) {
-            Some(Ok(url)) => Some(Former { url, source }),
+            Some(Ok(url)) => Some(OriginalUrl { url, source }),
             None if !inherit => None,
             _ => return cannot(&format!("Claude Code has no usable URL in {name}")),
         };
@@ -120,7 +120,7 @@ impl Claude {
     }
 }
 
-impl Layer {
+impl SettingsSource {
     fn variable(&self, name: &str) -> Option<String> {
         match &self.settings["env"][name] {
             Value::Null => None,
@@ -131,9 +131,10 @@ impl Layer {
 }
 
 /// The strongest first.
-fn layers(variable: impl Fn(&str) -> Option<String>, arguments: &[String], flag: Option<Value>) -> Vec<Layer> {
+fn layers(variable: impl Fn(&str) -> Option<String>, arguments: &[String], flag: Option<Value>) -> Vec<SettingsSource> {
     let (own_folder, home) = (variable("CLAUDE_CONFIG_DIR").map(PathBuf::from), variable("HOME").map(PathBuf::from));
-    let layer = |path: &Path, is_fixed| Layer { name: path.display().to_string(), settings: read(path), is_fixed };
+    let layer =
+        |path: &Path, is_fixed| SettingsSource { name: path.display().to_string(), settings: read(path), is_fixed };
     let user = own_folder.clone().or_else(|| Some(home.as_ref()?.join(".claude"))).map(|it| it.join("settings.json"));
     let state = own_folder.or(home).map(|folder| layer(&folder.join(".claude.json"), None));
 
@@ -153,7 +154,7 @@ fn layers(variable: impl Fn(&str) -> Option<String>, arguments: &[String], flag:
         .map(|file| layer(&file, Some("nothing overrides that file")));
     let project = PROJECT_FILES.iter().filter(|(source, file)| is_read(source) && !is_users(file));
     managed
-        .chain(flag.map(|settings| Layer { name: "--settings".to_owned(), settings, is_fixed: None }))
+        .chain(flag.map(|settings| SettingsSource { name: "--settings".to_owned(), settings, is_fixed: None }))
         .chain(project.map(|(_, file)| layer(Path::new(file), untrusted)))
         .chain(user.as_deref().filter(|_| is_read("user")).map(|file| layer(file, None)))
         .chain(state)

@@ -8,7 +8,7 @@ use figment::Figment;
 use figment::providers::{Format as _, Toml};
 use serde_json::Value;
 
-use super::environment::{BaseUrl, Former};
+use super::environment::{BaseUrl, OriginalUrl};
 use super::wrapper::{self, Wrapping};
 
 pub const PROGRAM: &str = "codex";
@@ -53,7 +53,7 @@ impl Codex {
         let mut base_urls = Vec::new();
         for (key, url) in base_url_settings(&settings, uses_chatgpt) {
             let former = match url.filter(|_| inherit).map(str::parse) {
-                Some(Ok(url)) => Some(Former { url, source: "Codex's settings".to_owned() }),
+                Some(Ok(url)) => Some(OriginalUrl { url, source: "Codex's settings".to_owned() }),
                 // Left as it is, since any other upstream would get a key that is not meant for it.
                 Some(Err(_)) => continue,
                 None => openai.former.clone(),

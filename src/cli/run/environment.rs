@@ -25,19 +25,19 @@ pub struct BaseUrl {
     /// What its SDKs expect after the origin.
     pub suffix: &'static str,
     /// What it was before, which becomes its upstream.
-    pub former: Option<Former>,
+    pub former: Option<OriginalUrl>,
 }
 
 /// A base URL that the command would have used without the proxy.
 #[derive(Clone)]
-pub struct Former {
+pub struct OriginalUrl {
     pub url: HttpUrl,
     /// Where it was found, in words. Empty for a client's default.
     pub source: String,
 }
 
 /// The settings that the command would have had without the proxy.
-pub struct Found<F> {
+pub struct Surroundings<F> {
     pub variable: F,
     pub in_dotenv: BTreeMap<String, String>,
     /// Whether they become upstreams.
@@ -72,7 +72,7 @@ pub fn names() -> Vec<&'static str> {
     [&OPENAI[..], &OTHERS, &AZURE_SIGNS, &IF_SET, &[OLLAMA]].concat()
 }
 
-impl<F: Fn(&str) -> Option<String>> Found<F> {
+impl<F: Fn(&str) -> Option<String>> Surroundings<F> {
     /// The base URLs to set. Those that were set before become upstreams.
     pub fn base_urls(&self) -> Result<Vec<BaseUrl>, Failure> {
         let mut urls = Vec::new();
@@ -92,22 +92,23 @@ impl<F: Fn(&str) -> Option<String>> Found<F> {
 
     /// OpenAI's base URL for a program that does not read `.env`.
     pub fn openai_without_dotenv(&self) -> Result<BaseUrl, Failure> {
-        let former =
-            Found { variable: &self.variable, in_dotenv: BTreeMap::new(), inherit: self.inherit }.former(&OPENAI)?;
+        let former = Surroundings { variable: &self.variable, in_dotenv: BTreeMap::new(), inherit: self.inherit }
+            .former(&OPENAI)?;
         Ok(BaseUrl { former, ..BaseUrl::OPENAI })
     }
 
     /// Ollama's own clients make do with any value, so one that is no URL is left as it is and stops no other command.
     fn ollama(&self) -> Option<BaseUrl> {
         let (source, host) = self.value(&[OLLAMA]).unwrap_or_default();
-        let former = if self.inherit { Some(Former { url: ollama_url(&host).parse().ok()?, source }) } else { None };
+        let former =
+            if self.inherit { Some(OriginalUrl { url: ollama_url(&host).parse().ok()?, source }) } else { None };
         Some(BaseUrl { name: OLLAMA.into(), suffix: "", former })
     }
 
-    fn former(&self, names: &[&str]) -> Result<Option<Former>, Failure> {
+    fn former(&self, names: &[&str]) -> Result<Option<OriginalUrl>, Failure> {
         let Some((source, value)) = self.value(names).filter(|_| self.inherit) else { return Ok(None) };
         let unusable = |why| Failure::Usage(format!("{source}: {why}; mend it, unset it or pass --upstream"));
-        Ok(Some(Former { url: value.parse().map_err(unusable)?, source }))
+        Ok(Some(OriginalUrl { url: value.parse().map_err(unusable)?, source }))
     }
 
     /// The source and the value of the first of `names` that is set.
@@ -152,7 +153,7 @@ mod tests {
     }
 
     fn base_urls(variable: impl Fn(&str) -> Option<String>) -> Result<Vec<BaseUrl>, Failure> {
-        Found { variable, in_dotenv: BTreeMap::new(), inherit: true }.base_urls()
+        Surroundings { variable, in_dotenv: BTreeMap::new(), inherit: true }.base_urls()
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::process::Command;
 use super::claude::{self, Claude};
 use super::codex::{self, Codex};
 use super::dotenv;
-use super::environment::{self, BaseUrl, Found};
+use super::environment::{self, BaseUrl, Surroundings};
 use super::gemini::{self, Gemini};
 use super::wrapper::{Scratch, Wrapping};
 use crate::cli::{Failure, hook, service};
@@ -41,7 +41,7 @@ impl Launch {
         let arguments = command.split_off(command.len().min(1));
         let program = command.pop().ok_or(Failure::Usage("no command was given".into()))?;
         let in_dotenv = if inherit { dotenv::read(&environment::names())? } else { BTreeMap::new() };
-        let found = Found { variable, in_dotenv, inherit };
+        let found = Surroundings { variable, in_dotenv, inherit };
         let arguments_of = |agent| -> Vec<String> {
             let own = if is_named(&program, agent) { &arguments[..] } else { &[] };
             own.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()

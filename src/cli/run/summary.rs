@@ -139,12 +139,12 @@ fn listed(title: &str, counts: &[(u64, &str)]) -> Option<String> {
 fn describe_halt(halt: &GivenHalt) -> Vec<String> {
     let who = if halt.is_sub_agent { "a sub-agent" } else { "the main agent" };
     let place = halt.calls.as_ref().map_or_else(|| format!("  in {who}"), |calls| format!("  in {who}, at {calls}"));
-    let way_on = match (&halt.resume, halt.cause.is_budget()) {
+    let remedy = match (&halt.resume, halt.cause.is_budget()) {
         (_, true) => "raise the budget, or start a new conversation".to_owned(),
         (Some(command), _) => format!("fix the cause, and say so in: loopfuse run -- {command}"),
         (None, _) => "fix the cause, and say so in a new message".to_owned(),
     };
-    vec![format!("halt by {}: {}", halt.cause.name(), halt.reason), place, format!("  to go on, {way_on}")]
+    vec![format!("halt by {}: {}", halt.cause.name(), halt.reason), place, format!("  to go on, {remedy}")]
 }
 
 fn describe(incident: &Incident) -> String {

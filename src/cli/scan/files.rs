@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use walkdir::WalkDir;
 
 /// Where an agent keeps its logs.
-struct Place {
+struct LogFolder {
     /// The variable that moves the agent's folder.
     variable: &'static str,
     /// That folder's usual place in the home folder.
@@ -17,20 +17,20 @@ struct Place {
     sign: &'static str,
 }
 
-const PLACES: [Place; 7] = [
-    Place { variable: "CLAUDE_CONFIG_DIR", usual: ".claude", logs: "projects", sign: ".jsonl" },
-    Place { variable: "XDG_CONFIG_HOME", usual: ".config", logs: "claude/projects", sign: ".jsonl" },
-    Place { variable: "CODEX_HOME", usual: ".codex", logs: "sessions", sign: ".jsonl" },
-    Place { variable: "CODEX_HOME", usual: ".codex", logs: "archived_sessions", sign: ".jsonl" },
-    Place { variable: "GEMINI_CLI_HOME", usual: "", logs: ".gemini/tmp", sign: "/chats/" },
-    Place { variable: "XDG_CONFIG_HOME", usual: ".config", logs: "mini-swe-agent", sign: ".traj.json" },
-    Place { variable: "HOME", usual: "", logs: "Library/Application Support/mini-swe-agent", sign: ".traj.json" },
+const PLACES: [LogFolder; 7] = [
+    LogFolder { variable: "CLAUDE_CONFIG_DIR", usual: ".claude", logs: "projects", sign: ".jsonl" },
+    LogFolder { variable: "XDG_CONFIG_HOME", usual: ".config", logs: "claude/projects", sign: ".jsonl" },
+    LogFolder { variable: "CODEX_HOME", usual: ".codex", logs: "sessions", sign: ".jsonl" },
+    LogFolder { variable: "CODEX_HOME", usual: ".codex", logs: "archived_sessions", sign: ".jsonl" },
+    LogFolder { variable: "GEMINI_CLI_HOME", usual: "", logs: ".gemini/tmp", sign: "/chats/" },
+    LogFolder { variable: "XDG_CONFIG_HOME", usual: ".config", logs: "mini-swe-agent", sign: ".traj.json" },
+    LogFolder { variable: "HOME", usual: "", logs: "Library/Application Support/mini-swe-agent", sign: ".traj.json" },
 ];
 
 /// What agents keep beside their logs.
 const NOT_LOGS: [&str; 3] = [".meta.json", "sessions-index.json", "/logs.json"];
 
-impl Place {
+impl LogFolder {
     fn folder(&self) -> Option<PathBuf> {
         let named = std::env::var_os(self.variable).filter(|path| !path.is_empty()).map(PathBuf::from);
         Some(named.or_else(|| Some(std::env::home_dir()?.join(self.usual)))?.join(self.logs))

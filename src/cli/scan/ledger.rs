@@ -20,12 +20,12 @@ const MODELS_NAMED: usize = 3;
 
 /// The totals. They grow by about 300 bytes for each session.
 #[derive(Default)]
-pub struct Ledger {
+pub struct ScanTotals {
     since: Option<Duration>,
     charged: AHashSet<Fingerprint>,
     pub sessions: AHashMap<String, Session>,
     /// The costliest first.
-    pub loops: Vec<Loop>,
+    pub loops: Vec<FoundLoop>,
     pub loop_count: usize,
     pub loop_cost: Dollars,
     pub halts: usize,
@@ -45,7 +45,7 @@ pub struct Session {
     pub last: Option<Duration>,
 }
 
-pub struct Loop {
+pub struct FoundLoop {
     pub session: String,
     pub steps: usize,
     pub cost: Dollars,
@@ -56,13 +56,13 @@ pub struct Loop {
 
 /// One step's share of the totals.
 #[derive(Clone, Copy)]
-struct Step {
+struct StepCost {
     cost: Dollars,
     /// It is not from before `since`, nor a copy of one that was counted.
     counts: bool,
 }
 
-impl Ledger {
+impl ScanTotals {
     pub fn since(since: Option<Duration>) -> Self {
         Self { since, ..Self::default() }
     }
@@ -75,7 +75,7 @@ impl Ledger {
 
     /// Takes in one conversation, and gives its cost, unless nothing in it could be priced.
     pub fn add(&mut self, id: &str, logged: Option<&Logged>, replayed: &Replayed, policy: &Policy) -> Option<Dollars> {
-        let mut steps = vec![Step { cost: Dollars::ZERO, counts: true }; replayed.step_ends.len()];
+        let mut steps = vec![StepCost { cost: Dollars::ZERO, counts: true }; replayed.step_ends.len()];
         let cost = logged.and_then(|logged| self.charge(logged, replayed, policy, &mut steps));
         let step_count = steps.iter().filter(|step| step.counts).count();
         if logged.is_none_or(|logged| logged.replies.is_empty()) {
@@ -99,7 +99,13 @@ impl Ledger {
     }
 
     /// Shares out the replies' costs over `steps`, and gives their sum.
-    fn charge(&mut self, logged: &Logged, replayed: &Replayed, policy: &Policy, steps: &mut [Step]) -> Option<Dollars> {
+    fn charge(
+        &mut self,
+        logged: &Logged,
+        replayed: &Replayed,
+        policy: &Policy,
+        steps: &mut [StepCost],
+    ) -> Option<Dollars> {
         let mut total = None;
         for reply in &logged.replies {
             if self.charged.len() == MAX_REPLIES {
@@ -120,14 +126,14 @@ impl Ledger {
             }
             let number = replayed.step_ends.partition_point(|&before| before <= reply.offset);
             if let Some(step) = steps.get_mut(number.saturating_sub(1)) {
-                *step = Step { cost: step.cost + cost, counts };
+                *step = StepCost { cost: step.cost + cost, counts };
             }
         }
         total
     }
 
-    fn add_loops(&mut self, session: &str, replayed: &Replayed, steps: &[Step]) {
-        let cost_of = |steps: &[Step]| steps.iter().map(|step| step.cost).sum::<Dollars>();
+    fn add_loops(&mut self, session: &str, replayed: &Replayed, steps: &[StepCost]) {
+        let cost_of = |steps: &[StepCost]| steps.iter().map(|step| step.cost).sum::<Dollars>();
         // No step belongs to two loops.
         let mut end = 0;
         for incident in replayed.interventions.chunk_by(|one, next| one.since == next.since) {
@@ -136,7 +142,7 @@ impl Ledger {
             end = (last_step(last, replayed) as usize).max(end);
             let own = steps.get(start..end).unwrap_or_default();
             let is_halt = finding.rung == Rung::Halt;
-            if is_halt && steps.get(..end).and_then(<[Step]>::last).is_some_and(|step| step.counts) {
+            if is_halt && steps.get(..end).and_then(<[StepCost]>::last).is_some_and(|step| step.counts) {
                 self.halts += 1;
                 self.saved += cost_of(steps.get(last.step as usize..end).unwrap_or_default());
             }
@@ -147,7 +153,7 @@ impl Ledger {
             let (session, cost) = (session.to_owned(), cost_of(own));
             self.loop_count += 1;
             self.loop_cost += cost;
-            self.loops.push(Loop { session, steps: own.len(), cost, rung: finding.rung, calls });
+            self.loops.push(FoundLoop { session, steps: own.len(), cost, rung: finding.rung, calls });
             self.loops.sort_by_key(|it| std::cmp::Reverse((it.cost, it.steps)));
             self.loops.truncate(LOOPS_LISTED);
         }

@@ -10,12 +10,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use self::ledger::Ledger;
+use self::ledger::ScanTotals;
 use super::failure::Failure;
 use super::options::ConfigFile;
 use super::replay::Replayer;
 use super::replay::input::Conversation;
-use super::replay::report::{Format, Report, Spend, count, printable};
+use super::replay::report::{Format, Report, ScanFields, count, printable};
 use crate::engine::Detail;
 
 const MORE: &str = "\
@@ -60,7 +60,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
     for (place, problem) in &faults {
         replayer.complain(place, problem);
     }
-    let (mut ledger, mut has_shown, mut empty_files) = (Ledger::since(since), false, Vec::new());
+    let (mut ledger, mut has_shown, mut empty_files) = (ScanTotals::since(since), false, Vec::new());
     let written = files.iter().try_for_each(|path| {
         let name = path.to_string_lossy();
         let has_any = replayer.read(&name, File::open(path), |replayer, conversation| {
@@ -94,7 +94,7 @@ pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Res
 /// Adds a conversation of `file` to the ledger, unless another is to be explained. Says whether it was shown.
 fn add(
     replayer: &mut Replayer<'_>,
-    ledger: &mut Ledger,
+    ledger: &mut ScanTotals,
     explain: Option<&str>,
     file: &str,
     conversation: &Conversation<'_>,
@@ -111,7 +111,9 @@ fn add(
     if replayer.report.format == Format::Text && explain.is_none_or(|id| id.is_empty() && !has_loop) {
         return Ok(false);
     }
-    replayer.show(conversation, &outcome, Some(Spend { agent: logged.map(|logged| logged.agent), cost })).map(|()| true)
+    replayer
+        .show(conversation, &outcome, Some(ScanFields { agent: logged.map(|logged| logged.agent), cost }))
+        .map(|()| true)
 }
 
 /// The moment that `text` names, as the time since 1970.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::time::UNIX_EPOCH;
 
-use super::ledger::{Ledger, Loop, Session};
+use super::ledger::{FoundLoop, ScanTotals, Session};
 use crate::cli::replay::report::{count, printable};
 use crate::policy::excerpt;
 use crate::wire::Dollars;
@@ -14,7 +14,7 @@ const CALL_WIDTH: usize = 56;
 /// The characters shown of a long id.
 const ID_WIDTH: usize = 13;
 
-pub fn write(out: &mut impl Write, ledger: &Ledger, has_paths: bool) -> io::Result<()> {
+pub fn write(out: &mut impl Write, ledger: &ScanTotals, has_paths: bool) -> io::Result<()> {
     let mut sessions: Vec<_> = ledger.sessions.iter().map(|(id, session)| (id.as_str(), session)).collect();
     sessions.sort_by_key(|(id, session)| (std::cmp::Reverse(session.cost), *id));
     let agents: BTreeSet<_> = sessions.iter().map(|(_, it)| it.agent).filter(|agent| !agent.is_empty()).collect();
@@ -36,7 +36,7 @@ pub fn write(out: &mut impl Write, ledger: &Ledger, has_paths: bool) -> io::Resu
 }
 
 /// Where some calls have no price, a sum of nothing is no claim that they were free.
-fn is_known(cost: Dollars, ledger: &Ledger) -> bool {
+fn is_known(cost: Dollars, ledger: &ScanTotals) -> bool {
     cost > Dollars::ZERO || ledger.unpriced.0 == 0
 }
 
@@ -50,7 +50,7 @@ fn write_unpriced(out: &mut impl Write, (replies, models): &(usize, BTreeSet<Str
     }
 }
 
-fn write_loops(out: &mut impl Write, ledger: &Ledger) -> io::Result<()> {
+fn write_loops(out: &mut impl Write, ledger: &ScanTotals) -> io::Result<()> {
     if ledger.loop_count == 0 {
         return writeln!(out, "\nNo loops.");
     }
@@ -65,7 +65,7 @@ fn write_loops(out: &mut impl Write, ledger: &Ledger) -> io::Result<()> {
     let cost = if is_priced { format!("cost {}", ledger.loop_cost) } else { "of unknown cost".to_owned() };
     writeln!(out, "\n{} {cost}. {halts}", count(ledger.loop_count, "loop"))?;
     writeln!(out, "{:>10}  {:>6}  {:8}  {:ID_WIDTH$}  call", "cost", "steps", "action", "session")?;
-    for Loop { session, steps, cost, rung, calls } in &ledger.loops {
+    for FoundLoop { session, steps, cost, rung, calls } in &ledger.loops {
         let cost = if is_known(*cost, ledger) { cost.to_string() } else { "?".to_owned() };
         let (rung, calls) = (rung.as_str(), excerpt(&printable(calls), CALL_WIDTH));
         writeln!(out, "{cost:>10}  {steps:>6}  {rung:8}  {:ID_WIDTH$}  {calls}", short(session))?;

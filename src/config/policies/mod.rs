@@ -16,7 +16,7 @@ use super::error::{Problem, unknown};
 use super::layers::{self, Tree};
 use super::preset::{self, Preset};
 use super::process::Config;
-use super::schema::Shape;
+use super::schema::SchemaNode;
 use super::values::{AnyOf, Glob, HIDDEN};
 use crate::policy::{Mode, Policy, Settings};
 
@@ -132,7 +132,7 @@ impl Conditions {
 
 /// A rule that was checked, with its preset laid under its own settings.
 #[derive(Debug)]
-struct Entry {
+struct CompiledRule {
     conditions: Conditions,
     is_final: bool,
     overrides: Tree,
@@ -140,7 +140,7 @@ struct Entry {
     alone: Arc<Policy>,
 }
 
-impl Entry {
+impl CompiledRule {
     fn new(
         rule: &PolicyRule,
         base: &Tree,
@@ -155,7 +155,7 @@ impl Entry {
         if rule.name == Policy::DEFAULT || earlier.iter().any(|entry| entry.alone.name == rule.name) {
             return Err(Problem::at("name", format!("`{}` is already a policy's name", rule.name)));
         }
-        let known = Shape::root().child("policies").map(|list| list.entry().keys()).unwrap_or_default();
+        let known = SchemaNode::root().child("policies").map(|list| list.entry().keys()).unwrap_or_default();
         if let Some(key) = rule.overrides.keys().find(|key| !known.contains(&key.as_str())) {
             return Err(Problem::at(key, unknown("key", key, &known)));
         }
@@ -171,7 +171,7 @@ fn compile<'a>(
     name: &str,
     trees: impl IntoIterator<Item = &'a Tree>,
     default: Option<&Policy>,
-    earlier: &[Entry],
+    earlier: &[CompiledRule],
 ) -> Result<Policy, Problem> {
     let others: Vec<_> = default.into_iter().chain(earlier.iter().map(|entry| &*entry.alone)).collect();
     let trees: Vec<_> = trees.into_iter().collect();
@@ -198,7 +198,7 @@ pub struct Policies {
     /// The default policy's settings, which the others override.
     base: Tree,
     default: Arc<Policy>,
-    entries: Vec<Entry>,
+    entries: Vec<CompiledRule>,
     hashes_keys: bool,
     combinations: Mutex<LruCache<Vec<usize>, Arc<Policy>>>,
 }
@@ -210,7 +210,7 @@ impl Policies {
         let mut default = compile(Policy::DEFAULT, [&base], None, &[])?;
         let mut entries = Vec::new();
         for (index, rule) in config.policies.iter().enumerate() {
-            let entry = Entry::new(rule, &base, &default, routes, &entries);
+            let entry = CompiledRule::new(rule, &base, &default, routes, &entries);
             entries.push(entry.map_err(|problem| problem.within("policies", index))?);
         }
         // An owner's budget covers all its traffic, under whichever policy.
@@ -275,7 +275,7 @@ impl Policies {
         if let Some(policy) = cache().get(&matched) {
             return Arc::clone(policy);
         }
-        let Entry { alone, overrides, .. } = &self.entries[last];
+        let CompiledRule { alone, overrides, .. } = &self.entries[last];
         let trees = std::iter::once(&self.base).chain(matched.iter().map(|index| &self.entries[*index].overrides));
         let compiled = compile(&alone.name, trees, Some(&self.default), &self.entries).or_else(|problem| {
             tracing::warn!(policy = alone.name, %problem, "a policy that contradicts earlier ones applies alone");

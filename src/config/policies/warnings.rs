@@ -1,6 +1,6 @@
 //! Finds policies that are valid one by one, and do something unexpected to a request that matches several.
 
-use super::{Conditions, Entry, Policies, compile};
+use super::{CompiledRule, Conditions, Policies, compile};
 use crate::config::values::{AnyOf, Glob};
 use crate::policy::Mode;
 
@@ -34,7 +34,7 @@ impl Policies {
 
     /// A policy that observes every request, where the top level enforces and no later policy brings that back.
     pub(super) fn ends_all_enforcement(&self) -> Option<String> {
-        let observes = |entry: &&Entry| entry.alone.settings.mode == Mode::Observe;
+        let observes = |entry: &&CompiledRule| entry.alone.settings.mode == Mode::Observe;
         let from_last = self.entries.iter().rev().filter(|entry| entry.overrides.contains_key("mode"));
         let last = from_last.take_while(observes).find(|entry| entry.conditions.is_empty())?;
         (self.default.settings.mode == Mode::Enforce).then(|| {
@@ -47,12 +47,12 @@ impl Policies {
     }
 
     /// The policies that may apply to a request before the one at `index` does.
-    fn before(&self, index: usize) -> impl Iterator<Item = &Entry> {
+    fn before(&self, index: usize) -> impl Iterator<Item = &CompiledRule> {
         let later = &self.entries[index].conditions;
         self.entries[..index].iter().filter(|earlier| !earlier.is_final && earlier.conditions.may_overlap(later))
     }
 
-    fn contradiction(&self, earlier: &Entry, later: &Entry) -> Option<String> {
+    fn contradiction(&self, earlier: &CompiledRule, later: &CompiledRule) -> Option<String> {
         let (first, second) = (&earlier.alone.name, &later.alone.name);
         let trees = [&self.base, &earlier.overrides, &later.overrides];
         let problem = compile(second, trees, Some(&self.default), &self.entries).err()?;
@@ -63,7 +63,7 @@ impl Policies {
     }
 }
 
-impl Entry {
+impl CompiledRule {
     fn turns_off_enforcement_of(&self, earlier: &Self) -> bool {
         let observes = self.overrides.contains_key("mode") && self.alone.settings.mode == Mode::Observe;
         // A policy that only names an owner enforces nothing of its own.

@@ -23,14 +23,14 @@ static TABLE: LazyLock<Vec<Host>> = LazyLock::new(read);
 #[derive(Default)]
 struct Host {
     domain: &'static str,
-    rows: Vec<Row>,
+    rows: Vec<PriceRow>,
     /// Each name and each prefix, with the number of its row.
     names: AHashMap<&'static str, usize>,
     prefixes: AHashMap<&'static str, usize>,
 }
 
 /// A price is parsed at its first use, since a short-lived process needs one or two. A test sees that all are readable.
-struct Row {
+struct PriceRow {
     json: &'static str,
     /// `None` for a model that is not billed by tokens of text.
     price: OnceLock<Option<Price>>,
@@ -51,14 +51,14 @@ fn read() -> Vec<Host> {
                 None => host.names.insert(name, host.rows.len()),
             };
         }
-        host.rows.push(Row { json, price: OnceLock::new() });
+        host.rows.push(PriceRow { json, price: OnceLock::new() });
     }
     hosts
 }
 
 impl Host {
     /// The row that matches the most of `name`, which may have a snapshot's suffix.
-    fn find(&self, name: &str) -> Option<&Row> {
+    fn find(&self, name: &str) -> Option<&PriceRow> {
         let mut undated = std::iter::successors(Some(name), |name| without_snapshot(name));
         let whole = undated.find_map(|name| Some((name, *self.names.get(name)?)));
         let mut starts = (0..=name.len()).rev().filter_map(|end| name.get(..end));

@@ -1,7 +1,7 @@
 //! Halts that stay, releases by a human or an operator, and recovery.
 
 use super::*;
-use crate::policy::verdict::WayOn;
+use crate::policy::verdict::Remedy;
 
 fn make() -> Vec<Value> {
     ran("make", "error: no rule on worker-abc")
@@ -48,19 +48,19 @@ fn after_three_releases_only_other_work_goes_on_and_that_three_times() {
 #[test]
 fn each_halt_says_what_would_release_it() {
     let policy = policy(json!({"ladder": {"max_releases": 1}}));
-    let way_on = |more: &[Vec<Value>]| {
-        verdict(&fold(&[&repeated(make(), 8), more].concat(), &policy, &[]), &policy).unwrap().way_on
+    let remedy = |more: &[Vec<Value>]| {
+        verdict(&fold(&[&repeated(make(), 8), more].concat(), &policy, &[]), &policy).unwrap().remedy
     };
     let once = [halt_message(), user("Go on."), make()];
-    assert_eq!(way_on(&[]), WayOn::AnyMessage);
-    assert_eq!(way_on(&once), WayOn::OtherWork);
+    assert_eq!(remedy(&[]), Remedy::AnyMessage);
+    assert_eq!(remedy(&once), Remedy::OtherWork);
     assert_eq!(
-        way_on(&[&once[..], &[halt_message(), user("Again."), halt_message()]].concat()),
-        WayOn::NewConversation
+        remedy(&[&once[..], &[halt_message(), user("Again."), halt_message()]].concat()),
+        Remedy::NewConversation
     );
     let policy = super::policy(json!({}));
     let refused = fold(&[&repeated(make(), 8), &once[..], &once[..2]].concat(), &policy, &[]);
-    assert_eq!(verdict(&refused, &policy).unwrap().way_on, WayOn::NewWords);
+    assert_eq!(verdict(&refused, &policy).unwrap().remedy, Remedy::NewWords);
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn progress_gives_the_releases_back() {
     let other_work =
         [halt_message(), user("Go on."), make(), halt_message(), user("Write docs."), ran("cat a", "text")];
     let pieces = [&repeated(make(), 8), &other_work[..], &vec![ran("lint", "error: no config"); 8]].concat();
-    assert_eq!(verdict(&fold(&pieces, &policy, &[]), &policy).unwrap().way_on, WayOn::AnyMessage);
+    assert_eq!(verdict(&fold(&pieces, &policy, &[]), &policy).unwrap().remedy, Remedy::AnyMessage);
 }
 
 #[test]

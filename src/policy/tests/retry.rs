@@ -3,7 +3,7 @@
 use super::*;
 use crate::conversation::{Call, RawReply};
 use crate::policy::{Bursting, Judgement, Purpose};
-use crate::steer::{Hold, Next, Refusal, Retry, Sent, Withheld};
+use crate::steer::{Hold, Next, Retry, Sent, UpstreamError, Withheld};
 
 fn judged(settings: Value, repeats: usize) -> Judgement {
     let policy = Arc::new(policy(settings));
@@ -97,7 +97,7 @@ fn refusal_takes_back_the_latest_change_that_it_can_be_about() {
         let judgement = judged(json!({}), repeats);
         let mut retry = Retry::new(&judgement);
         retry.on_sent(sent);
-        let taken_back = retry.on_refusal(&judgement, Refusal { status, is_about_thinking: false });
+        let taken_back = retry.on_refusal(&judgement, UpstreamError { status, is_about_thinking: false });
         assert_eq!(taken_back.map(|it| it.event), expected, "{repeats} repeats, {sent:?}, {status}");
     }
 }

@@ -34,7 +34,7 @@ pub enum Level {
 }
 
 /// Bytes taken from the budget, which go back when this is dropped.
-pub struct Reservation {
+pub struct MemoryPermit {
     budget: Arc<MemoryBudget>,
     bytes: usize,
 }
@@ -42,7 +42,7 @@ pub struct Reservation {
 /// Bytes that keep their reservation for as long as anything refers to them.
 struct Counted {
     bytes: Bytes,
-    _reserved: Reservation,
+    _reserved: MemoryPermit,
 }
 
 impl MemoryBudget {
@@ -61,15 +61,15 @@ impl MemoryBudget {
     }
 
     /// An empty reservation.
-    pub fn reserve(self: &Arc<Self>) -> Reservation {
-        Reservation { budget: Arc::clone(self), bytes: 0 }
+    pub fn reserve(self: &Arc<Self>) -> MemoryPermit {
+        MemoryPermit { budget: Arc::clone(self), bytes: 0 }
     }
 
     /// Counts `bytes` whether or not there is room, for a copy that is about to be sent. New requests make way for it.
     pub fn overdraw(self: &Arc<Self>, bytes: Vec<u8>) -> Bytes {
         self.used.fetch_add(bytes.len(), Ordering::Relaxed);
         self.gauge.add(bytes.len().cast_signed() as i64);
-        Reservation { budget: Arc::clone(self), bytes: bytes.len() }.attach(bytes.into())
+        MemoryPermit { budget: Arc::clone(self), bytes: bytes.len() }.attach(bytes.into())
     }
 
     /// Logs what is given up for lack of room, but not for every request.
@@ -83,7 +83,7 @@ impl MemoryBudget {
     }
 }
 
-impl Reservation {
+impl MemoryPermit {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -134,7 +134,7 @@ impl Reservation {
     }
 }
 
-impl Drop for Reservation {
+impl Drop for MemoryPermit {
     fn drop(&mut self) {
         self.shrink_to(0);
     }

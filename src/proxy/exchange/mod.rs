@@ -17,7 +17,7 @@ pub use coding::{Decoder, Undecodable};
 pub use context::Exchange;
 pub use failure::{Failure, LOOP_DETECTED, causes};
 pub use idle::Requests;
-pub use memory::{Level, MemoryBudget, Reservation};
+pub use memory::{Level, MemoryBudget, MemoryPermit};
 pub use run_halts::{Given, GivenHalt, RunHalts};
 pub use watchdog::Watchdog;
 pub use worker::{Shared, Worker};

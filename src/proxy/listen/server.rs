@@ -21,7 +21,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::socket::Impatient;
+use super::socket::ClientSocket;
 use crate::egress::{self, BoxError, Certificates, Connector};
 use crate::proxy::exchange::delivery::{self, Delivered, Supervisor};
 use crate::proxy::exchange::{Body, Requests, Shared, Worker};
@@ -161,7 +161,7 @@ impl Acceptor {
         let mut http = auto::Builder::new(Supervisor(body_timeout));
         http.http1().timer(TokioTimer::new()).header_read_timeout(header_timeout).max_buf_size(READ_BUFFER);
         http.http2().timer(TokioTimer::new()).keep_alive_interval(header_timeout);
-        let (stream, requests) = (Impatient::new(stream, body_timeout), Requests::default());
+        let (stream, requests) = (ClientSocket::new(stream, body_timeout), Requests::default());
         let service = service_fn(|request: Request<Incoming>| {
             let open = requests.open(request.version());
             let delivered =

@@ -13,13 +13,13 @@ use tokio::time::Sleep;
 const READ_BYTES: u64 = (32 << 10) - 1;
 
 /// A stream whose writes fail once they have been blocked for too long.
-pub struct Impatient<S> {
+pub struct ClientSocket<S> {
     stream: S,
     patience: Duration,
     blocked: Option<Pin<Box<Sleep>>>,
 }
 
-impl<S> Impatient<S> {
+impl<S> ClientSocket<S> {
     pub fn new(stream: S, patience: Duration) -> Self {
         Self { stream, patience, blocked: None }
     }
@@ -34,7 +34,7 @@ impl<S> Impatient<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for ClientSocket<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -44,7 +44,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Impatient<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for ClientSocket<S> {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let write = Pin::new(&mut self.stream).poll_write(context, bytes);
         self.limit(context, write)
@@ -84,7 +84,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn slow_reader_is_served_and_absent_reader_is_dropped() {
         let (near, mut far) = tokio::io::duplex(1);
-        let mut near = Impatient::new(near, Duration::from_mins(1));
+        let mut near = ClientSocket::new(near, Duration::from_mins(1));
         let reader = tokio::spawn(async move {
             for _ in 0..3 {
                 tokio::time::sleep(Duration::from_secs(50)).await;

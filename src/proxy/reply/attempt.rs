@@ -8,7 +8,7 @@ use hyper::body::{Body as _, Incoming};
 
 use super::meter;
 use crate::policy::contain;
-use crate::proxy::exchange::{Decoder, Failure, Level, Reservation, Watchdog, headers};
+use crate::proxy::exchange::{Decoder, Failure, Level, MemoryPermit, Watchdog, headers};
 use crate::proxy::request::JudgedRequest;
 use crate::steer::{Gate, GatePlan, GateResult, Hold, Prompt};
 use crate::telemetry;
@@ -19,7 +19,7 @@ const COUNTED_BYTES: usize = 4096;
 
 /// A reply that is being read. Dropping it closes the upstream.
 pub struct Attempt {
-    source: Source,
+    source: UpstreamBody,
     decoder: Option<Decoder>,
     /// Absent once the reply has ended, or cannot be inspected any further.
     gate: Option<Gate>,
@@ -27,7 +27,7 @@ pub struct Attempt {
     kept: Option<Vec<Bytes>>,
     kept_bytes: usize,
     /// For those bytes and the gate's.
-    reserved: Reservation,
+    reserved: MemoryPermit,
     /// The client gets the upstream's own bytes, whatever the gate makes of them.
     verbatim: bool,
     has_content: bool,
@@ -40,7 +40,7 @@ pub struct Attempt {
 }
 
 /// The upstream's body.
-struct Source {
+struct UpstreamBody {
     body: Incoming,
     /// Only the connection's close ends it, so a truncated one looks like a whole one.
     is_unframed: bool,
@@ -48,7 +48,7 @@ struct Source {
     is_over: bool,
 }
 
-impl Source {
+impl UpstreamBody {
     /// The next bytes, if the next frame has any.
     async fn next(&mut self, watchdog: &mut Watchdog) -> Result<Option<Bytes>, Failure> {
         let frame = if self.is_over { None } else { watchdog.frame(&mut self.body).await? };
@@ -92,7 +92,7 @@ impl Attempt {
         }
         let framed = [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| head.headers.contains_key(name));
         let attempt = Self {
-            source: Source { body, is_unframed: !framed, is_over: false },
+            source: UpstreamBody { body, is_unframed: !framed, is_over: false },
             decoder: decoder.ok().flatten(),
             gate,
             kept: (!verbatim).then(Vec::new),

@@ -25,13 +25,13 @@ pub type PendingAnswer = BoxFuture<'static, (Steering, Answer)>;
 
 /// A reply's body. Its bytes are read only when the client asks for them, which is what gives back-pressure.
 pub struct ReplyBody {
-    stage: Stage,
+    stage: BodyStage,
     /// What has been sent to keep the client waiting, where the head left before the answer was known.
     keep_alive: Option<KeepAlive>,
     _open: Option<GaugeGuard>,
 }
 
-enum Stage {
+enum BodyStage {
     /// The answer is still open. Keep-alives go out at this interval, if at all, and the next is due after this long.
     Waiting {
         answer: PendingAnswer,
@@ -75,11 +75,11 @@ impl EarlyHead {
         headers::announce(&mut head.headers, request.call.judgement.action());
         let keep_alive = KeepAlive::new(request.call.api, &request.call.envelope, request.shared().stamp());
         let open = request.call.envelope.is_stream().then(|| counted_in(&request.shared().metrics.open_streams));
-        Self { head, body: ReplyBody { stage: Stage::Done, keep_alive: Some(keep_alive), _open: open }, interval }
+        Self { head, body: ReplyBody { stage: BodyStage::Done, keep_alive: Some(keep_alive), _open: open }, interval }
     }
 
     pub fn leave(mut self, answer: PendingAnswer) -> Response<Body> {
-        self.body.stage = Stage::Waiting { answer, interval: self.interval, due: Duration::ZERO };
+        self.body.stage = BodyStage::Waiting { answer, interval: self.interval, due: Duration::ZERO };
         Response::from_parts(self.head, self.body.streamed())
     }
 }
@@ -98,7 +98,7 @@ impl ReplyBody {
             return body::full(sending.next().await.ok().flatten().unwrap_or_default());
         }
         let open = counted_in(&sending.request.shared().metrics.open_streams);
-        Self { stage: Stage::Sending(Box::new(sending)), keep_alive: None, _open: Some(open) }.streamed()
+        Self { stage: BodyStage::Sending(Box::new(sending)), keep_alive: None, _open: Some(open) }.streamed()
     }
 
     fn streamed(self) -> Body {
@@ -108,18 +108,22 @@ impl ReplyBody {
     }
 
     async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
-        if let (Stage::Waiting { answer, interval, due }, Some(keep_alive)) = (&mut self.stage, &mut self.keep_alive) {
+        if let (BodyStage::Waiting { answer, interval, due }, Some(keep_alive)) =
+            (&mut self.stage, &mut self.keep_alive)
+        {
             let interval = *interval;
             let settled = match interval {
                 None => Ok(answer.await),
                 Some(interval) => Box::pin(timeout(std::mem::replace(due, interval), answer)).await,
             };
             let Ok((steering, answer)) = settled else { return Ok(Some(keep_alive.beat())) };
-            self.stage = Stage::Done;
+            self.stage = BodyStage::Done;
             self.stage = Box::pin(begin(steering, answer, keep_alive, interval.is_some())).await?;
         }
-        let Stage::Sending(sending) = &mut self.stage else {
-            let Stage::LastBytes(bytes) = std::mem::replace(&mut self.stage, Stage::Done) else { return Ok(None) };
+        let BodyStage::Sending(sending) = &mut self.stage else {
+            let BodyStage::LastBytes(bytes) = std::mem::replace(&mut self.stage, BodyStage::Done) else {
+                return Ok(None);
+            };
             return Ok(Some(bytes));
         };
         let Some(bytes) = sending.next().await? else { return Ok(None) };
@@ -134,21 +138,21 @@ async fn begin(
     answer: Answer,
     keep_alive: &mut KeepAlive,
     was_kept_alive: bool,
-) -> Result<Stage, Failure> {
+) -> Result<BodyStage, Failure> {
     let failure = match answer {
         Answer::Reply(begun) if begun.is_encoded() => Failure::Broken("its encoding cannot be undone".to_owned()),
         Answer::Reply(begun) => {
-            return Ok(Stage::Sending(Box::new(
+            return Ok(BodyStage::Sending(Box::new(
                 Sending::new(request, asker.watchdog, begun.attempt, begun.first).await,
             )));
         }
         Answer::Halt(halt) => {
             record::halt(&mut request, &halt);
-            return Ok(Stage::LastBytes(own::halt_events(&request, &halt, keep_alive)));
+            return Ok(BodyStage::LastBytes(own::halt_events(&request, &halt, keep_alive)));
         }
         Answer::Refused(mut refusal) => match refusal.read_error(&mut asker.watchdog).await {
             Ok(error) => {
-                return Ok(Stage::LastBytes(own::late_refusal(
+                return Ok(BodyStage::LastBytes(own::late_refusal(
                     &mut request.exchange,
                     refusal.reply.status(),
                     &error,
@@ -166,7 +170,7 @@ async fn begin(
         return Err(relay::abort(&mut request.exchange, failure).await);
     }
     request.exchange.fail(&failure);
-    Ok(Stage::LastBytes(own::with_fault(&failure, |fault| keep_alive.fail(fault))))
+    Ok(BodyStage::LastBytes(own::with_fault(&failure, |fault| keep_alive.fail(fault))))
 }
 
 impl Sending {

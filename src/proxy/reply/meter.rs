@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 
-use crate::engine::{Answered, Judged, Received};
+use crate::engine::{Judged, Received, Responder};
 use crate::policy::{BYTES_PER_TOKEN, Sizes, contain, text_size};
 use crate::proxy::exchange::{Decoder, Exchange};
 use crate::telemetry;
@@ -41,9 +41,9 @@ pub fn request_size(headers: &HeaderMap, start: &[u8]) -> usize {
 }
 
 /// Whom `exchange` has reached, and what the `headers` of the reply say that it cost.
-pub fn answered(exchange: &Exchange, headers: Option<&HeaderMap>) -> Answered {
+pub fn answered(exchange: &Exchange, headers: Option<&HeaderMap>) -> Responder {
     let cost = headers.and_then(|headers| headers.get(COST_HEADER)?.to_str().ok()?.parse::<f64>().ok());
-    Answered {
+    Responder {
         host: exchange.reached.get().map(|upstream| upstream.host().to_owned()).unwrap_or_default(),
         cost: cost.filter(|cost| cost.is_finite() && *cost > 0.0).map(Dollars::from),
     }

@@ -14,7 +14,7 @@ use crate::engine::Received;
 use crate::policy::Verdict;
 use crate::proxy::exchange::{Decoder, Failure};
 use crate::proxy::request::JudgedRequest;
-use crate::proxy::upstream::{Asked, Asker, Unwatched};
+use crate::proxy::upstream::{Asker, Unwatched, UpstreamAnswer};
 use crate::steer::{Hold, Next, Withheld};
 use crate::telemetry;
 
@@ -86,11 +86,11 @@ impl Steering {
             ScopeGuard::into_inner(unanswered);
         }
         match asked.map_err(Answer::Failed)? {
-            Asked::Accepted(reply) => {
+            UpstreamAnswer::Accepted(reply) => {
                 self.request.call.answered = meter::answered(&self.request.exchange, Some(reply.headers()));
                 Ok(Attempt::new(&self.request, reply, self.hold()))
             }
-            Asked::Refused(refusal) => Err(Answer::Refused(refusal)),
+            UpstreamAnswer::Refused(refusal) => Err(Answer::Refused(refusal)),
         }
     }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use crate::detect::Passages;
 use crate::policy::{Sizes, contain, text_size};
-use crate::proxy::exchange::{Level, MemoryBudget, Reservation};
+use crate::proxy::exchange::{Level, MemoryBudget, MemoryPermit};
 use crate::steer::Prompt;
 
 /// A body larger than this is read on a thread of its own, so that other clients' streams go on.
@@ -22,7 +22,7 @@ pub struct RequestBody {
     size: usize,
     is_kept: bool,
     /// What the runaway guard needs in their place.
-    passages: Option<(Arc<Passages>, Reservation)>,
+    passages: Option<(Arc<Passages>, MemoryPermit)>,
 }
 
 impl RequestBody {

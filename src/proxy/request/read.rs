@@ -10,14 +10,14 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::body::RequestBody;
-use crate::proxy::exchange::{Body, Decoder, Exchange, Failure, Level, Reservation, Undecodable, body, causes};
+use crate::proxy::exchange::{Body, Decoder, Exchange, Failure, Level, MemoryPermit, Undecodable, body, causes};
 
 /// So much is read even of a body that will not be inspected, to find its model.
 const GLIMPSE_BYTES: usize = 64 << 10;
 /// How long room is reserved for bytes that have not arrived, so that a slow sender cannot keep others waiting.
 const RESERVED_FOR: Duration = Duration::from_secs(2);
-/// The further time that a body earns in the course of arriving, so that a burst of senders does not lose its places.
-const EARNED_BY_ARRIVING: Duration = Duration::from_secs(8);
+/// Extra time allowed in step with the bytes received, so that a burst of senders does not lose its places.
+const EXTRA_TIME: Duration = Duration::from_secs(8);
 
 /// Turns at decoding. A body's size is unknown until it is decoded, so only their number bounds that memory.
 static DECODING: Semaphore = Semaphore::const_new(2);
@@ -91,7 +91,7 @@ struct Arrival {
     announced: usize,
     /// The room that lets the body arrive to its end.
     room_needed: usize,
-    reserved: Reservation,
+    reserved: MemoryPermit,
     /// When room was last reserved for bytes to come.
     reserved_at: Instant,
     ended: bool,
@@ -138,8 +138,7 @@ impl Arrival {
     /// The bytes after the first `filled`. There are none if the time of the reservation ends first.
     async fn next_piece(&mut self, filled: usize) -> Result<Bytes, Failure> {
         let arrived = (filled as f64 / self.reserved.bytes().max(1) as f64).min(1.0);
-        let reserved_for =
-            (RESERVED_FOR + EARNED_BY_ARRIVING.mul_f64(arrived)).saturating_sub(self.reserved_at.elapsed());
+        let reserved_for = (RESERVED_FOR + EXTRA_TIME.mul_f64(arrived)).saturating_sub(self.reserved_at.elapsed());
         if reserved_for.is_zero() {
             self.reserved.shrink_to(filled);
         }

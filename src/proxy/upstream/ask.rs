@@ -11,12 +11,12 @@ use crate::policy::EventKind;
 use crate::proxy::exchange::{Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};
 use crate::steer::rewrite::Rewritten;
-use crate::steer::{Refusal, Retry, Sent};
+use crate::steer::{Retry, Sent, UpstreamError};
 use crate::telemetry::{self, Reask};
 use crate::wire::{self, Head};
 
 /// The upstream's answer.
-pub enum Asked {
+pub enum UpstreamAnswer {
     /// A success, whose body is still to come.
     Accepted(Response<Incoming>),
     /// Anything else, which is the client's to see.
@@ -42,7 +42,7 @@ impl Asker {
     }
 
     /// One attempt, and one more if a change is taken back.
-    pub async fn ask(&mut self, request: &mut JudgedRequest) -> Result<Asked, Failure> {
+    pub async fn ask(&mut self, request: &mut JudgedRequest) -> Result<UpstreamAnswer, Failure> {
         let began = telemetry::now();
         let mut reply = self.send(request).await?;
         if self.retry.changes.include_usage && matches!(reply.status().as_u16(), 400 | 422) && request.body.is_kept() {
@@ -54,11 +54,11 @@ impl Asker {
             }
         }
         let asked = if reply.status().is_success() {
-            Asked::Accepted(reply)
+            UpstreamAnswer::Accepted(reply)
         } else if request.body.is_kept() {
             Box::pin(self.take_back(request, reply.into())).await?
         } else {
-            Asked::Refused(reply.into())
+            UpstreamAnswer::Refused(reply.into())
         };
         request.shared().metrics.upstream_latency[request.call.api as usize]
             .observe(telemetry::now().since(began).as_secs_f64());
@@ -66,14 +66,18 @@ impl Asker {
     }
 
     /// Sends the request once more without the change that `refusal` may be about. A note may go after its rewind.
-    async fn take_back(&mut self, request: &mut JudgedRequest, mut refusal: Unwatched) -> Result<Asked, Failure> {
+    async fn take_back(
+        &mut self,
+        request: &mut JudgedRequest,
+        mut refusal: Unwatched,
+    ) -> Result<UpstreamAnswer, Failure> {
         let (mut events, mut server_error) = (Vec::new(), None);
         while events.iter().all(|event| *event == Some(EventKind::DropRewind)) {
             let (status, had_notes) = (refusal.reply.status().as_u16(), !request.call.fold().splices.notes.is_empty());
             let is_about_thinking = self.retry.may_be_about_thinking(&request.call.judgement, status)
                 && wire::refuses_thinking(&refusal.read_error(&mut self.watchdog).await?, had_notes);
             let Some(taken_back) =
-                self.retry.on_refusal(&request.call.judgement, Refusal { status, is_about_thinking })
+                self.retry.on_refusal(&request.call.judgement, UpstreamError { status, is_about_thinking })
             else {
                 break;
             };
@@ -90,11 +94,11 @@ impl Asker {
             let reply = self.send(request).await?;
             if reply.status().is_success() {
                 events.into_iter().flatten().for_each(|event| request.call.apply(event));
-                return Ok(Asked::Accepted(reply));
+                return Ok(UpstreamAnswer::Accepted(reply));
             }
             refusal = reply.into();
         }
-        Ok(Asked::Refused(server_error.unwrap_or(refusal)))
+        Ok(UpstreamAnswer::Refused(server_error.unwrap_or(refusal)))
     }
 
     async fn send(&mut self, request: &mut JudgedRequest) -> Result<Response<Incoming>, Failure> {

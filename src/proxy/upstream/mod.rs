@@ -4,6 +4,6 @@ mod ask;
 mod forward;
 mod unwatched;
 
-pub use ask::{Asked, Asker};
+pub use ask::{Asker, UpstreamAnswer};
 pub use forward::{Outgoing, send};
 pub use unwatched::Unwatched;

@@ -33,11 +33,11 @@ pub enum Hold {
 /// The state of one attempt with a 2xx status. What it cannot read, it relays.
 pub struct Gate {
     plan: GatePlan,
-    body: Body,
+    body: BodyGate,
     delivered: bool,
 }
 
-enum Body {
+enum BodyGate {
     /// A plain body, or only white space so far.
     Plain(PlainGate),
     Stream(Box<StreamGate>),
@@ -46,26 +46,28 @@ enum Body {
 impl Gate {
     pub fn new(plan: GatePlan) -> Self {
         let plan = plan.narrowed();
-        Self { body: Body::Plain(PlainGate::new(&plan)), plan, delivered: false }
+        Self { body: BodyGate::Plain(PlainGate::new(&plan)), plan, delivered: false }
     }
 
     /// Takes the next bytes and gives what the client may get now, which for a healthy stream is `chunk` itself.
     pub fn push(&mut self, chunk: Bytes) -> Bytes {
         let output = match &mut self.body {
-            Body::Stream(stream) => stream.push(chunk, &self.plan),
-            Body::Plain(plain) => match plain.sniff(&chunk).map(|shape| shape.given(self.plan.envelope.form.stream)) {
-                Some(Shape::Stream(framing)) => {
-                    let chunk = plain.with_held(chunk);
-                    let mut stream = Box::new(StreamGate::new(framing, &self.plan));
-                    if !self.plan.alter {
-                        // The white space so far has left already, but is part of the first frame.
-                        stream.push(plain.take_body(), &self.plan);
+            BodyGate::Stream(stream) => stream.push(chunk, &self.plan),
+            BodyGate::Plain(plain) => {
+                match plain.sniff(&chunk).map(|shape| shape.given(self.plan.envelope.form.stream)) {
+                    Some(Shape::Stream(framing)) => {
+                        let chunk = plain.with_held(chunk);
+                        let mut stream = Box::new(StreamGate::new(framing, &self.plan));
+                        if !self.plan.alter {
+                            // The white space so far has left already, but is part of the first frame.
+                            stream.push(plain.take_body(), &self.plan);
+                        }
+                        self.body = BodyGate::Stream(stream);
+                        return self.push(chunk);
                     }
-                    self.body = Body::Stream(stream);
-                    return self.push(chunk);
+                    _ => plain.push(chunk, &self.plan),
                 }
-                _ => plain.push(chunk, &self.plan),
-            },
+            }
         };
         self.deliver(output)
     }
@@ -78,8 +80,8 @@ impl Gate {
     /// About how many bytes of the reply are kept, held or not.
     pub fn weight(&self) -> usize {
         match &self.body {
-            Body::Plain(plain) => plain.weight(),
-            Body::Stream(stream) => stream.weight(),
+            BodyGate::Plain(plain) => plain.weight(),
+            BodyGate::Stream(stream) => stream.weight(),
         }
     }
 
@@ -87,8 +89,8 @@ impl Gate {
     pub fn give_up(&mut self) -> Bytes {
         self.plan.hold = Hold::No;
         let output = match &mut self.body {
-            Body::Plain(plain) => plain.give_up(),
-            Body::Stream(stream) => stream.give_up(&self.plan),
+            BodyGate::Plain(plain) => plain.give_up(),
+            BodyGate::Stream(stream) => stream.give_up(&self.plan),
         };
         self.deliver(output)
     }
@@ -97,8 +99,8 @@ impl Gate {
     pub fn release(&mut self) -> Bytes {
         self.plan.hold = Hold::No;
         let output = match &mut self.body {
-            Body::Plain(plain) => plain.release(),
-            Body::Stream(stream) => stream.release(),
+            BodyGate::Plain(plain) => plain.release(),
+            BodyGate::Stream(stream) => stream.release(),
         };
         self.deliver(output)
     }
@@ -106,16 +108,16 @@ impl Gate {
     /// Whether the whole reply is still being kept from the client.
     pub fn holding(&self) -> bool {
         match &self.body {
-            Body::Plain(plain) => plain.holding(),
-            Body::Stream(stream) => stream.holding(),
+            BodyGate::Plain(plain) => plain.holding(),
+            BodyGate::Stream(stream) => stream.holding(),
         }
     }
 
     /// Whether the body is a stream; `None` before its first byte other than white space.
     pub fn is_stream(&self) -> Option<bool> {
         match &self.body {
-            Body::Plain(plain) => plain.shape().map(|_| false),
-            Body::Stream(_) => Some(true),
+            BodyGate::Plain(plain) => plain.shape().map(|_| false),
+            BodyGate::Stream(_) => Some(true),
         }
     }
 
@@ -150,16 +152,16 @@ impl Gate {
     /// Ends the attempt, when the upstream's body is over or the gate has cut it.
     pub fn finish(self) -> GateResult {
         let passed = match self.body {
-            Body::Plain(plain) => plain.finish(&self.plan),
-            Body::Stream(stream) => stream.finish(&self.plan),
+            BodyGate::Plain(plain) => plain.finish(&self.plan),
+            BodyGate::Stream(stream) => stream.finish(&self.plan),
         };
         GateResult { delivered: self.delivered, ..passed }
     }
 
     fn stream(&self) -> Option<&StreamGate> {
         match &self.body {
-            Body::Plain(_) => None,
-            Body::Stream(stream) => Some(stream),
+            BodyGate::Plain(_) => None,
+            BodyGate::Stream(stream) => Some(stream),
         }
     }
 

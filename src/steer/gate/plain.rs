@@ -5,7 +5,7 @@ use bytes::{Bytes, BytesMut};
 use super::GateResult;
 use super::flood_watch::FloodWatch;
 use super::plan::{GatePlan, cut_notice};
-use super::result::{Change, Reading};
+use super::result::{Alteration, Reading};
 use crate::policy::contain;
 use crate::wire::{self, Shape};
 
@@ -101,9 +101,9 @@ impl PlainGate {
         let revised = wire::revise_reply(&mut transcript, body, keep, notice.as_deref(), plan.stamp);
         GateResult {
             change: match (&revised, keep) {
-                (None, _) => Change::None,
-                (Some(_), None) => Change::Revised,
-                (Some(_), Some(_)) => Change::Cut,
+                (None, _) => Alteration::None,
+                (Some(_), None) => Alteration::Revised,
+                (Some(_), Some(_)) => Alteration::Cut,
             },
             rest: revised.map_or(rest, Bytes::from),
             findings: finding.into_iter().collect(),

@@ -12,7 +12,7 @@ pub struct GateResult {
     pub rest: Bytes,
     /// Some bytes have left already.
     pub delivered: bool,
-    pub change: Change,
+    pub change: Alteration,
     pub reading: Reading,
     /// What the runaway and flood guards found, whether or not they could act.
     pub findings: Vec<Finding>,
@@ -20,7 +20,7 @@ pub struct GateResult {
 
 /// How all the output differs from the input, from the least.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
+pub enum Alteration {
     #[default]
     None,
     /// It has a notice.
@@ -53,11 +53,11 @@ pub enum Conclusion {
 
 impl GateResult {
     pub fn is_untouched(&self) -> bool {
-        self.change == Change::None
+        self.change == Alteration::None
     }
 
     pub fn is_cut(&self) -> bool {
-        self.change == Change::Cut
+        self.change == Alteration::Cut
     }
 
     pub fn is_complete(&self) -> bool {

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use super::flood_watch::FloodWatch;
 use super::outbox::{Outbox, SPARE_BYTES};
 use super::plan::{GatePlan, cut_notice};
-use super::result::{Change, Reading};
+use super::result::{Alteration, Reading};
 use super::{GateResult, Hold};
 use crate::conversation::reportable_name;
 use crate::detect::{Channel, Finding, Runaway};
@@ -38,19 +38,19 @@ pub struct StreamGate {
     /// How much of the text is known to be without content.
     blank: usize,
     /// For each call, the frame that opened it.
-    openings: Vec<Opening>,
+    openings: Vec<CallStart>,
     text: Runaway,
     reasoning: Runaway,
     arguments: Runaway,
     floods: FloodWatch,
     /// The first finding. The guards look no further.
     finding: Option<Finding>,
-    change: Change,
+    change: Alteration,
     panicked: bool,
 }
 
 #[derive(Clone)]
-struct Opening {
+struct CallStart {
     frame: Range<usize>,
     before: StreamPosition,
 }
@@ -72,7 +72,7 @@ impl StreamGate {
             arguments: Runaway::default(),
             floods: FloodWatch::default(),
             finding: None,
-            change: Change::None,
+            change: Alteration::None,
             panicked: false,
         }
     }
@@ -86,7 +86,7 @@ impl StreamGate {
     }
 
     pub fn is_cut(&self) -> bool {
-        self.change == Change::Cut
+        self.change == Alteration::Cut
     }
 
     pub fn has_ended(&self) -> bool {
@@ -107,7 +107,7 @@ impl StreamGate {
         let mut rest = &chunk[..];
         while !rest.is_empty() && !self.is_cut() {
             // After a notice, frames are renumbered even when they are no longer read.
-            let framed = self.transcript().is_some() || self.change != Change::None;
+            let framed = self.transcript().is_some() || self.change != Alteration::None;
             let end = if framed { self.framer.frame_end(rest) } else { None };
             let (piece, after) = rest.split_at(end.unwrap_or(rest.len()));
             rest = after;
@@ -124,7 +124,7 @@ impl StreamGate {
             }
         }
         if plan.alter {
-            return self.outbox.take((nothing_waited && self.change == Change::None).then_some(chunk));
+            return self.outbox.take((nothing_waited && self.change == Alteration::None).then_some(chunk));
         }
         self.outbox.clear();
         chunk
@@ -199,7 +199,7 @@ impl StreamGate {
         let after_the_end = self.has_ended();
         let read = self.reader.read(frame);
         if !read.inserted.is_empty() || read.replaced.is_some() {
-            self.change = self.change.max(Change::Revised);
+            self.change = self.change.max(Alteration::Revised);
         }
         self.outbox.write(&read.inserted);
         let frame = self.outbox.write(read.replaced.as_deref().unwrap_or(frame));
@@ -207,7 +207,7 @@ impl StreamGate {
             return self.relay(&[]);
         };
         if transcript.call_count() > self.openings.len() {
-            self.openings.resize(transcript.call_count(), Opening { frame, before: read.before });
+            self.openings.resize(transcript.call_count(), CallStart { frame, before: read.before });
             self.arguments = Runaway::default();
         }
         if !after_the_end {
@@ -261,7 +261,7 @@ impl StreamGate {
         let message = cut_notice(finding);
         let notice = plan.may_write().then_some(message.as_str());
         let kept = from_call.map(|call| {
-            let Opening { frame, before } = &self.openings[call];
+            let CallStart { frame, before } = &self.openings[call];
             (frame.start, self.reader.take_back(before, self.outbox.held(frame), call, notice))
         });
         let ending = if validly { self.reader.end(notice) } else { None };
@@ -276,7 +276,7 @@ impl StreamGate {
             self.outbox.write(self.reader.framing().terminator());
         }
         self.outbox.write(&ending);
-        self.change = Change::Cut;
+        self.change = Alteration::Cut;
     }
 
     fn release_what_may_go(&mut self, plan: &GatePlan) {

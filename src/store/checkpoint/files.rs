@@ -18,7 +18,7 @@ const EXTENSION: &str = "checkpoints";
 
 /// One conversation in a listing. It holds no message text.
 #[derive(Debug, Serialize)]
-pub struct Listed {
+pub struct ListedCheckpoint {
     #[serde(with = "as_text")]
     pub id: ConversationId,
     pub session: Option<String>,
@@ -31,7 +31,7 @@ pub struct Listed {
     pub bytes: u64,
 }
 
-struct Entry {
+struct FileEntry {
     id: ConversationId,
     modified: SystemTime,
     bytes: u64,
@@ -51,12 +51,21 @@ impl Files {
     }
 
     /// Up to `limit` conversations, newest first. Files that cannot be read are left out.
-    pub fn list(&self, session: Option<&str>, limit: usize) -> io::Result<Vec<Listed>> {
+    pub fn list(&self, session: Option<&str>, limit: usize) -> io::Result<Vec<ListedCheckpoint>> {
         let listed = self.entries()?.into_iter().filter_map(|entry| {
             let mut summaries = log::summaries(&File::open(self.path(entry.id)).ok()?).ok()?;
             let before_loop = before_loop(&summaries).map(|index| summaries[index].step);
             let CheckpointSummary { session, api, step, status, saved_at, .. } = summaries.pop()?;
-            Some(Listed { id: entry.id, session, api, step, status, saved_at, before_loop, bytes: entry.bytes })
+            Some(ListedCheckpoint {
+                id: entry.id,
+                session,
+                api,
+                step,
+                status,
+                saved_at,
+                before_loop,
+                bytes: entry.bytes,
+            })
         });
         let session = session.map(clip_name);
         Ok(listed.filter(|one| session.is_none() || one.session.as_deref() == session).take(limit).collect())
@@ -84,7 +93,7 @@ impl Files {
     pub fn sweep(&self, now: SystemTime, max_age: Duration, max_bytes: u64) -> io::Result<u64> {
         let mut entries = self.entries()?;
         let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
-        let expired = |entry: &Entry| now.duration_since(entry.modified).is_ok_and(|age| age >= max_age);
+        let expired = |entry: &FileEntry| now.duration_since(entry.modified).is_ok_and(|age| age >= max_age);
         while let Some(oldest) = entries.pop_if(|oldest| total > max_bytes || expired(oldest)) {
             match fs::remove_file(self.path(oldest.id)) {
                 Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
@@ -95,7 +104,7 @@ impl Files {
     }
 
     /// Our own files, newest first.
-    fn entries(&self) -> io::Result<Vec<Entry>> {
+    fn entries(&self) -> io::Result<Vec<FileEntry>> {
         let folder = match fs::read_dir(&self.0) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             folder => folder?,
@@ -103,9 +112,9 @@ impl Files {
         let ours = |file: fs::DirEntry| {
             let id = parse_id(file.file_name().to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?)?;
             let metadata = file.metadata().ok()?;
-            Some(Entry { id, modified: metadata.modified().ok()?, bytes: metadata.len() })
+            Some(FileEntry { id, modified: metadata.modified().ok()?, bytes: metadata.len() })
         };
-        let mut entries: Vec<Entry> = folder.flatten().filter_map(ours).collect();
+        let mut entries: Vec<FileEntry> = folder.flatten().filter_map(ours).collect();
         entries.sort_by_key(|entry| Reverse(entry.modified));
         Ok(entries)
     }

@@ -36,7 +36,7 @@ enum Run {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct FrameRecord {
     summary: CheckpointSummary,
     /// The lengths of the chunks in this frame's data.
     lengths: Vec<usize>,
@@ -65,7 +65,7 @@ impl<'a> Frames<'a> {
     }
 
     /// The next record and its data.
-    fn next(&mut self) -> io::Result<Option<(Record, Vec<u8>)>> {
+    fn next(&mut self) -> io::Result<Option<(FrameRecord, Vec<u8>)>> {
         let header = self.read(HEADER_BYTES)?;
         let mut fields = header.as_slice();
         let (Ok(sum), Ok(json), Ok(data)) = (fields.try_get_u64_le(), fields.try_get_u32_le(), fields.try_get_u32_le())
@@ -76,7 +76,7 @@ impl<'a> Frames<'a> {
         if checksum(&json, &data) != sum {
             return Ok(None);
         }
-        let record: Record = serde_json::from_slice(&json)?;
+        let record: FrameRecord = serde_json::from_slice(&json)?;
         if record.lengths.iter().sum::<usize>() != data.len() {
             return Err(damaged());
         }
@@ -195,7 +195,7 @@ impl Appender {
                 data.extend_from_slice(chunk);
             }
         }
-        let json = serde_json::to_vec(&Record { summary, lengths, request: contract(&request, &self.previous) })?;
+        let json = serde_json::to_vec(&FrameRecord { summary, lengths, request: contract(&request, &self.previous) })?;
         let length = |bytes: &[u8]| u32::try_from(bytes.len()).map(u32::to_le_bytes).map_err(io::Error::other);
         let version = if self.end == 0 { VERSION_LINE } else { b"" };
         let sum = checksum(&json, &data).to_le_bytes();

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot};
 
-use self::files::{Files, Listed};
+use self::files::{Files, ListedCheckpoint};
 use self::writer::{Job, Writer};
 use crate::config;
 use crate::conversation::{Call, ConversationId, StepNumber};
@@ -108,7 +108,7 @@ impl Checkpoints {
     }
 
     /// Up to `limit` conversations, newest first, of one session or of all.
-    pub async fn list(&self, session: Option<String>, limit: usize) -> io::Result<Vec<Listed>> {
+    pub async fn list(&self, session: Option<String>, limit: usize) -> io::Result<Vec<ListedCheckpoint>> {
         self.read(move |files| files.list(session.as_deref(), limit)).await
     }
 

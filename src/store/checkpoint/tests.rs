@@ -107,10 +107,7 @@ async fn two_processes_may_write_one_conversation() {
 
 fn append(path: &Path, request: &[u8]) {
     let file = folder::open_locked(path).unwrap();
-    Appender::open(&file)
-        .unwrap()
-        .append(&file, CheckpointSummary::new(checkpoint(0, ""), Timestamp(0)), request)
-        .unwrap();
+    Appender::open(&file).unwrap().append(&file, checkpoint(0, "").summary, request).unwrap();
 }
 
 fn requests(path: &Path) -> Vec<Vec<u8>> {

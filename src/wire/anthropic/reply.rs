@@ -4,7 +4,7 @@ use super::request;
 use crate::wire::bill::count;
 use crate::wire::json::Json;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Bill, Edit, Finish, Sequel, Stamp, Transcript, Usage, content};
+use crate::wire::{Bill, Edit, Finish, PendingWork, Stamp, Transcript, Usage, content};
 
 /// Reads a whole reply, or the message with which a stream starts.
 pub fn read_message(said: &mut Transcript, message: Json<'_>, data: &[u8]) -> Option<()> {
@@ -26,7 +26,7 @@ pub fn begin_block(said: &mut Transcript, block: Json<'_>) -> Open {
         "text" => Open::Text,
         "thinking" | "redacted_thinking" => Open::Reasoning,
         "tool_use" if request::is_made_by_script(block) => {
-            said.sequel = Sequel::Script;
+            said.pending_work = PendingWork::Script;
             Open::Other
         }
         "tool_use" => Open::Call,

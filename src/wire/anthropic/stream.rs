@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{reply, request, synthetic};
 use crate::conversation::{Call, Part};
 use crate::wire::json::Json;
-use crate::wire::stream::{Announcement, Context, Events, Opening, raise};
+use crate::wire::stream::{Announcement, Events, FirstCall, StreamContext, raise};
 use crate::wire::synthetic::event_stream;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Edit, Finish, Stamp, Transcript, content};
@@ -44,7 +44,7 @@ impl Events for Blocks {
         }
     }
 
-    fn announce(&mut self, said: &mut Transcript, opening: &Opening<'_>, notice: &str, _: Stamp) -> Announcement {
+    fn announce(&mut self, said: &mut Transcript, opening: &FirstCall<'_>, notice: &str, _: Stamp) -> Announcement {
         let Some(index) = opening.event.get("index").and_then(Json::as_u64) else { return Announcement::default() };
         self.notice = Some(index);
         said.progress.blocks = index.saturating_add(1);
@@ -60,7 +60,7 @@ impl Events for Blocks {
         self.notice.and_then(|from| raise(event.get("index"), data, from, 1)).into_iter().collect()
     }
 
-    fn end(&self, said: &Transcript, notice: Option<&str>, _: &Context) -> Option<String> {
+    fn end(&self, said: &Transcript, notice: Option<&str>, _: &StreamContext) -> Option<String> {
         let line = notice.map(|notice| said.on_own_line(notice));
         let block = match (said.progress.open, line) {
             (Open::Text, line) => {
@@ -78,7 +78,7 @@ impl Events for Blocks {
         Some(event_stream(block.into_iter().chain(synthetic::message_end(reason, said.bill.usage.output))))
     }
 
-    fn beat(&self, _: u64, _: &Context) -> String {
+    fn beat(&self, _: u64, _: &StreamContext) -> String {
         event_stream([json!({"type": "ping"})])
     }
 }

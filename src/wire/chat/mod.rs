@@ -30,6 +30,6 @@ pub const DIALECT: Dialect = Dialect {
     read_reply: reply::read,
     notice: reply::notice,
     usage: reply::read_usage,
-    events: || Box::new(stream::Chunks),
+    events: || Box::new(stream::ChatStream),
     stop_sequences: |request| request.get("stop"),
 };

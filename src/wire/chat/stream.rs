@@ -7,14 +7,14 @@ use serde_json::{Value, json};
 use super::{reply, synthetic};
 use crate::conversation::Call;
 use crate::wire::json::Json;
-use crate::wire::stream::{Announcement, Context, Events, Opening};
+use crate::wire::stream::{Announcement, Events, FirstCall, StreamContext};
 use crate::wire::synthetic::event_stream;
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Edit, Finish, Stamp, Transcript, content};
 
-pub struct Chunks;
+pub struct ChatStream;
 
-impl Events for Chunks {
+impl Events for ChatStream {
     fn read(&mut self, said: &mut Transcript, chunk: Json<'_>, data: &[u8]) {
         let [id, model, created, choices, usage, tier, groq, error] =
             chunk.pick(["id", "model", "created", "choices", "usage", "service_tier", "x_groq", "error"]);
@@ -45,7 +45,7 @@ impl Events for Chunks {
         usage.is_some_and(Json::is_object) && choices.is_none_or(Json::is_empty) && error.is_none()
     }
 
-    fn announce(&mut self, said: &mut Transcript, opening: &Opening<'_>, notice: &str, _: Stamp) -> Announcement {
+    fn announce(&mut self, said: &mut Transcript, opening: &FirstCall<'_>, notice: &str, _: Stamp) -> Announcement {
         let Some(delta) = reply::message_of(opening.event) else { return Announcement::default() };
         let [role, text] = delta.pick(["role", "content"]);
         if text.is_some_and(|text| !text.is_empty()) {
@@ -59,7 +59,7 @@ impl Events for Chunks {
         Announcement { events, edits: moved.into_iter().collect() }
     }
 
-    fn end(&self, said: &Transcript, notice: Option<&str>, context: &Context) -> Option<String> {
+    fn end(&self, said: &Transcript, notice: Option<&str>, context: &StreamContext) -> Option<String> {
         let mut chunks = Vec::new();
         if said.finish().is_none() {
             if said.progress.open == Open::Reasoning || said.open_call().is_some_and(|call| !seems_whole(call)) {

@@ -27,6 +27,6 @@ pub const DIALECT: Dialect = Dialect {
     read_reply: reply::read,
     notice: reply::notice,
     usage: reply::read_usage,
-    events: || Box::new(stream::Chunks::default()),
+    events: || Box::new(stream::GeminiStream::default()),
     stop_sequences: reply::stop_sequences,
 };

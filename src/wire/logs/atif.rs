@@ -7,12 +7,12 @@ use crate::wire::json::Json;
 use crate::wire::{Api, Bill, Usage, content};
 
 pub fn recognise(document: Json<'_>) -> Option<Box<dyn LogReader>> {
-    document.get("schema_version")?.as_str()?.starts_with("ATIF").then(|| Box::new(Reader) as _)
+    document.get("schema_version")?.as_str()?.starts_with("ATIF").then(|| Box::new(AtifReader) as _)
 }
 
-struct Reader;
+struct AtifReader;
 
-impl LogReader for Reader {
+impl LogReader for AtifReader {
     fn read(&mut self, document: Json<'_>, done: &mut Vec<Logged>) {
         let session = owned(document.get("session_id"));
         let sub_agents = content::blocks(document.get("subagent_trajectories"));

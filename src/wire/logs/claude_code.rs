@@ -16,16 +16,16 @@ const LINES_IN_REACH: usize = 64;
 
 pub fn recognise(record: Json<'_>) -> Option<Box<dyn LogReader>> {
     let [kind, signs @ ..] = record.pick(["type", "sessionId", "isSidechain", "leafUuid", "isSnapshotUpdate"]);
-    (kind.is_some() && signs.iter().any(Option::is_some)).then(|| Box::<Reader>::default() as _)
+    (kind.is_some() && signs.iter().any(Option::is_some)).then(|| Box::<ClaudeCodeReader>::default() as _)
 }
 
 #[derive(Default)]
-struct Reader {
+struct ClaudeCodeReader {
     /// The one that spoke last comes last.
-    agents: Vec<Agent>,
+    agents: Vec<OpenHistory>,
 }
 
-struct Agent {
+struct OpenHistory {
     history: Logged,
     open: Option<OpenReply>,
     /// The ids of its latest lines, by which older logs tell sub-agents apart.
@@ -40,7 +40,7 @@ struct OpenReply {
     reply: LoggedReply,
 }
 
-impl LogReader for Reader {
+impl LogReader for ClaudeCodeReader {
     fn read(&mut self, line: Json<'_>, done: &mut Vec<Logged>) {
         let [kind, subtype, message, at, uuid, parent, is_sidechain, agent_id, session, folder] = line.pick([
             "type",
@@ -90,20 +90,20 @@ impl LogReader for Reader {
     }
 }
 
-impl Reader {
+impl ClaudeCodeReader {
     fn sub_agent_with(&self, line: Option<Json<'_>>) -> Option<String> {
         let line = Fingerprint::of(line?.raw());
         let mut sub_agents = self.agents.iter().filter(|agent| !agent.history.sub_agent.is_empty());
         sub_agents.rfind(|agent| agent.lines.contains(&line)).map(|agent| agent.history.sub_agent.clone())
     }
 
-    fn agent(&mut self, name: String, done: &mut Vec<Logged>) -> &mut Agent {
+    fn agent(&mut self, name: String, done: &mut Vec<Logged>) -> &mut OpenHistory {
         let agent = if let Some(index) = self.agents.iter().rposition(|agent| agent.history.sub_agent == name) {
             self.agents.remove(index)
         } else {
             let mut history = Logged::new("claude-code", Api::Anthropic);
             history.sub_agent = name;
-            Agent { history, open: None, lines: VecDeque::new() }
+            OpenHistory { history, open: None, lines: VecDeque::new() }
         };
         if self.agents.len() == MAX_AGENTS {
             self.agents.remove(0).close(done);
@@ -112,7 +112,7 @@ impl Reader {
     }
 }
 
-impl Agent {
+impl OpenHistory {
     fn remember(&mut self, line: Option<Json<'_>>) {
         self.lines.truncate(LINES_IN_REACH);
         self.lines.push_front(Fingerprint::of(history::raw(line)));

@@ -12,12 +12,18 @@ pub fn recognise(record: Json<'_>) -> Option<Box<dyn LogReader>> {
     let is_known = matches!(&*content::text(kind), "session_meta" | "response_item" | "event_msg" | "turn_context");
     (is_known && payload.is_some()).then(|| {
         let (model, total, has_records, origin, latest) = Default::default();
-        Box::new(Reader { history: Logged::new("codex", Api::Responses), model, total, has_records, origin, latest })
-            as _
+        Box::new(CodexReader {
+            history: Logged::new("codex", Api::Responses),
+            model,
+            total,
+            has_records,
+            origin,
+            latest,
+        }) as _
     })
 }
 
-struct Reader {
+struct CodexReader {
     history: Logged,
     model: String,
     /// The thread's running total.
@@ -30,7 +36,7 @@ struct Reader {
     latest: LoggedReply,
 }
 
-impl LogReader for Reader {
+impl LogReader for CodexReader {
     fn read(&mut self, line: Json<'_>, done: &mut Vec<Logged>) {
         let [at, Some(kind), Some(payload)] = line.pick(["timestamp", "type", "payload"]) else { return };
         match &*content::text(Some(kind)) {
@@ -52,7 +58,7 @@ impl LogReader for Reader {
     }
 }
 
-impl Reader {
+impl CodexReader {
     fn identify(&mut self, meta: Json<'_>) {
         let [id, session, parent, forked_from, folder, source] =
             meta.pick(["id", "session_id", "parent_thread_id", "forked_from_id", "cwd", "source"]);

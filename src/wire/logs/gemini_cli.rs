@@ -11,11 +11,11 @@ use crate::wire::{Api, Bill, Usage, content};
 
 pub fn recognise(record: Json<'_>) -> Option<Box<dyn LogReader>> {
     let [session, project, start] = record.pick(["sessionId", "projectHash", "startTime"]);
-    (session.is_some() && project.or(start).is_some()).then(|| Box::<Reader>::default() as _)
+    (session.is_some() && project.or(start).is_some()).then(|| Box::<GeminiCliReader>::default() as _)
 }
 
 #[derive(Default)]
-struct Reader {
+struct GeminiCliReader {
     session: String,
     is_sub_agent: bool,
     messages: Vec<String>,
@@ -24,7 +24,7 @@ struct Reader {
     bytes: usize,
 }
 
-impl LogReader for Reader {
+impl LogReader for GeminiCliReader {
     fn read(&mut self, record: Json<'_>, done: &mut Vec<Logged>) {
         let [id, session, messages, set, rewind_to, patch] =
             record.pick(["id", "sessionId", "messages", "$set", "$rewindTo", "$patch"]);
@@ -49,7 +49,7 @@ impl LogReader for Reader {
     }
 }
 
-impl Reader {
+impl GeminiCliReader {
     fn put(&mut self, message: Json<'_>, done: &mut Vec<Logged>) {
         let id = message.get("id").map(Json::raw);
         if let Some(&place) = id.and_then(|id| self.places.get(id)) {

@@ -8,12 +8,16 @@ use crate::wire::json::Json;
 use crate::wire::{Api, Bill, content};
 
 pub fn recognise(document: Json<'_>) -> Option<Box<dyn LogReader>> {
-    document.get("trajectory_format")?.as_str()?.starts_with("mini-swe-agent").then(|| Box::new(Reader) as _)
+    document
+        .get("trajectory_format")?
+        .as_str()?
+        .starts_with("mini-swe-agent")
+        .then(|| Box::new(MiniSweAgentReader) as _)
 }
 
-struct Reader;
+struct MiniSweAgentReader;
 
-impl LogReader for Reader {
+impl LogReader for MiniSweAgentReader {
     fn read(&mut self, document: Json<'_>, done: &mut Vec<Logged>) {
         let messages = document.get("messages");
         // With the Responses API, a reply is kept as the whole response.

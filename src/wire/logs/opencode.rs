@@ -11,12 +11,12 @@ use crate::wire::{Api, Bill, Usage, content};
 
 pub fn recognise(document: Json<'_>) -> Option<Box<dyn LogReader>> {
     let first = document.get("messages")?.elements().next()?;
-    first.pick(["info", "parts"]).iter().all(Option::is_some).then(|| Box::new(Reader) as _)
+    first.pick(["info", "parts"]).iter().all(Option::is_some).then(|| Box::new(OpenCodeReader) as _)
 }
 
-struct Reader;
+struct OpenCodeReader;
 
-impl LogReader for Reader {
+impl LogReader for OpenCodeReader {
     fn read(&mut self, document: Json<'_>, done: &mut Vec<Logged>) {
         let [info, messages] = document.pick(["info", "messages"]);
         let [id, parent, folder] = info.map(|info| info.pick(["id", "parentID", "directory"])).unwrap_or_default();

@@ -27,6 +27,6 @@ pub const DIALECT: Dialect = Dialect {
     read_reply: reply::read,
     notice: reply::notice,
     usage: reply::usage,
-    events: || Box::new(stream::Lines),
+    events: || Box::new(stream::OllamaStream),
     stop_sequences: |request| request.get("options")?.get("stop"),
 };

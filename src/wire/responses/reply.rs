@@ -1,18 +1,18 @@
 //! Reads a Responses reply.
 
 use super::request::{self, NOTICE_ID};
-use super::synthetic::Message;
+use super::synthetic::MessageItem;
 use crate::conversation::Part;
 use crate::wire::json::Json;
 use crate::wire::transcript::{Open, Site};
-use crate::wire::{Bill, Edit, Finish, Item, Sequel, Stamp, Transcript, bill, content};
+use crate::wire::{Bill, Edit, Finish, Item, PendingWork, Stamp, Transcript, bill, content};
 
 pub fn read(said: &mut Transcript, response: Json<'_>, body: &[u8]) -> Option<()> {
     read_output(said, response.get("output")?, body);
     read_summary(said, response);
     let status = content::text(response.get("status"));
     if matches!(&*status, "queued" | "in_progress") {
-        said.sequel = Sequel::Background;
+        said.pending_work = PendingWork::Background;
     }
     said.stop(match &*status {
         "completed" | "complete" | "" => Finish::Natural,
@@ -81,8 +81,8 @@ pub fn read_item<'a>(said: &mut Transcript, item: Json<'a>) -> (Open, Vec<Part<'
 }
 
 /// The message item for a notice. Its id tells it apart when the client sends it back.
-pub fn notice_message(index: u64, stamp: Stamp) -> Message {
-    Message::new(&format!("{NOTICE_ID}{:016x}{index:x}", stamp.id), index)
+pub fn notice_message(index: u64, stamp: Stamp) -> MessageItem {
+    MessageItem::new(&format!("{NOTICE_ID}{:016x}{index:x}", stamp.id), index)
 }
 
 pub fn notice(said: &Transcript, _: Json<'_>, _: &[u8], notice: &str, stamp: Stamp) -> Option<Edit> {

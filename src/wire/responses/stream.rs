@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use super::reply;
-use super::synthetic::{self, Message, numbered};
+use super::synthetic::{self, MessageItem, numbered};
 use crate::conversation::Part;
 use crate::wire::json::{Json, quote};
-use crate::wire::stream::{Announcement, COMMENT, Context, Events, Opening, raise};
+use crate::wire::stream::{Announcement, COMMENT, Events, FirstCall, StreamContext, raise};
 use crate::wire::transcript::{Open, Site};
 use crate::wire::{Edit, Fault, Finish, Stamp, Transcript, content};
 
@@ -59,7 +59,7 @@ impl Events for Items {
         }
     }
 
-    fn announce(&mut self, said: &mut Transcript, opening: &Opening<'_>, notice: &str, stamp: Stamp) -> Announcement {
+    fn announce(&mut self, said: &mut Transcript, opening: &FirstCall<'_>, notice: &str, stamp: Stamp) -> Announcement {
         let Some(index) = opening.event.get("output_index").and_then(Json::as_u64) else {
             return Announcement::default();
         };
@@ -88,7 +88,7 @@ impl Events for Items {
             .collect()
     }
 
-    fn end(&self, said: &Transcript, notice: Option<&str>, context: &Context) -> Option<String> {
+    fn end(&self, said: &Transcript, notice: Option<&str>, context: &StreamContext) -> Option<String> {
         let items = said.items.iter().map(|item| serde_json::from_str(item).ok());
         let mut output: Vec<Value> = items.collect::<Option<_>>()?;
         let mut events = match said.progress.open {
@@ -106,19 +106,19 @@ impl Events for Items {
         Some(numbered(events, said.progress.sequence))
     }
 
-    fn error(&self, said: &Transcript, fault: &Fault<'_>, context: &Context) -> String {
+    fn error(&self, said: &Transcript, fault: &Fault<'_>, context: &StreamContext) -> String {
         let message = format!("{} ({})", fault.message, fault.code);
         failure(said, json!({"code": error_code(fault.status), "message": message}), context)
     }
 
-    fn refusal(&self, said: &Transcript, status: u16, mut error: Value, context: &Context) -> String {
+    fn refusal(&self, said: &Transcript, status: u16, mut error: Value, context: &StreamContext) -> String {
         if !error["code"].is_string() {
             error["code"] = error_code(status).into();
         }
         failure(said, error, context)
     }
 
-    fn beat(&self, number: u64, context: &Context) -> String {
+    fn beat(&self, number: u64, context: &StreamContext) -> String {
         if !self.beats_begin_reply(context) {
             return COMMENT.into();
         }
@@ -129,11 +129,11 @@ impl Events for Items {
 
     /// Codex's timer counts only events. Those name the response, and the SDKs insist on one id throughout, so the real
     /// id is lost: which will do only where the provider stores nothing under it.
-    fn beats_begin_reply(&self, context: &Context) -> bool {
+    fn beats_begin_reply(&self, context: &StreamContext) -> bool {
         !context.envelope.may_be_continued()
     }
 
-    fn after_beats(&self, event: Json<'_>, data: &[u8], beats: u64, context: &Context) -> Option<Vec<Edit>> {
+    fn after_beats(&self, event: Json<'_>, data: &[u8], beats: u64, context: &StreamContext) -> Option<Vec<Edit>> {
         let [kind, number, response] = event.pick(["type", "sequence_number", "response"]);
         // The reply's own first event is dropped, and a lone error has none before it.
         let by = if number.and_then(Json::as_u64) == Some(0) { beats } else { beats - 1 };
@@ -182,7 +182,7 @@ impl Items {
 
     /// The events that close the open message with the text so far and the notice.
     fn close_message(&self, said: &Transcript, notice: Option<&str>) -> Option<Vec<Value>> {
-        let message = Message { item: serde_json::from_str(&self.message).ok()?, index: said.progress.blocks - 1 };
+        let message = MessageItem { item: serde_json::from_str(&self.message).ok()?, index: said.progress.blocks - 1 };
         let line = notice.map(|notice| said.on_own_line(notice)).unwrap_or_default();
         let text = format!("{}{line}", said.text);
         let ends = self.parts.iter().skip(1).copied().chain([text.len()]);
@@ -202,7 +202,7 @@ fn error_code(status: u16) -> &'static str {
 }
 
 /// The events that end a stream with `error`.
-fn failure(said: &Transcript, error: Value, context: &Context) -> String {
+fn failure(said: &Transcript, error: Value, context: &StreamContext) -> String {
     // The SDKs' stream helpers lose an error that is a stream's first event.
     let created = (said.progress.sequence == 0)
         .then(|| json!({"type": "response.created", "response": response(said, context, "in_progress", &[])}));
@@ -229,7 +229,7 @@ fn read_last(said: &mut Transcript, event: Json<'_>, data: &[u8], finish: Finish
 }
 
 /// A response object that goes by the stream's own id and model, where it has told them.
-fn response(said: &Transcript, context: &Context, status: &str, output: &[Value]) -> Value {
+fn response(said: &Transcript, context: &StreamContext, status: &str, output: &[Value]) -> Value {
     let mut response = synthetic::response(&context.envelope, context.stamp, status, output);
     if !said.id.is_empty() {
         response["id"] = said.id.as_str().into();

@@ -55,17 +55,17 @@ pub fn response_id(stamp: Stamp) -> String {
     format!("resp_loopfuse{:016x}", stamp.id)
 }
 
-fn halt_message(stamp: Stamp) -> Message {
-    Message::new(&format!("{HALT_ID}{:016x}", stamp.id), 0)
+fn halt_message(stamp: Stamp) -> MessageItem {
+    MessageItem::new(&format!("{HALT_ID}{:016x}", stamp.id), 0)
 }
 
 /// A message item, as the object that is added to the output, and its index there.
-pub struct Message {
+pub struct MessageItem {
     pub item: Value,
     pub index: u64,
 }
 
-impl Message {
+impl MessageItem {
     pub fn new(id: &str, index: u64) -> Self {
         Self {
             item: json!({"type": "message", "id": id, "role": "assistant", "status": "in_progress", "content": []}),

@@ -8,7 +8,7 @@
 use bytes::Bytes;
 
 use super::frame::{Frame, Framer, Framing};
-use super::{Context, Events};
+use super::{Events, StreamContext};
 use crate::wire::json::Json;
 use crate::wire::{Api, Envelope, Fault, Stamp, Transcript, splice};
 
@@ -16,13 +16,13 @@ use crate::wire::{Api, Envelope, Fault, Stamp, Transcript, splice};
 pub struct KeepAlive {
     api: Api,
     events: Box<dyn Events>,
-    context: Context,
+    context: StreamContext,
     beats: u64,
 }
 
 impl KeepAlive {
     pub fn new(api: Api, envelope: &Envelope, stamp: Stamp) -> Self {
-        let context = Context { envelope: envelope.clone(), stamp };
+        let context = StreamContext { envelope: envelope.clone(), stamp };
         Self { api, events: (api.dialect().events)(), context, beats: 0 }
     }
 

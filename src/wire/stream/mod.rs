@@ -19,7 +19,7 @@ pub const COMMENT: &str = ": keep-alive\n\n";
 
 /// What the proxy's own events are made from, besides the transcript.
 #[derive(Debug)]
-pub struct Context {
+pub struct StreamContext {
     pub envelope: Envelope,
     pub stamp: Stamp,
 }
@@ -42,7 +42,7 @@ pub trait Events: Send + Sync {
     }
 
     /// Puts a notice before the first call. `said` is as it was before the event that opens it.
-    fn announce(&mut self, said: &mut Transcript, opening: &Opening<'_>, notice: &str, stamp: Stamp) -> Announcement;
+    fn announce(&mut self, said: &mut Transcript, opening: &FirstCall<'_>, notice: &str, stamp: Stamp) -> Announcement;
 
     /// Makes room in an event for the events that an announcement added.
     fn renumber(&self, _event: Json<'_>, _data: &[u8]) -> Vec<Edit> {
@@ -55,39 +55,39 @@ pub trait Events: Send + Sync {
     }
 
     /// The events that finish the stream here, as if the model had stopped. `None` where no such ending is valid.
-    fn end(&self, said: &Transcript, notice: Option<&str>, context: &Context) -> Option<String>;
+    fn end(&self, said: &Transcript, notice: Option<&str>, context: &StreamContext) -> Option<String>;
 
     /// The event that ends the stream with an error.
-    fn error(&self, said: &Transcript, fault: &Fault<'_>, _context: &Context) -> String {
+    fn error(&self, said: &Transcript, fault: &Fault<'_>, _context: &StreamContext) -> String {
         event_stream([(said.api.dialect().error)(fault)])
     }
 
     /// The event that ends the stream with the provider's own `error` object, which came with `status`.
-    fn refusal(&self, said: &Transcript, status: u16, error: Value, _context: &Context) -> String {
+    fn refusal(&self, said: &Transcript, status: u16, error: Value, _context: &StreamContext) -> String {
         let mut event = (said.api.dialect().error)(&Fault { status, code: "", message: "" });
         event["error"] = error;
         event_stream([event])
     }
 
     /// What keeps a client waiting, the `number`th time, before any event of the reply.
-    fn beat(&self, _number: u64, _context: &Context) -> String {
+    fn beat(&self, _number: u64, _context: &StreamContext) -> String {
         COMMENT.into()
     }
 
     /// Whether beats begin a reply of their own, which the real one must then continue.
-    fn beats_begin_reply(&self, _context: &Context) -> bool {
+    fn beats_begin_reply(&self, _context: &StreamContext) -> bool {
         false
     }
 
     /// Fits an event of the reply to the `beats` that began it. `None` drops the event.
-    fn after_beats(&self, _event: Json<'_>, _data: &[u8], _beats: u64, _context: &Context) -> Option<Vec<Edit>> {
+    fn after_beats(&self, _event: Json<'_>, _data: &[u8], _beats: u64, _context: &StreamContext) -> Option<Vec<Edit>> {
         Some(Vec::new())
     }
 }
 
 /// The event that opens a stream's first call.
 #[derive(Debug)]
-pub struct Opening<'a> {
+pub struct FirstCall<'a> {
     pub event: Json<'a>,
     pub data: &'a [u8],
     /// Where in `data` the call begins.

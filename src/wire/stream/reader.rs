@@ -1,7 +1,7 @@
 //! Keeps the transcript of a stream as its client sees it, notices and cuts included.
 
 use super::frame::{Frame, Framer, Framing};
-use super::{Context, Events, Opening};
+use super::{Events, FirstCall, StreamContext};
 use crate::wire::json::Json;
 use crate::wire::{Api, Envelope, Fault, Finish, Stamp, StreamPosition, Transcript, Usage, revise_reply, splice};
 
@@ -9,7 +9,7 @@ const END_MARKER: &[u8] = b"[DONE]";
 
 /// What the client gets for one frame.
 #[derive(Debug)]
-pub struct Read {
+pub struct FrameOutput {
     /// Frames that go before it.
     pub inserted: Vec<u8>,
     /// The frame, if it was changed.
@@ -25,7 +25,7 @@ pub struct StreamReader {
     readable: bool,
     /// Waits for the first call.
     notice: Option<String>,
-    context: Context,
+    context: StreamContext,
 }
 
 impl StreamReader {
@@ -42,7 +42,7 @@ impl StreamReader {
                 Framing::Lines => api == Api::Ollama,
             },
             notice,
-            context: Context { envelope: envelope.clone(), stamp },
+            context: StreamContext { envelope: envelope.clone(), stamp },
         }
     }
 
@@ -68,9 +68,9 @@ impl StreamReader {
         *frame.data == *END_MARKER || Json::parse(&frame.data).is_ok()
     }
 
-    pub fn read(&mut self, bytes: &[u8]) -> Read {
+    pub fn read(&mut self, bytes: &[u8]) -> FrameOutput {
         let frame = Frame::new(bytes, self.framing);
-        let mut read = Read { inserted: Vec::new(), replaced: None, before: self.said.position() };
+        let mut read = FrameOutput { inserted: Vec::new(), replaced: None, before: self.said.position() };
         let mut changed = self.renumbered(&frame.data);
         self.read_data(changed.as_deref().unwrap_or(&frame.data));
         if let Some(notice) = self.notice.take_if(|_| self.said.call_count() > 0) {
@@ -134,9 +134,9 @@ impl StreamReader {
     }
 
     /// Reads the first call's event again, this time after the notice. Gives its data if that was changed.
-    fn announce(&mut self, data: &[u8], notice: &str, read: &mut Read) -> Option<Vec<u8>> {
+    fn announce(&mut self, data: &[u8], notice: &str, read: &mut FrameOutput) -> Option<Vec<u8>> {
         let opening =
-            Opening { event: Json::parse(data).ok()?, data, call: self.said.calls.first()?.site.element.start };
+            FirstCall { event: Json::parse(data).ok()?, data, call: self.said.calls.first()?.site.element.start };
         self.said.rewind(&read.before);
         let announcement = self.events.announce(&mut self.said, &opening, notice, self.context.stamp);
         read.inserted = announcement.events.into_bytes();

@@ -18,12 +18,12 @@ pub struct ModelReply {
     /// Token counts and cost, where the provider gave them.
     pub bill: Bill,
     /// What the provider still has to do for it.
-    pub sequel: Sequel,
+    pub pending_work: PendingWork,
 }
 
 /// Work of a reply that goes on at the provider after the reply's end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sequel {
+pub enum PendingWork {
     /// The reply is all there.
     #[default]
     None,
@@ -102,7 +102,7 @@ pub struct Transcript {
     pub(super) kept: usize,
     /// The proxy's notice, which may be among the text.
     pub(super) own_line: Option<String>,
-    pub(super) sequel: Sequel,
+    pub(super) pending_work: PendingWork,
     /// The request had the provider run the shell tool, which a call's first event does not always show.
     pub(super) hosted_shell: bool,
     interleaved: bool,
@@ -154,7 +154,7 @@ impl Transcript {
         let raw = RawReply { text: text.into(), reasoning: self.reasoning.clone().into(), calls };
         let has_failed = self.finish() == Some(Finish::Failed);
         let bill = Bill { model: self.model.clone(), has_failed, ..self.bill.clone() };
-        ModelReply { id: self.id.clone(), raw, bill, sequel: self.sequel }
+        ModelReply { id: self.id.clone(), raw, bill, pending_work: self.pending_work }
     }
 
     pub(super) fn position(&self) -> StreamPosition {
