@@ -4,7 +4,6 @@ use std::io::{self, Read as _};
 use std::path::Path;
 
 use figment::providers::{Format, Toml};
-
 use serde_json::Value;
 
 use super::error::ConfigError;

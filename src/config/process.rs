@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::clients::Clients;
 use super::error::Problem;
@@ -18,12 +19,13 @@ const MAX_WORKERS: usize = 1024;
 const MIN_INCIDENT_BYTES: usize = 64 << 10;
 
 /// Everything but the default policy's settings, which share the top level of the file with these.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The address that agents connect to.
     #[serde(deserialize_with = "values::address")]
     #[schemars(with = "NumberOrText")]
+    #[default((Ipv4Addr::LOCALHOST, 8484).into())]
     pub listen: SocketAddr,
     /// Where requests go when no route matches, in place of each API's public host.
     pub upstream: Option<HttpUrl>,
@@ -59,31 +61,6 @@ pub struct Config {
     pub incidents: Incidents,
     /// Saved conversations to resume from.
     pub checkpoints: Checkpoints,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            listen: (Ipv4Addr::LOCALHOST, 8484).into(),
-            upstream: None,
-            preset: None,
-            upstreams: BTreeMap::new(),
-            routes: Vec::new(),
-            policies: Vec::new(),
-            webhooks: Vec::new(),
-            on_halt: Vec::new(),
-            clients: Clients::default(),
-            server: Server::default(),
-            egress: Egress::default(),
-            limits: Limits::default(),
-            admin: Admin::default(),
-            guardrail: Guardrail::default(),
-            log: Log::default(),
-            store: Store::default(),
-            incidents: Incidents::default(),
-            checkpoints: Checkpoints::default(),
-        }
-    }
 }
 
 impl Config {

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::values::{self, AnyOf, Glob, HttpUrl, NumberOrText, Secret};
 use crate::detect::Rung;
 use crate::policy::Mode;
 
 /// Connections from agents.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     /// Serve HTTPS in place of HTTP.
@@ -22,37 +23,28 @@ pub struct Server {
     /// How long open requests may go on after SIGTERM.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(30))]
     pub drain: Duration,
     /// How long a connection may lie idle or take to send headers. Keep it above a load balancer's.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(65))]
     pub header_timeout: Duration,
     /// How long a client may stall while it sends a body or reads a reply.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_mins(1))]
     pub body_timeout: Duration,
     /// How long a buffered stream's headers wait, so that a halt can still be an error.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(15))]
     pub hold_headers: Duration,
     /// The time between keep-alive events on a buffered stream.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(10))]
     pub keep_alive: Duration,
-}
-
-impl Default for Server {
-    fn default() -> Self {
-        Self {
-            tls: None,
-            workers: 0,
-            drain: Duration::from_secs(30),
-            header_timeout: Duration::from_secs(65),
-            body_timeout: Duration::from_mins(1),
-            hold_headers: Duration::from_secs(15),
-            keep_alive: Duration::from_secs(10),
-        }
-    }
 }
 
 /// A certificate and its key. A reload reads both files again.
@@ -66,7 +58,7 @@ pub struct Tls {
 }
 
 /// Connections to upstreams.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Egress {
     /// PEM certificates to trust beside the system's.
@@ -76,64 +68,54 @@ pub struct Egress {
     /// How long a connection may take to open, TLS included.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(10))]
     pub connect_timeout: Duration,
     /// How long an upstream may stay silent.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    // Anthropic may work on a request for an hour before it sends a byte.
+    #[default(Duration::from_mins(65))]
     pub idle_timeout: Duration,
     /// How long an unused connection is kept.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    // Under the 5 seconds after which vLLM and Node close a connection, which would lose a request on its way.
+    #[default(Duration::from_secs(4))]
     pub pool_idle: Duration,
 }
 
-impl Default for Egress {
-    fn default() -> Self {
-        Self {
-            ca_file: None,
-            client_cert: None,
-            connect_timeout: Duration::from_secs(10),
-            // Anthropic may work on a request for an hour before it sends a byte.
-            idle_timeout: Duration::from_mins(65),
-            // Under the 5 seconds after which vLLM and Node close a connection, which would lose a request on its way.
-            pool_idle: Duration::from_secs(4),
-        }
-    }
-}
-
 /// Bounds on memory.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// A larger body is relayed unread.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "NumberOrText")]
+    #[default(32 << 20)]
     pub inspect_bytes: usize,
     /// The most that is buffered for all requests and replies together.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "NumberOrText")]
+    #[default(256 << 20)]
     pub buffered_bytes: usize,
     /// The size of the cache that spares reading a history twice.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "NumberOrText")]
+    #[default(160 << 20)]
     pub memo_bytes: usize,
     /// The most conversations for which state is kept in memory.
+    #[default(20_000)]
     pub conversations: usize,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self { inspect_bytes: 32 << 20, buffered_bytes: 256 << 20, memo_bytes: 160 << 20, conversations: 20_000 }
-    }
-}
-
 /// The operator's port.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
     /// The address of metrics, health, the API and the status page.
     #[serde(deserialize_with = "values::address")]
     #[schemars(with = "NumberOrText")]
+    #[default((Ipv4Addr::LOCALHOST, 9484).into())]
     pub listen: SocketAddr,
     /// What X-Admin-Secret must hold. Without it, one is generated in the state folder.
     pub secret: Option<Secret>,
@@ -151,12 +133,6 @@ impl Admin {
             None if bound.ip().is_unspecified() => None,
             None => Some(format!("http://{bound}")),
         }
-    }
-}
-
-impl Default for Admin {
-    fn default() -> Self {
-        Self { listen: (Ipv4Addr::LOCALHOST, 9484).into(), secret: None, read_secret: None, url: None }
     }
 }
 
@@ -201,7 +177,7 @@ pub enum LogLevel {
 }
 
 /// State that outlives a request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
     /// The state folder. The default is $XDG_STATE_HOME/loopfuse, else ~/.local/state/loopfuse.
@@ -211,10 +187,12 @@ pub struct Store {
     /// PEM certificates to trust for rediss://.
     pub ca_file: Option<PathBuf>,
     /// What every Redis key begins with.
+    #[default("loopfuse")]
     pub prefix: String,
     /// How long a request may wait for Redis or the disk.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_millis(150))]
     pub timeout: Duration,
     /// State stays in this process, as under `loopfuse run`.
     #[serde(skip)]
@@ -222,20 +200,6 @@ pub struct Store {
     /// A private store still shares the owners' accounts.
     #[serde(skip)]
     pub shares_owners: bool,
-}
-
-impl Default for Store {
-    fn default() -> Self {
-        Self {
-            dir: None,
-            url: None,
-            ca_file: None,
-            prefix: "loopfuse".into(),
-            timeout: Duration::from_millis(150),
-            is_private: false,
-            shares_owners: false,
-        }
-    }
 }
 
 impl Store {
@@ -251,7 +215,7 @@ impl Store {
 }
 
 /// Saved conversations to resume from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Checkpoints {
     /// Save each conversation after every step. Checkpoints hold prompts.
@@ -259,21 +223,17 @@ pub struct Checkpoints {
     /// Delete checkpoints older than this.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_hours(24))]
     pub max_age: Duration,
     /// Delete the oldest checkpoints beyond this total size.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "NumberOrText")]
+    #[default(1 << 30)]
     pub max_bytes: u64,
 }
 
-impl Default for Checkpoints {
-    fn default() -> Self {
-        Self { enabled: false, max_age: Duration::from_hours(24), max_bytes: 1 << 30 }
-    }
-}
-
 /// The record of loops, in memory and in the state folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Incidents {
     /// Keep the start of the repeated call, which may hold secrets.
@@ -281,17 +241,13 @@ pub struct Incidents {
     /// Forget an incident this long after its last change.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_hours(30 * 24))]
     pub max_age: Duration,
     /// Forget the oldest incidents beyond this total size.
     #[serde(deserialize_with = "values::size")]
     #[schemars(with = "NumberOrText")]
+    #[default(64 << 20)]
     pub max_bytes: usize,
-}
-
-impl Default for Incidents {
-    fn default() -> Self {
-        Self { excerpts: false, max_age: Duration::from_hours(30 * 24), max_bytes: 64 << 20 }
-    }
 }
 
 /// A receiver of incidents.

@@ -7,7 +7,6 @@ use std::time::Duration;
 use http::{HeaderValue, Uri};
 use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
 use hyper_util::client::legacy::connect::HttpConnector;
-
 use rustls::ClientConfig;
 use rustls::client::Resumption;
 use tower_service::Service;

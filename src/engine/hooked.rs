@@ -77,7 +77,7 @@ impl HookedRun {
         let (mut call, mut is_unpriced) = (self.judged(self.before(loaded)?, RawStep::default(), loaded)?, false);
         for bill in bills {
             let received = Received::Unread { bill, is_whole: true };
-            is_unpriced |= call.settle(received, || Sizes { request: 0, reply: 0 }, self.now).is_unpriced;
+            is_unpriced |= call.settle(received, Sizes { request: 0, reply: 0 }, self.now).is_unpriced;
         }
         let is_news = is_unpriced
             && self.policy.prices.charges_unpriced

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::History;
 use crate::detect::{Count, Rule};
 use crate::policy::{Fold, FoldInputs, Purpose, RawStep, quote_calls};
-use crate::wire::{self, Api, Envelope};
+use crate::wire::{Api, Envelope};
 
 pub enum Input<'a, 'b> {
     /// A request that carries its history, or names one that the provider holds.
@@ -64,7 +64,7 @@ impl Input<'_, '_> {
     /// The start of the calls that the model made last.
     pub(super) fn last_calls(&self) -> Option<String> {
         match self {
-            Self::History(history) => Some(quote_calls(&wire::last_calls(history.request.api, history.request.body)?)),
+            Self::History(history) => Some(quote_calls(&history.request.last_calls()?)),
             Self::Step(next) => Some(quote_calls(&next.step.reply.as_ref()?.calls)),
             Self::Unread { .. } => None,
         }

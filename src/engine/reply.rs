@@ -11,7 +11,7 @@ use crate::wire::{ModelReply, PendingWork};
 
 impl Judged {
     /// Takes in a reply that the client does not get, if that is `next`.
-    pub fn withheld(&mut self, next: &Next, reply: &ModelReply, sizes: impl Fn() -> Sizes, now: Moment) {
+    pub fn withheld(&mut self, next: &Next, reply: &ModelReply, sizes: Sizes, now: Moment) {
         let (Next::AskAgain(why) | Next::Halt(why, _)) = next else { return };
         let charge = self.settle(Received::Withheld(reply), sizes, now);
         if matches!(why, Withheld::Burst(..)) {
@@ -39,7 +39,7 @@ impl Judged {
     /// Takes in the reply that the client gets. One that `was_charged` when it was withheld is only counted as a step.
     ///
     /// Says whether the client's next call is likely to need what this has stored, on whichever replica.
-    pub fn replied(&mut self, passed: &GateResult, was_charged: bool, sizes: impl Fn() -> Sizes, now: Moment) -> bool {
+    pub fn replied(&mut self, passed: &GateResult, was_charged: bool, sizes: Sizes, now: Moment) -> bool {
         let (engine, step) = (self.engine.clone(), self.fold().outline.steps + 1);
         for finding in &passed.findings {
             self.report(finding, step, now);

@@ -74,9 +74,9 @@ impl Judged {
     }
 
     /// Charges one attempt. Where the provider gave no counts, they are guessed with the help of the `sizes`.
-    pub fn settle(&mut self, received: Received<'_>, sizes: impl Fn() -> Sizes, now: Moment) -> Charge {
+    pub fn settle(&mut self, received: Received<'_>, sizes: Sizes, now: Moment) -> Charge {
         let model = self.other_model.as_deref().unwrap_or(&self.envelope.model);
-        let charge = self.price(received, model, sizes(), now);
+        let charge = self.price(received, model, sizes, now);
         let spent = match received {
             Received::Withheld(_) => Spent::Discarded,
             _ if self.judgement.verdict.as_ref().is_some_and(Verdict::is_loop) => Spent::InLoop,

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::period::{Period, Term};
 use super::wording::spell;
-
 use crate::conversation::{MARKER, StepNumber};
 use crate::detect::{BudgetScope, Cause, Finding, Rung};
 use crate::wire::Dollars;

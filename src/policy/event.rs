@@ -39,7 +39,6 @@ pub enum EventKind {
     SingledOut,
     /// A repeated turn came after an idle gap, so the conversation runs on a schedule.
     Scheduled,
-
     /// The fallback model gave the reply that follows this step, after the client's own had repeated itself.
     Fallback,
     /// The provider refused the history with the repeats up to this step left out, so they stay in.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use super::budget::{self, Budget, OwnerBudget, SessionBudget};
 use super::period::Calendar;
@@ -153,73 +154,58 @@ impl Settings {
 }
 
 /// What each rung of the ladder does.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LadderSettings {
     /// Add a line for the user to a warned reply, once per turn.
+    #[default(true)]
     pub notice: bool,
     /// Withheld replies after which a redirected conversation is halted. With 0 nothing is withheld.
+    #[default(3)]
     pub blocked_attempts: u32,
     /// Added to the temperature after each withheld reply, if the client sent one and reasoning is off.
+    #[default(0.3)]
     pub temperature_step: f64,
     /// The model to ask after a reply is withheld.
     pub fallback_model: Option<String>,
     /// The further steps that the fallback model serves once it has broken a loop.
     pub fallback_steps: u32,
     /// The rung from which a loop's repeats are removed from what the model is sent.
+    #[default(RewindFrom::Redirect)]
     pub rewind: RewindFrom,
     /// The control group: the share of conversations, from 0 to 1, that get only the halt.
     pub control_share: f64,
     /// How a halt reaches the client.
     pub halt_form: HaltForm,
     /// How often a new message may let a halted loop's call run again. As many further messages allow only other work.
+    #[default(3)]
     pub max_releases: u32,
     /// A repeated turn that comes after this much silence is taken for a scheduled job, not a loop.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(20))]
     pub idle_gap: Duration,
     /// Add `wording.hint` to every system prompt.
     pub prevention_hint: bool,
 }
 
-impl Default for LadderSettings {
-    fn default() -> Self {
-        Self {
-            notice: true,
-            blocked_attempts: 3,
-            temperature_step: 0.3,
-            fallback_model: None,
-            fallback_steps: 0,
-            rewind: RewindFrom::Redirect,
-            control_share: 0.0,
-            halt_form: HaltForm::Auto,
-            max_releases: 3,
-            idle_gap: Duration::from_secs(20),
-            prevention_hint: false,
-        }
-    }
-}
-
 /// The burst rule.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, SmartDefault, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Burst {
     /// Turn the rule on.
     pub enabled: bool,
     /// Block a call that was made this often in the span `within`.
+    #[default(3)]
     pub calls: u32,
     /// The span over which calls are counted.
     #[serde(with = "humantime_serde")]
     #[schemars(with = "String")]
+    #[default(Duration::from_secs(30))]
     pub within: Duration,
     /// Halt after this many blocks in one turn.
+    #[default(3)]
     pub halt_after: u32,
-}
-
-impl Default for Burst {
-    fn default() -> Self {
-        Self { enabled: false, calls: 3, within: Duration::from_secs(30), halt_after: 3 }
-    }
 }
 
 /// Settings that were checked and compiled.

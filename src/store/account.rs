@@ -5,9 +5,9 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
-use super::record::{Place, Record};
+use super::record::{Place, Record, keep_greater};
 use super::records::Records;
 use crate::conversation::{Fingerprint, Moment};
 use crate::policy::{Charge, Used};
@@ -21,13 +21,12 @@ const SHARE_LIFE: Duration = Duration::from_mins(1);
 const MAX_SHARES: usize = 256;
 
 /// Counts that only grow.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Tally {
     pub tokens: u64,
     pub cost: Dollars,
     /// What models with no price count for.
-    #[serde(skip_serializing_if = "Dollars::is_zero")]
     pub penalty: Dollars,
     pub steps: u32,
     pub conversations: u32,
@@ -107,7 +106,7 @@ pub struct Account {
 }
 
 /// What one process has added since a moment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 struct Share {
     process: Fingerprint,
     opened: Moment,
@@ -115,6 +114,19 @@ struct Share {
     spent: Tally,
     /// The part of `spent` that is in the total.
     counted: Tally,
+}
+
+// Every call writes these, so they go without their fields' names. A new field must come last, and have a default.
+impl Serialize for Tally {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.tokens, self.cost, self.penalty, self.steps, self.conversations).serialize(serializer)
+    }
+}
+
+impl Serialize for Share {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.process, self.opened, self.used, self.spent, self.counted).serialize(serializer)
+    }
 }
 
 impl Account {
@@ -175,11 +187,7 @@ impl Share {
 impl Record for Account {
     fn merge(&mut self, other: Self) -> bool {
         if other.restarted != self.restarted {
-            let is_later = other.restarted > self.restarted;
-            if is_later {
-                *self = other;
-            }
-            return is_later;
+            return keep_greater(self, other, |account| account.restarted);
         }
         let before = self.clone();
         self.widen(other.began, other.latest);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::record::Record;
+use super::record::{Record, keep_greater};
 use crate::conversation::{Fingerprint, Scope};
 use crate::policy::ChainState;
 use crate::telemetry::Timestamp;
@@ -23,11 +23,7 @@ pub fn chain_id(scope: Scope, id: &str) -> Fingerprint {
 
 impl Record for StoredChain {
     fn merge(&mut self, other: Self) -> bool {
-        let is_later = other.at > self.at;
-        if is_later {
-            *self = other;
-        }
-        is_later
+        keep_greater(self, other, |record| record.at)
     }
 
     fn weight(&self) -> usize {

@@ -26,6 +26,8 @@ pub const FILE: &str = "record.sqlite";
 const VERSION: u32 = 1;
 /// A write costs a whole page for each record, and most records are far smaller than SQLite's usual page.
 const PAGE_BYTES: usize = 1024;
+/// The log is copied into the file at SQLite's usual 4 MB, so that a page which keeps changing is seldom copied.
+const LOG_PAGES: u32 = 4000;
 const SCHEMA: &str = "
     CREATE TABLE records (kind TEXT, id TEXT, changed INTEGER NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, id));
     CREATE TABLE changes (number INTEGER PRIMARY KEY, at INTEGER NOT NULL, writer TEXT NOT NULL, keys TEXT NOT NULL);";
@@ -243,6 +245,7 @@ pub fn exists(path: &Path) -> io::Result<bool> {
 fn open(path: &Path) -> Result<Connection, BoxError> {
     let database = of_this_version(Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?)?;
     database.pragma_update(None, "synchronous", "NORMAL")?;
+    database.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
     Ok(database)
 }
 

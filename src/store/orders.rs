@@ -49,8 +49,9 @@ impl Stops {
 
 impl Record for Stops {
     fn merge(&mut self, Self(others): Self) -> bool {
-        others.into_iter().filter(|(scope, stop)| keep_greater(self.0.entry(scope.clone()).or_default(), *stop)).count()
-            > 0
+        let merged =
+            others.into_iter().map(|(scope, stop)| keep_greater(self.0.entry(scope).or_default(), stop, Stop::clone));
+        merged.filter(|has_changed| *has_changed).count() > 0
     }
 }
 
@@ -77,7 +78,7 @@ impl HaltedCaller {
 
 impl Record for Halt {
     fn merge(&mut self, other: Self) -> bool {
-        keep_greater(self, other)
+        keep_greater(self, other, Self::clone)
     }
 }
 

@@ -22,9 +22,9 @@ pub trait Record: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     fn confirm(&mut self, _place: Place) {}
 }
 
-/// The merge of a record whose greater copy is the later one.
-pub fn keep_greater<T: Ord>(ours: &mut T, theirs: T) -> bool {
-    let is_greater = theirs > *ours;
+/// The merge of a record whose later copy is the one with the greater `key`.
+pub fn keep_greater<T, K: Ord>(ours: &mut T, theirs: T, key: impl Fn(&T) -> K) -> bool {
+    let is_greater = key(&theirs) > key(ours);
     if is_greater {
         *ours = theirs;
     }

@@ -53,11 +53,7 @@ pub struct Charged {
 
 impl Record for StoredRun {
     fn merge(&mut self, other: Self) -> bool {
-        let is_later = other.at > self.at;
-        if is_later {
-            *self = other;
-        }
-        is_later
+        keep_greater(self, other, |record| record.at)
     }
 
     fn weight(&self) -> usize {
@@ -71,7 +67,7 @@ pub struct Proxied(Moment);
 
 impl Record for Proxied {
     fn merge(&mut self, other: Self) -> bool {
-        keep_greater(self, other)
+        keep_greater(self, other, |Proxied(at)| *at)
     }
 }
 

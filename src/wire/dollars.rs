@@ -16,11 +16,6 @@ pub struct Dollars(u64);
 impl Dollars {
     pub const ZERO: Self = Self(0);
 
-    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-    pub fn is_zero(&self) -> bool {
-        *self == Self::ZERO
-    }
-
     #[must_use]
     pub fn saturating_sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))

@@ -39,7 +39,7 @@ pub use glimpse::{Glimpse, Model};
 pub use hooks::{Agent, Happening, HookAnswer, HookEvent};
 pub use logs::{LogReader, Logged, billed_in, log_reader};
 pub use recorded::{ItemTime, NotRecorded, Recorded, RecordedHalt};
-pub use reply::{hides_stop_sequence, last_calls, question, read_reply, revise_reply};
+pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};
 pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};

@@ -2,7 +2,7 @@
 
 use super::json::Json;
 use super::{Api, Edit, Head, Item, Stamp, Transcript, splice};
-use crate::conversation::{Call, Part};
+use crate::conversation::Part;
 
 /// Reads a reply that is not a stream. `None` if it is not a reply of this API.
 pub fn read_reply(api: Api, body: &[u8]) -> Option<Transcript> {
@@ -44,16 +44,4 @@ pub fn question(api: Api, request: &[u8]) -> Option<String> {
         .find(|item| !matches!(request.read_item(item.clone(), &mut parts), Item::System | Item::Summary))?;
     let words = parts.iter().map(|part| if let Part::User(text) = part { Some(&**text) } else { None });
     Some(words.collect::<Option<Vec<_>>>()?.join("\n"))
-}
-
-/// The calls in the last item of `request` that has any.
-pub fn last_calls(api: Api, request: &[u8]) -> Option<Vec<Call<'_>>> {
-    let request = Head::read(api, "", request).ok()?.finish(0).ok()?;
-    request.items(0).into_iter().rev().find_map(|item| {
-        let mut parts = Vec::new();
-        request.read_item(item, &mut parts);
-        let calls: Vec<_> =
-            parts.into_iter().filter_map(|part| if let Part::Call(call) = part { Some(call) } else { None }).collect();
-        (!calls.is_empty()).then_some(calls)
-    })
 }

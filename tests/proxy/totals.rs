@@ -33,7 +33,10 @@ async fn processes_in_one_folder_see_each_others_totals_and_orders() {
     order(&new, "one", "halt").await;
     assert_eq!(calls_served(&old, "job").await, 2);
     order(&old, "other", "halt").await;
-    eventually("the order arrives", async || healthy(&new, "other").ask().await.action() == "halt").await;
+    // These calls use up a budget too, which must not pass for the order.
+    let is_ordered =
+        async || healthy(&new, "other").ask().await.answer.header("x-loopfuse-detector") == Some("operator");
+    eventually("the order arrives", is_ordered).await;
     assert_eq!(calls_served(&new, "job").await, 0);
 }
 

@@ -36,7 +36,6 @@ struct ShownIncident {
     incident: Incident,
     operator_halt: Option<OperatorHalt>,
     halted_session: Option<String>,
-
     superseded_by: Option<String>,
     /// The operator's order that holds it.
     order: Option<JournalEntry>,

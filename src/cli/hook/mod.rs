@@ -2,7 +2,6 @@
 
 mod event;
 mod install;
-
 mod transcript;
 
 use std::io::{self, IsTerminal as _};

@@ -99,7 +99,6 @@ impl InputFile<'_> {
         loop {
             let record = match records.next() {
                 Ok(Some(record)) => record,
-
                 Ok(None) => break,
                 Err(error) => {
                     self.fault(self.name.to_owned(), error.to_string())?;

@@ -32,7 +32,6 @@ pub struct JsonValues<R> {
     /// The buffer's first unread byte, and its line.
     start: usize,
     line: usize,
-
     /// The first line of the array of conversations that is being read, whose commas and closing bracket are passed over.
     collection: Option<usize>,
     /// A failure to read, which waits until what came before it has been used.

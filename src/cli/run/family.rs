@@ -4,7 +4,6 @@
 //! it by descent or, where its parent has gone, by a variable that it has inherited.
 
 use std::collections::HashSet;
-
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;

@@ -1,6 +1,7 @@
 //! What a reply costs: the operator's prices, over a built-in table.
 
 mod estimate;
+mod price;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -10,11 +11,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 pub use self::estimate::{BYTES_PER_TOKEN, Guess, Reported, Sizes, said_size, text_size};
+pub use self::price::Price;
 pub use self::table::age_warning;
 use crate::wire::{Bill, Dollars, Usage};
 
@@ -36,40 +36,6 @@ static HIGH_RATE: Price = Price {
     tiers: BTreeMap::new(),
     from: BTreeMap::new(),
 };
-
-/// A model's rates, in US dollars per million tokens.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    /// Input that is neither read from a cache nor written to one.
-    input: f64,
-    /// Output, reasoning included.
-    output: f64,
-    /// Input read from a cache. The default is `input`.
-    cache_read: Option<f64>,
-    /// Input written to a cache. The default is `input`.
-    cache_write: Option<f64>,
-    /// Input written to a cache for an hour. The default is `cache_write`.
-    cache_write_1h: Option<f64>,
-    /// Dollars per thousand web searches that the provider runs.
-    searches: Option<f64>,
-    /// The input tokens above which `long` applies.
-    long_above: Option<u64>,
-    /// The rates for the whole of a call with a long input.
-    long: Option<Box<Price>>,
-    /// Spans of the day, each as [from, until] in minutes after midnight UTC.
-    #[serde(default)]
-    off_peak_minutes: Vec<[u64; 2]>,
-    /// The rates during `off_peak_minutes`.
-    off_peak: Option<Box<Price>>,
-    /// Rates by the service tier or speed that a reply names, such as `priority` or `fast`.
-    #[serde(default)]
-    tiers: BTreeMap<String, Price>,
-    /// Later prices, by their first day in UTC, such as `2027-01-01`.
-    #[serde(default)]
-    #[schemars(with = "BTreeMap<String, Price>")]
-    from: BTreeMap<Date, Price>,
-}
 
 impl Price {
     /// The rates for a reply in `tier`. Without a time, they are the peak rates on the day of the built-in table.
@@ -104,19 +70,6 @@ impl Price {
         ];
         let for_tokens = items.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>() / 1e6;
         (for_tokens + usage.searches as f64 * self.searches.unwrap_or(0.0) / 1e3).into()
-    }
-
-    fn check(&self) -> Result<(), &'static str> {
-        let optional = [self.cache_read, self.cache_write, self.cache_write_1h, self.searches];
-        let mut rates = [self.input, self.output].into_iter().chain(optional.into_iter().flatten());
-        if rates.any(|rate| !rate.is_finite() || rate < 0.0) {
-            return Err("a rate must be zero or more");
-        }
-        if self.long.is_some() != self.long_above.is_some() {
-            return Err("`long` and `long_above` go together");
-        }
-        self.long.iter().chain(&self.off_peak).try_for_each(|price| price.check())?;
-        self.tiers.values().chain(self.from.values()).try_for_each(Self::check)
     }
 }
 

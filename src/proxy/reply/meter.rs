@@ -100,7 +100,7 @@ impl Drop for Meter {
         match &self.subject {
             Subject::Call(request) => {
                 let sizes = Sizes { request: *request, reply: self.usage.said(BYTES_PER_TOKEN) };
-                self.call.settle(Received::Unread { bill: &bill, is_whole: self.is_whole }, || sizes, now);
+                self.call.settle(Received::Unread { bill: &bill, is_whole: self.is_whole }, sizes, now);
             }
             Subject::Fetch(response) => {
                 let bill = Bill { host: self.call.answered.host.clone(), ..bill };

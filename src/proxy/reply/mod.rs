@@ -2,14 +2,11 @@
 
 mod attempt;
 mod body;
-
 mod head;
-
 mod meter;
 mod own;
 mod record;
 mod relay;
-
 mod steer;
 mod tunnel;
 

@@ -19,7 +19,7 @@ pub fn halt(request: &mut JudgedRequest, halt: &Verdict) {
 
 /// Records the reply that the client gets. Its end must not leave before this is done, so that its chain goes on.
 pub async fn reply(request: &mut JudgedRequest, passed: &GateResult, was_charged: bool) {
-    let must_be_shared = request.call.replied(passed, was_charged, || request.body.sizes(0), telemetry::now());
+    let must_be_shared = request.call.replied(passed, was_charged, request.body.sizes(0), telemetry::now());
     if let Some(reply) = passed.reading.reply.as_ref().filter(|_| !request.call.judgement.is_side_call()) {
         checkpoint(request, &reply.raw.calls, request.call.judgement.verdict.as_ref());
     }

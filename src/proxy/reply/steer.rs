@@ -8,7 +8,6 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::attempt::{Attempt, Piece};
-
 use super::meter;
 use crate::engine::Received;
 use crate::policy::Verdict;
@@ -139,7 +138,7 @@ impl Steering {
             .engine
             .unless_panic(|| retry.on_reply(&request.call.judgement, &reply.raw, passed.is_vacuous()));
         let next = next.unwrap_or(Next::Deliver);
-        request.call.withheld(&next, reply, || request.body.sizes(0), telemetry::now());
+        request.call.withheld(&next, reply, request.body.sizes(0), telemetry::now());
         next
     }
 

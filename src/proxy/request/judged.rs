@@ -31,7 +31,7 @@ impl JudgedRequest {
 
     /// Charges an attempt that did not come to its end, and of whose reply so many `bytes` came.
     pub fn settle(&mut self, received: Received<'_>, bytes: usize) {
-        self.call.settle(received, || self.body.sizes(bytes), telemetry::now());
+        self.call.settle(received, self.body.sizes(bytes), telemetry::now());
     }
 }
 

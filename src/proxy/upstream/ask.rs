@@ -6,7 +6,6 @@ use hyper::body::Incoming;
 
 use super::forward::{self, Outgoing};
 use super::unwatched::Unwatched;
-
 use crate::policy::EventKind;
 use crate::proxy::exchange::{Failure, Watchdog, body, headers};
 use crate::proxy::request::{JudgedRequest, keep};

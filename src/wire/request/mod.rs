@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use super::fields::Fields;
 use super::json::{self, Cursor, Json, Malformed};
 use super::{Api, Envelope};
-use crate::conversation::{Part, ToolResult};
+use crate::conversation::{Call, Part, ToolResult};
 
 /// The most items that are split off one history.
 const MAX_ITEMS: usize = 1_000_000;
@@ -212,11 +212,21 @@ impl<'a> Request<'a> {
 
     /// Whether the history holds the result of any call.
     pub fn has_results(&self) -> bool {
-        self.items(0).into_iter().any(|span| {
-            let mut parts = Vec::new();
-            self.read_item(span, &mut parts);
-            parts.iter().any(|part| matches!(part, Part::Result(_)))
-        })
+        self.items(0).into_iter().any(|span| self.parts(span).any(|part| matches!(part, Part::Result(_))))
+    }
+
+    /// The calls in the last item that has any.
+    pub fn last_calls(&self) -> Option<Vec<Call<'a>>> {
+        let call = |part| if let Part::Call(call) = part { Some(call) } else { None };
+        let mut calls =
+            self.items(0).into_iter().rev().map(|span| self.parts(span).filter_map(call).collect::<Vec<_>>());
+        calls.find(|calls| !calls.is_empty())
+    }
+
+    fn parts(&self, span: Range<usize>) -> impl Iterator<Item = Part<'a>> {
+        let mut parts = Vec::new();
+        self.read_item(span, &mut parts);
+        parts.into_iter()
     }
 
     pub(super) fn item(&self, span: Range<usize>) -> Option<Json<'a>> {

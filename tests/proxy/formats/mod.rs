@@ -120,17 +120,19 @@ fn run_that_the_hook_has_kept_goes_on() {
 
 #[tokio::test]
 async fn record_of_a_sessions_usage_opens() {
-    let launch = Launch::new(&Upstream::stuck().await.url(), "");
-    put_in_state_folder(&launch, "record.sqlite", &unpacked(include_bytes!("records-v1/record.sqlite.zst")));
-    let copy = rusqlite::Connection::open(launch.home().join(".local/state/loopfuse/record.sqlite")).unwrap();
-    // Only a session of the last day is listed.
-    let insert = "INSERT INTO records VALUES ('usage', '7d99fb658ea53ece', unixepoch() * 1000000,
-        json_set(?1, '$.account.latest', unixepoch() * 1000000))";
-    copy.execute(insert, [include_str!("usage-v1/record.json")]).unwrap();
-    drop(copy);
-    let fields = ["session", "owner", "cost", "tokens", "budgets/0/limit"];
-    let sessions = crate::spending::listed(&launch.start(), "", "sessions", &fields).await;
-    assert_eq!(sessions, json!([["nightly", "search", 0.72, 660, 2.0]]));
+    for sample in [include_str!("usage-v1/record.json"), include_str!("usage-v1/without-names.json")] {
+        let launch = Launch::new(&Upstream::stuck().await.url(), "");
+        put_in_state_folder(&launch, "record.sqlite", &unpacked(include_bytes!("records-v1/record.sqlite.zst")));
+        let copy = rusqlite::Connection::open(launch.home().join(".local/state/loopfuse/record.sqlite")).unwrap();
+        // Only a session of the last day is listed.
+        let insert = "INSERT INTO records VALUES ('usage', '7d99fb658ea53ece', unixepoch() * 1000000,
+            json_set(?1, '$.account.latest', unixepoch() * 1000000))";
+        copy.execute(insert, [sample]).unwrap();
+        drop(copy);
+        let fields = ["session", "owner", "cost", "tokens", "budgets/0/limit"];
+        let sessions = crate::spending::listed(&launch.start(), "", "sessions", &fields).await;
+        assert_eq!(sessions, json!([["nightly", "search", 0.72, 660, 2.0]]));
+    }
 }
 
 /// The `commands` rebuild a Redis that holds a stop, a halted loop, a halted session and a chain of three replies.
