@@ -122,6 +122,7 @@ impl Backend for Redis {
         let mut script = cmd("EVAL");
         script.arg(include_str!("write.lua")).arg(2).arg(format!("{}changes", self.prefix)).arg(&self.synced_key);
         script.arg((&self.prefix, &self.process, now.0, synced_until.0, LONG_LIFE.as_secs(), STREAM_LENGTH));
+        script.arg(self.has_written.load(Ordering::Relaxed));
         let mut rows = Vec::new();
         for (Change { key, kind, combine }, before) in changes.into_iter().zip(stored) {
             let (json, life) = (combine(before.as_deref())?, kind.life.unwrap_or(LONG_LIFE).as_secs().max(1));

@@ -1,10 +1,10 @@
 -- Replaces each record that still has the value which the replica read, and announces those that changed.
 -- Gives 1 or 0 for each.
 local stream, synced = KEYS[1], KEYS[2]
-local prefix, writer, now, synced_until, long_life, stream_length = unpack(ARGV, 1, 6)
+local prefix, writer, now, synced_until, long_life, stream_length, has_written = unpack(ARGV, 1, 7)
 local written, changed = {}, {}
 
-for at = 7, #ARGV, 6 do
+for at = 8, #ARGV, 6 do
   local kind, id, old, new, life, most = unpack(ARGV, at, at + 5)
   local key, index = prefix .. kind .. ':' .. id, prefix .. 'index:' .. kind
   local is_current = (redis.call('GET', key) or '') == old
@@ -27,5 +27,8 @@ if #changed > 0 then
   redis.call('XADD', stream, 'MAXLEN', '~', stream_length, '*', 'writer', writer, 'keys', table.concat(changed, ' '))
   redis.call('EXPIRE', stream, long_life)
 end
-redis.call('SET', synced, synced_until, 'EX', long_life)
+-- The replica learns that Redis has lost its data by this key's absence, so only its first write may make the key.
+if has_written == '0' or redis.call('EXISTS', synced) == 1 then
+  redis.call('SET', synced, synced_until, 'EX', long_life)
+end
 return written

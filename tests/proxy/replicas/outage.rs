@@ -89,6 +89,8 @@ async fn state_is_written_back_when_redis_is_flushed_under_a_live_connection() {
     let proxy = Proxy::with(&upstream, &redis.settings());
     Agent::chat(&proxy).run().await;
     redis.query::<()>(&redis::cmd("FLUSHALL"));
+    // A busy replica writes again before it has looked.
+    order(&proxy, "another", "halt").await;
 
     let latecomer = Proxy::with(&upstream, &redis.settings());
     eventually("the incident is back", async || incidents(&latecomer, "status=halted").await.len() == 1).await;
