@@ -28,6 +28,13 @@ def test_healthy_work_past_an_observed_budget_is_no_cost_of_loops(page: Page) ->
         expect(figure(page, "Cost of loops")).to_have_text("$0.00")
 
 
+def test_page_does_not_say_observing_only_while_a_policy_enforces(page: Page) -> None:
+    policies = '[{"name": "ready", "match": {"header": {"x-team": "ads"}}, "mode": "enforce"}]'
+    with Fleet.start({"mode": "observe", "policies": policies}) as fleet:
+        unlock(page, fleet)
+        expect(page.locator("#mode")).to_have_text("Partly enforcing")
+
+
 def test_sum_that_leaves_out_an_unknown_cost_says_so(page: Page) -> None:
     with Fleet.start({"prices": '{"qwen*": {"input": 1000, "output": 2000}}'}) as fleet:
         for agent in (STUCK, Agent("a-model-without-a-price", (), STUCK.loop)):

@@ -128,6 +128,8 @@ async fn bad_requests_are_told_what_is_wrong_and_stop_nothing() {
         (stop, Some(json!({"active": true, "polcy": "a"})), 400, "unknown field `polcy`"),
         (stop, Some(json!({"active": true, "policy": "a"})), 400, r#"there is no policy "a"; there are ["default"]"#),
         (stop, Some(json!({"active": true, "policy": "a".repeat(17_000)})), 413, "larger than 16384 bytes"),
+        ("/api/emergency-stop?policy=a", Some(json!({"active": true})), 400, "none in the query"),
+        ("/api/conversations/a/halt", Some(json!({"onwer": "ads"})), 400, "unknown field `onwer`"),
         ("/api/incidents?action=kill", None, 400, r#"action: "kill" is not one of warn, redirect, halt"#),
         ("/api/incidents?limit=-1", None, 400, "limit: expected a whole number"),
         ("/api/incidents?sesion=a", None, 400, r#"unknown parameter "sesion""#),

@@ -45,6 +45,10 @@ pub async fn handle(request: Request<Incoming>, peer: IpAddr, port: &AdminPort) 
         return Err(Refusal::ReadOnly);
     }
     let (store, query) = (&port.shared.store, head.uri.query());
+    if head.method == Method::POST && query.is_some_and(|query| query.contains('=')) {
+        // To pass over `?owner=` or `?policy=` would give the order to everyone.
+        return Err(Refusal::BadRequest("an order takes its fields in a JSON body, and none in the query".into()));
+    }
     match (head.method, segments.as_slice()) {
         (Method::GET, ["status"]) => status(port, access),
         (Method::GET, ["emergency-stop"]) => respond::json(&stop::state(store)),
@@ -83,6 +87,7 @@ fn status(port: &AdminPort, access: Access) -> Result<Response, Refusal> {
         "version": env!("CARGO_PKG_VERSION"),
         "uptime_seconds": port.started.elapsed().as_secs(),
         "mode": config.default_policy().settings.mode,
+        "modes_differ": config.policies.modes_differ(),
         "access": access,
         "config_hash": config.hash.to_string(),
         "store": port.shared.store.health(),

@@ -12,8 +12,9 @@ use crate::detect::Rung;
 use crate::store::{NotLifted, Store, Target};
 use crate::telemetry::{Mark, MarkedAs, Signature};
 
-/// Other fields are ignored, since a halt must not fail over a remark.
+/// Unknown fields are refused, or a misspelt `owner` would halt every team's session of that name.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Remarks {
     /// The one owner whose session is meant.
     owner: Option<String>,
@@ -103,9 +104,9 @@ impl From<NotLifted> for Refusal {
     fn from(why: NotLifted) -> Self {
         match why {
             NotLifted::Nothing => Self::NotFound("no conversation with this id or session name is halted or in a loop"),
-            NotLifted::SessionHalted(session) => {
-                Self::Conflict(format!("an operator halted its whole session; release {session} to let it go on"))
-            }
+            NotLifted::SessionHalted(session) => Self::Conflict(format!(
+                "an operator halted its whole session; release {session}, with the same `owner` if the halt named one"
+            )),
             NotLifted::OwnerBudget(resets_at) => Self::Conflict(format!(
                 "its owner's budget is spent until {resets_at}, and no release lifts that; raise owner_budget instead"
             )),

@@ -53,12 +53,13 @@ function banner(policy, stop, orders) {
 }
 
 export function showStops(state) {
-  const { emergency_stop: stop, orders, mode } = state;
+  const { emergency_stop: stop, orders, mode, modes_differ: modesDiffer } = state;
   const stopped = [...(stop.active ? [""] : []), ...stop.policies];
   byId("stop").onclick = () => askToStop(state);
   redraw(byId("stops"), [stop, orders], () => stopped.map((policy) => banner(policy, stop, orders)));
 
   const word = stop.active ? "Stopped" : "Partly stopped";
   byId("mode").className = `pill ${stopped.length > 0 ? "halt" : mode}`;
-  setText(byId("mode"), stopped.length > 0 ? word : MODES[mode]);
+  const running = modesDiffer ? "Partly enforcing" : MODES[mode];
+  setText(byId("mode"), stopped.length > 0 ? word : running);
 }

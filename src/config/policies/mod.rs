@@ -245,6 +245,11 @@ impl Policies {
         self.entries.iter().map(|entry| &*entry.alone).filter(|policy| policy.settings.mode == Mode::Observe)
     }
 
+    /// Whether one policy enforces and another only observes.
+    pub fn modes_differ(&self) -> bool {
+        self.entries.iter().any(|entry| entry.alone.settings.mode != self.default.settings.mode)
+    }
+
     /// Those that match on the model.
     pub fn by_model(&self) -> impl Iterator<Item = &Policy> {
         self.entries.iter().filter(|entry| entry.conditions.model.is_some()).map(|entry| &*entry.alone)
