@@ -248,6 +248,17 @@ async fn halt_exits_3_and_the_summary_says_why() {
 }
 
 #[tokio::test]
+async fn halt_from_before_the_run_is_in_its_summary() {
+    let upstream = Upstream::stuck().await;
+    let run = Run::before(&upstream).shell(TELL_URLS).await;
+    let mut agent = Agent::at(run.words[1].clone(), Api::Chat, false).after_repeats(1);
+    agent.take(Say::text("[loopfuse] Halted: a loop."));
+    assert_eq!(agent.ask().await.action(), "halt");
+    let (status, said) = run.finish().await;
+    assert!(status == 3 && said.contains("This conversation was halted") && !said.contains("no loops"), "{said}");
+}
+
+#[tokio::test]
 async fn observed_halt_keeps_the_commands_own_status() {
     let run = Run::before(&Upstream::stuck().await).env("LOOPFUSE_MODE", "observe");
     let run = run.shell(&format!("{TELL_URLS}; exit 0")).await;

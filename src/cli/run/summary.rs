@@ -54,7 +54,7 @@ impl<'a> Summary<'a> {
             (0, 0) if !self.unprotected.is_empty() => return self.unprotected.clone(),
             (0, 0) => return vec![NO_TRAFFIC.to_owned()],
             (0, unread) => format!("no loop could be seen: {unread} relayed without inspection"),
-            _ => counts(&self.totals),
+            _ => counts(&self.totals, self.halts.first.iter().any(|halt| !halt.cause.is_budget())),
         };
         let (mut lines, unpriced) = (vec![self.spent()], self.engine.metrics.unpriced_models());
         lines.extend(unpriced.iter().map(|model| format!("a model has no price. {}", price_advice(model))));
@@ -103,7 +103,8 @@ impl<'a> Summary<'a> {
     }
 }
 
-fn counts(totals: &Totals) -> String {
+/// A conversation that `is_halted` may have looped before this run, and so be in no count.
+fn counts(totals: &Totals, is_halted: bool) -> String {
     let expenses = totals.expenses;
     let of_loops = [
         (totals.warnings.saturating_sub(expenses.warnings), "warned"),
@@ -116,7 +117,8 @@ fn counts(totals: &Totals) -> String {
     ];
     let noun = if expenses.calls == 1 { "call" } else { "calls" };
     let mut parts = vec![format!("{} model {noun}", expenses.calls)];
-    parts.extend(listed("loops", &of_loops).or_else(|| (totals.blind_calls == 0).then(|| "no loops".to_owned())));
+    let has_no_loop = totals.blind_calls == 0 && !is_halted;
+    parts.extend(listed("loops", &of_loops).or_else(|| has_no_loop.then(|| "no loops".to_owned())));
     if totals.blind_calls > 0 {
         parts.push(format!(
             "no step could be followed in {} of them, so a loop there would not be seen",

@@ -77,10 +77,11 @@ impl RunHalts {
         });
     }
 
-    /// Takes in a halt, which a client may have been given before unless it `is_new`.
-    pub fn add(&self, halt: GivenHalt, is_new: bool) {
+    /// Takes in a halt. Of a conversation that is refused again and again, the first is kept.
+    pub fn add(&self, halt: GivenHalt) {
         self.given.send_modify(|given| {
             given.is_any = true;
+            let is_new = given.first.iter().all(|kept| kept.conversation != halt.conversation);
             if matches!(halt.cause, Cause::Budget(BudgetScope::Session | BudgetScope::Owner)) {
                 given.of_run.get_or_insert(halt);
             } else if is_new && given.first.len() < KEPT {

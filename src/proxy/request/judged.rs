@@ -47,7 +47,7 @@ pub fn record_halt(exchange: &mut Exchange, call: &Judged, halt: &Verdict) {
             is_sub_agent: call.who.is_sub_agent,
             resume: Clients::resume_command(&exchange.head.headers),
         };
-        exchange.shared().run_halts.add(given, !halt.was_given);
+        exchange.shared().run_halts.add(given);
     }
     exchange.ends_as(Outcome::Halted);
 }
