@@ -12,6 +12,8 @@ use crate::wire::{Agent, Bill, Happening, HookAnswer, HookEvent};
 
 /// Stands for the credential, which a hook never sees. It begins with a byte that no key has.
 const CALLER: &[u8] = b"\0hook";
+/// Ends the text that the model gets in place of a denied call's result.
+pub(super) const NOT_RUN: &str = "This call was not run.";
 /// How many of a run's incidents can still change.
 const INCIDENTS_KEPT: usize = 4;
 /// The most denied calls that are remembered.
@@ -219,7 +221,7 @@ impl HookedRun {
             Withheld::Burst(finding, _) | Withheld::Vacuous(finding) => Some(finding),
             Withheld::Repeat => call.judgement.action(),
         };
-        let denial = finding.map(|finding| format!("{} This call was not run.", call.judgement.note_text(finding)));
+        let denial = finding.map(|finding| format!("{} {NOT_RUN}", call.judgement.note_text(finding)));
         if !is_same_reply || self.stored.denied_calls.len() == DENIED_KEPT {
             self.stored.denied_calls.clear();
         }

@@ -36,4 +36,4 @@ pub use resume::{Boundary, Folded};
 pub use settings::{HaltForm, Mode, Policy, Settings};
 pub use steps::{RawStep, Steps};
 pub use verdict::Verdict;
-pub use wording::{excerpt, quote_calls, quote_reply};
+pub use wording::{HALT_PREFIX, excerpt, quote_calls, quote_reply};

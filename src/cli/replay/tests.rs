@@ -238,6 +238,17 @@ fn history_that_holds_a_halts_message_shows_that_halt() {
 }
 
 #[test]
+fn calls_that_the_hook_denied_are_no_progress_and_show_its_halt() {
+    let mut messages = json!(stuck(7));
+    let mut results = messages.as_array_mut().unwrap().iter_mut().rev().filter(|message| message["role"] == "tool");
+    results.next().unwrap()["content"] = "[loopfuse] Halted: a loop.".into();
+    results.next().unwrap()["content"] = "Hook error: [loopfuse] A loop. This call was not run.".into();
+    let line = explained("", &json!({"messages": messages}));
+    assert_eq!((&line["steps"], &line["halt"]), (&json!(5), &json!(5)));
+    assert!(line["suggestion"].as_str().unwrap().ends_with("halt = 16\n"), "{line}");
+}
+
+#[test]
 fn checkpoint_shows_its_halt_unless_the_settings_now_allow_the_run() {
     let checkpoint = |steps, halt: Value| json!({"id": "c", "status": "halted", "saved_at": "", "halt": halt, "request": {"messages": stuck(steps)}});
     let of_first_release = checkpoint(5, Value::Null);

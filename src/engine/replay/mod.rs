@@ -4,11 +4,12 @@ mod suggestion;
 
 use std::sync::Arc;
 
+use super::hooked::NOT_RUN;
 use super::{Engine, Input, Judged, NextStep, Who};
 use crate::conversation::{Moment, RawReply, StepNumber};
 use crate::detect::{Averages, Cause, Count, Finding, NO_CALL, NO_RESULT, Rule, Rung};
 use crate::policy::review::Answer;
-use crate::policy::{Policy, RawStep, Steps, Verdict, quote_calls, quote_reply};
+use crate::policy::{HALT_PREFIX, Policy, RawStep, Steps, Verdict, quote_calls, quote_reply};
 use crate::wire::{Recorded, RecordedHalt};
 
 /// How much of a replay is kept.
@@ -85,6 +86,12 @@ impl Replay<'_> {
         let (mut call, mut latest, mut sent) = (None::<Box<Judged>>, None::<RawReply<'_>>, 0);
         while let Some(step) = steps.next() {
             let (replied_at, returned_at) = recorded.times(sent..step.end);
+            if let Some(call) = call.as_ref().filter(|call| was_denied(&step, call)) {
+                if step.returned.results.iter().any(|result| result.text.contains(HALT_PREFIX)) {
+                    replayed.add_given_halt(&RecordedHalt::default(), call, latest.as_ref());
+                }
+                continue;
+            }
             if let (Some(call), Some(reply)) = (&mut call, &step.reply) {
                 // An agent's log holds the halt's message, but not the withheld replies that brought it about.
                 if call.fold().is_halt_message(reply) {
@@ -152,6 +159,14 @@ impl Replay<'_> {
         }
         call
     }
+}
+
+/// Whether the hook denied the calls of `step`, which follows `call`. Like a withheld reply, it is then no step.
+fn was_denied(step: &RawStep<'_>, call: &Judged) -> bool {
+    let results = &step.returned.results;
+    let is_redirected = call.judgement.verdict.as_ref().is_some_and(|verdict| verdict.finding.may_halt_early());
+    let is_denial = |text: &str| text.contains(HALT_PREFIX) || text.contains(NOT_RUN);
+    is_redirected && !results.is_empty() && results.iter().all(|result| is_denial(&result.text))
 }
 
 impl Replayed {
