@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::token::Tokens;
-use super::{Knowledge, RawReply};
+use super::{Knowledge, RawReply, written};
 
 /// A shorter passage may come up by chance.
 const SHORTEST_BYTES: usize = 16;
@@ -78,6 +78,14 @@ impl Passage {
         }
         passages.drain(..passages.len().saturating_sub(MOST_PASSAGES));
         passages
+    }
+
+    /// The words of an action that is written as text, as a list of past actions has them. One word alone may come up by chance.
+    pub fn of_action(reply: &RawReply<'_>, knowledge: &Knowledge) -> Option<Self> {
+        let (action, _) = reply.calls.is_empty().then(|| written::read(&reply.text, knowledge))?;
+        let words = || action.own_words.iter();
+        words().nth(1)?;
+        Some(Self { first_word: words().next()?, sum: words().fold(0, u64::wrapping_add), words: words().count() })
     }
 
     fn new(line: &str) -> Option<Self> {

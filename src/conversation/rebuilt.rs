@@ -1,6 +1,6 @@
 //! Shows that a message, which a harness builds anew at each step, comes after an earlier one and its reply.
 //!
-//! There are two proofs. The message holds a passage of that reply more often than the earlier message did, or it is the
+//! There are two proofs. The message holds that reply's action or a passage of it more often than the earlier message did, or it is the
 //! earlier message with lines added. A retry or a further sample is the same message again, and so has neither.
 
 use super::chatter::wording;
@@ -64,8 +64,8 @@ impl RebuiltMessage {
         Self { text: Searchable::new(&text), lines }
     }
 
-    pub fn answered(&self, passages: &[Passage]) -> AnsweredMessage {
-        let passages = passages.iter().map(|&passage| (passage, self.text.find(passage).count())).collect();
+    pub fn answered(&self, passages: impl Iterator<Item = Passage>) -> AnsweredMessage {
+        let passages = passages.map(|passage| (passage, self.text.find(passage).count())).collect();
         AnsweredMessage { passages, lines: self.lines.clone() }
     }
 

@@ -27,11 +27,12 @@ impl Caller {
 
 impl Judged {
     /// Whether the request shows no step, or none beyond the examples or the history that the last one had.
+    pub(super) fn shows_no_new_step(&self) -> bool {
+        self.fold().outline.steps == 0 || self.fold().outline.position == self.caller.position
+    }
+
     fn has_no_step(&self) -> bool {
-        let outline = &self.fold().outline;
-        self.following.is_some()
-            && !self.follows_exchange()
-            && (outline.steps == 0 || outline.position == self.caller.position)
+        self.following.is_some() && !self.follows_exchange() && self.shows_no_new_step()
     }
 
     /// Whether the caller keeps making calls in which no step can be followed, so that a loop would not be seen.
@@ -41,14 +42,12 @@ impl Judged {
 
     /// Takes in what this call and its `reply` show of the caller.
     pub(super) fn learn_of_caller(&self, reply: &RawReply<'_>, now: Moment) {
-        if self.following.is_none() || self.judgement.is_side_call() {
-            return;
-        }
-        let (outline, has_no_step) = (&self.fold().outline, self.has_no_step());
-        let begins_to_act = !self.caller.acts && outline.steps == 0 && reply.acts(&self.policy().knowledge);
+        let (Some(following), false) = (&self.following, self.judgement.is_side_call()) else { return };
+        let has_no_step = self.has_no_step();
+        let begins_to_act = !self.caller.acts && has_no_step && reply.acts(&self.policy().knowledge);
         let has_gone_blind = self.engine.callers.with(self.who.ids.agent, |caller| {
             caller.acts |= begins_to_act;
-            caller.position = outline.position;
+            caller.position = following.position;
             if !has_no_step {
                 (caller.has_shown_steps, caller.calls_without_step) = (true, 0);
             } else if self.began >= caller.counted_at {

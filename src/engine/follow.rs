@@ -10,13 +10,15 @@ use std::sync::{Arc, OnceLock};
 use super::accounts::NEW_RUN_AFTER;
 use super::exchanges::Exchange;
 use super::{History, Input, Judged};
-use crate::conversation::{Call, Fingerprint, Moment, Passage, RawReply, RebuiltMessage, Succeeds};
+use crate::conversation::{Call, Fingerprint, Moment, Passage, Position, RawReply, RebuiltMessage, Succeeds};
 use crate::policy::{Continues, Fold, FoldInputs, Shown, Steps, reply_key};
 
 /// Where a request stands among its caller's exchanges.
 pub struct Following {
     shown: Shown,
-    /// Its text, if it has no step, and its caller's replies to such requests have been actions.
+    /// Where its own history ends.
+    pub position: Position,
+    /// Its text, if it has no new step, and its caller's replies to such requests have been actions.
     message: Option<RebuiltMessage>,
     earlier: Option<Link>,
 }
@@ -36,15 +38,13 @@ impl Judged {
         if self.envelope.is_chained() || self.envelope.side_call {
             return;
         }
-        let shown = self.fold().shown.clone();
+        let (shown, outline) = (self.fold().shown.clone(), &self.fold().outline);
+        let by_reply = shown.last_reply().and_then(|reply| self.exchange_that_gave(reply));
         let is_followed = self.caller.acts && self.policy().settings.detectors.scratchpad.enabled;
-        let message = (is_followed && self.fold().outline.steps == 0).then(|| only_message(history)).flatten();
-        let earlier = match (shown.last_reply(), &message) {
-            (Some(reply), _) => self.exchange_that_gave(reply),
-            (None, Some(message)) => self.exchange_before(message),
-            (None, None) => None,
-        };
-        self.following = Some(Arc::new(Following { shown, message, earlier }));
+        let may_be_rebuilt = is_followed && by_reply.is_none() && self.shows_no_new_step();
+        let message = may_be_rebuilt.then(|| last_message(history, outline.steps > 0)).flatten();
+        let earlier = by_reply.or_else(|| self.exchange_before(message.as_ref()?, &shown));
+        self.following = Some(Arc::new(Following { shown, position: outline.position, message, earlier }));
     }
 
     fn exchange_that_gave(&self, reply: Fingerprint) -> Option<Link> {
@@ -55,10 +55,12 @@ impl Judged {
         Some(Link { exchange, continues: Some(continues), is_in_doubt })
     }
 
-    fn exchange_before(&self, message: &RebuiltMessage) -> Option<Link> {
+    fn exchange_before(&self, message: &RebuiltMessage, shown: &Shown) -> Option<Link> {
         let idle_gap = self.policy().settings.ladder.idle_gap;
         let (exchange, _, is_in_doubt) = likeliest(self.engine.exchanges.under(self.who.ids.agent), |earlier| {
-            let succeeds = message.succeeds(&earlier.unshown.as_ref()?.0)?;
+            let (answered, _) =
+                earlier.unshown.as_ref().filter(|_| earlier.shown.last_reply() == shown.last_reply())?;
+            let succeeds = message.succeeds(answered)?;
             // A scheduled job's log grows too.
             let reach = if matches!(succeeds, Succeeds::Grown { .. }) { idle_gap } else { NEW_RUN_AFTER };
             (self.began.since(earlier.replied_at) < reach).then_some((earlier.is_spent(), Reverse(succeeds)))
@@ -113,7 +115,8 @@ impl Judged {
         let unshown = following.message.as_ref().and_then(|message| {
             // Within a run, a reply that fails to act is a step too.
             let is_step = link.is_some() || reply.acts(knowledge);
-            is_step.then(|| (message.answered(&Passage::all_of(reply, knowledge)), owned(reply)))
+            let passages = || Passage::all_of(reply, knowledge).into_iter().chain(Passage::of_action(reply, knowledge));
+            is_step.then(|| (message.answered(passages()), owned(reply)))
         });
         // Most requests without a step are questions, which nothing follows.
         let may_be_shown = following.shown.last_reply().is_some() || (unshown.is_some() && link.is_none());
@@ -147,11 +150,11 @@ fn likeliest<R: Copy + Ord>(
     Some((Arc::clone(exchange), *best, has_rival))
 }
 
-/// The user text of a history that has no reply.
-fn only_message(history: &History<'_>) -> Option<RebuiltMessage> {
-    let mut steps = Steps::new(&history.request, 0);
-    let step = steps.next().filter(|step| step.reply.is_none() && steps.is_done())?;
-    Some(RebuiltMessage::new(&step.returned))
+/// The user text that ends a history, which has no reply unless it `has_examples`.
+fn last_message(history: &History<'_>, has_examples: bool) -> Option<RebuiltMessage> {
+    let step = Steps::new(&history.request, 0).last()?;
+    (step.reply.is_some() == has_examples && step.returned.results.is_empty())
+        .then(|| RebuiltMessage::new(&step.returned))
 }
 
 fn owned(reply: &RawReply<'_>) -> RawReply<'static> {

@@ -182,3 +182,36 @@ async fn caller_whose_steps_cannot_be_followed_is_not_called_healthy() {
     let totals = &proxy.api("/api/status", None).await.json()["totals"];
     assert_eq!((&totals["blind_calls"], &totals["loop_tokens"]), (&json!(3), &json!(0)));
 }
+
+#[tokio::test]
+async fn rebuilt_message_is_followed_behind_examples_of_replies() {
+    let upstream = Upstream::model(|_| Say::text(ACTION)).await;
+    let example = json!({"role": "assistant", "content": "Action: search\nAction Input: capital of Peru"});
+    let run = async |result: fn(usize) -> String| {
+        let (proxy, mut steps, mut actions) = (Proxy::before(&upstream), String::new(), Vec::new());
+        for number in 0..16 {
+            let messages =
+                [user("For example: find a capital."), example.clone(), user(&format!("Answer it.\n{steps}"))];
+            if actions.push_mut(ask(&proxy, &messages).await.0) == "halt" {
+                break;
+            }
+            steps.extend([ACTION, "\nObservation: ", &result(number), "\n"]);
+        }
+        actions.join(" ")
+    };
+    assert!(run(|_| "Nothing was found.".to_owned()).await.ends_with("redirect halt"));
+    assert_eq!(upstream.last().notes(), 1);
+    assert_eq!(run(fresh).await, ["-"; 16].join(" "));
+}
+
+#[tokio::test]
+async fn message_that_lists_only_past_actions_above_a_changing_screen_is_followed() {
+    let upstream = Upstream::model(|_| Say::text("tap(40, 700)")).await;
+    let proxy = Proxy::before(&upstream);
+    let mut actions = Vec::new();
+    for steps in 0..16 {
+        let screen = ["Inbox\nNo mail", "Folders\nDrafts"][steps % 2];
+        actions.push(action(&proxy, &format!("{}{screen}\n", "- tap(40, 700)\n".repeat(steps))).await);
+    }
+    assert!(actions[..4] == ["-"; 4] && actions.contains(&"halt".to_owned()), "{actions:?}");
+}

@@ -524,3 +524,16 @@ fn limit_on_open_files_is_raised_for_the_proxy_and_not_for_the_command() {
     let done = shell.args(["-c", script, env!("CARGO_BIN_EXE_loopfuse"), command]).output().unwrap();
     assert_eq!(String::from_utf8(done.stdout).unwrap(), "128\n");
 }
+
+#[tokio::test]
+async fn summary_does_not_say_no_loops_where_no_step_could_be_followed() {
+    let upstream = Upstream::model(|_| Say::text("Tap the blue one.")).await;
+    let run = Run::before(&upstream).shell(TELL_URLS).await;
+    for screen in 0..8 {
+        let body = Api::Chat.request(&[Item::User(format!("Screen {screen}. What now?"))], false).to_string();
+        assert_eq!(post(&format!("{}/chat/completions", run.words[0]), body).await.status, 200);
+    }
+    let (_, summary) = run.finish().await;
+    assert!(summary.contains("8 model calls; no step could be followed in 3 of them"), "{summary}");
+    assert!(!summary.contains("no loops"), "{summary}");
+}

@@ -151,3 +151,18 @@ async fn parent_that_respawns_a_halted_sub_agent_is_halted_too() {
     let mut parent = Agent::chat(&proxy).tool(|_| "[loopfuse] Halted: The same call gave the same result.".to_owned());
     assert_eq!((parent.run().await, parent.ran.len()), (Ending::Halted, 5));
 }
+
+#[tokio::test]
+async fn summary_that_is_reworded_after_each_overflow_is_halted() {
+    let upstream =
+        Upstream::model(|seen| Say::text(&format!("We {}began the port.", "only ".repeat(seen.number)))).await;
+    let proxy = Proxy::before(&upstream);
+    let mut agent = Agent::chat(&proxy).header("x-loopfuse-session", "full");
+    let mut summary = String::new();
+    for _ in 0..6 {
+        let texts = [format!("Summary of the conversation: {summary}"), "Summarize our conversation.".to_owned()];
+        agent.history = texts.map(Item::User).to_vec();
+        summary = agent.step().await.say.text;
+    }
+    assert_eq!(agent.actions(), "- - - warn warn halt");
+}

@@ -23,9 +23,13 @@ impl Fold {
         self.splices = self.splices.without_places();
         self.splices.add_own_items(steps.iter().flat_map(|step| step.own.clone()).collect());
 
-        // A note stays with its step, for as long as the request has that.
-        let anchors: Vec<_> =
-            steps.iter().rev().filter(|step| is_answered_reply(step)).map(|step| &step.anchor).collect();
+        // A note stays with its step, for as long as the request has that. Examples before a rebuilt message are no steps.
+        let anchors: Vec<_> = steps
+            .iter()
+            .rev()
+            .filter(|step| unshown.is_none() && is_answered_reply(step))
+            .map(|step| &step.anchor)
+            .collect();
         let moved = |note: &Note| {
             let anchor = (*anchors.get(self.outline.steps.checked_sub(note.step)? as usize)?).clone()?;
             Some(Note { anchor, rewind: None, ..note.clone() })
