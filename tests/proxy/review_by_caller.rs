@@ -77,7 +77,7 @@ async fn another_model_is_asked_at_the_requests_own_upstream_whatever_the_routes
 
 #[tokio::test]
 async fn reviews_count_against_the_caps() {
-    for budget in ["budget", "session_budget"] {
+    for budget in ["budget", "session_budget", "owner_budget"] {
         let upstream = model(able).await;
         // Each call costs a dollar: 9 steps, 4 built-in digests and a review.
         let proxy = Proxy::with(&upstream, &format!("{budget}.cost = 14\n{PRICES}\n{CONFIG}"));
@@ -110,4 +110,17 @@ async fn model_that_gets_a_built_in_digest_wrong_is_not_heard() {
         proxy.logs(fault, 1).await;
         assert_eq!((reviews(&upstream).len(), proxy.metric(REVIEWS, &[("result", "untrusted")]).await), (asked, 3));
     }
+}
+
+#[tokio::test]
+async fn run_that_was_found_healthy_twice_is_reviewed_half_as_often() {
+    let upstream = model(|_| Some(0.1)).await;
+    let proxy = Proxy::with(&upstream, &format!("{CONFIG}check = false"));
+    let mut agent = Agent::chat(&proxy).tool(|_| "No matches found".to_owned());
+    for steps in 0..=26 {
+        agent.step().await;
+        let due = [6, 10, 18, 26].into_iter().filter(|at| *at <= steps).count();
+        proxy.metric_becomes(REVIEWS, &[], due as u64).await;
+    }
+    assert_eq!(reviews(&upstream).len(), 4);
 }

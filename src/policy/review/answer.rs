@@ -8,7 +8,7 @@ use crate::policy::excerpt;
 /// The characters that are kept of the advice.
 const ADVICE_CHARS: usize = 240;
 /// From this answer up, a reviewer rather agrees with a warning than not.
-const LIKELY_PERCENT: u8 = 50;
+pub(super) const LIKELY_PERCENT: u8 = 50;
 
 /// Why a review gave no answer. It quotes neither the digest nor the reply.
 #[derive(Debug, thiserror::Error)]

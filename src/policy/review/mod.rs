@@ -11,6 +11,7 @@ pub mod trial;
 
 use serde::{Deserialize, Serialize};
 
+use self::answer::LIKELY_PERCENT;
 pub use self::answer::{Answer, ReviewFailure};
 pub use self::digest::INSTRUCTIONS;
 use self::digest::{Digest, STEPS};
@@ -44,6 +45,8 @@ pub struct Review {
     /// The answers in a row that said "stuck", and the first step that they saw.
     stuck_answers: u32,
     stuck_since: StepNumber,
+    /// The answers in a row that found the run healthy. From the second, it is reviewed half as often.
+    healthy_answers: u32,
     #[serde(skip)]
     pub(super) digest: Digest,
 }
@@ -68,7 +71,8 @@ impl Review {
         }
         let is_suspect =
             (is_warned && self.digest.steps() >= FEWEST_IF_WARNED) || (is_high && self.digest.steps() >= FEWEST);
-        if is_suspect && self.due_at.is_none_or(|last| number - last >= settings.interval) {
+        let wait = settings.interval.saturating_mul(self.healthy_answers.clamp(1, 2));
+        if is_suspect && self.due_at.is_none_or(|last| number - last >= wait) {
             self.due_at = Some(number);
         }
     }
@@ -81,6 +85,7 @@ impl Review {
             (self.stuck_answers, self.stuck_since) = (0, answer.step.saturating_sub(STEPS) + 1);
         }
         self.settled_to = answer.step;
+        self.healthy_answers = if answer.percent >= LIKELY_PERCENT { 0 } else { self.healthy_answers + 1 };
         if !settings.means_stuck(answer.percent) {
             self.stuck_answers = 0;
             return None;
