@@ -79,17 +79,9 @@ pub struct Content {
 }
 
 impl Content {
-    pub(super) fn new(text: &str, media: Option<Fingerprint>, noise: &Noise) -> Self {
-        Self::sampled(text, media, noise, SAMPLE_BYTES)
-    }
-
-    pub(super) fn of_page(text: &str, media: Option<Fingerprint>, noise: &Noise) -> Self {
-        Self::sampled(text, media, noise, PAGE_SAMPLE_BYTES)
-    }
-
-    fn sampled(text: &str, media: Option<Fingerprint>, noise: &Noise, each_end: usize) -> Self {
+    pub(super) fn new(text: &str, media: Option<Fingerprint>, is_page: bool, noise: &Noise) -> Self {
         let text = noise.strip(text);
-        let [head, middle, tail] = ends(text.as_bytes(), each_end);
+        let [head, middle, tail] = ends(text.as_bytes(), if is_page { PAGE_SAMPLE_BYTES } else { SAMPLE_BYTES });
         let mut reader = Reader { is_short: text.len() <= SHORT_BYTES, ..Reader::default() };
         if reader.is_short {
             reader.words.make_room(text.len());

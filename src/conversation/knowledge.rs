@@ -188,6 +188,6 @@ impl Knowledge {
 
     /// The digest of user-role text, with its volatile parts masked.
     pub fn content(&self, text: &str, media: Option<Fingerprint>) -> Content {
-        Content::new(text, media, &self.noise)
+        Content::new(text, media, false, &self.noise)
     }
 }

@@ -21,9 +21,7 @@ const OPENING: usize = 14;
 const BRIEF: u32 = 48;
 /// The most tokens in a status that is only a value, or a key and its value.
 const BARE_STATUS: u32 = 2;
-/// So much of each end of a failure is read word by word.
-const FAILURE_BYTES: usize = 1024;
-/// The same for a text that may hold a list.
+/// So much of each end of a text that may hold a list is read word by word.
 const LIST_BYTES: usize = 1024;
 
 /// Phrases in results, beside the built-in ones. Case and punctuation do not matter, and `#` is any number but 0.
@@ -123,43 +121,33 @@ pub struct Outcome {
     /// The call waited for something that is over.
     pub ended: bool,
     pub screen: Screen,
-    /// The words at both ends of a failure, however its lines are broken. Other results have none.
-    pub failure_words: Words,
+    /// It shows where the agent is, and so is not the output of one command.
+    pub is_page: bool,
     /// The words of a short read, which may be a list of things to go through. Other results have none.
     pub listed_words: Words,
 }
 
 impl Outcome {
     /// Reads the result of `action`, if there is one.
-    pub fn new(action: &Action, result: Option<&ToolResult>, knowledge: &Knowledge) -> Self {
+    pub fn new(action: &Action, result: Option<&ToolResult>, is_page: bool, knowledge: &Knowledge) -> Self {
         let Some(result) = result else {
             return Self { status: Status::Unknown, ..Self::default() };
         };
         let text = knowledge.without_reminders(&result.text);
-        Self::read(action, result, text, Content::new(text, result.media, &knowledge.noise), knowledge)
-    }
-
-    /// Reads the page that `action` has led to.
-    pub fn of_page(action: &Action, page: &ToolResult, knowledge: &Knowledge) -> Self {
-        let text = knowledge.without_reminders(&page.text);
-        Self::read(action, page, text, Content::of_page(text, page.media, &knowledge.noise), knowledge)
-    }
-
-    fn read(action: &Action, result: &ToolResult, text: &str, content: Content, knowledge: &Knowledge) -> Self {
+        let content = Content::new(text, result.media, is_page, &knowledge.noise);
         let size = content.sketch.size;
         let mut reading = Reading { action, text, size, said: Status::Plain, cues: 0, is_firm: result.failed };
         let [head, _, tail] = ends(text.as_bytes(), EDGE_BYTES);
         for edge in [head, if reading.quotes_a_file() { &[] } else { tail }] {
             knowledge.results.find(edge, |cue, hit| reading.add(cue, hit));
         }
-        let status = reading.settle(result, knowledge);
+        let status = reading.settle(result, is_page, knowledge);
         // A long result may list other work, still running, between its edges.
         let has_ended =
             action.kind == Kind::Wait && tail.is_empty() && reading.has(Cue::Ended) && !reading.has(Cue::MaybeRunning);
         let screen =
             action.typed.as_ref().map_or(Screen::Output, |typed| knowledge.built_in.terminal.read(text, typed));
         let nothing_runs = action.effect == Effect::Idles && screen != Screen::Output;
-        let failure_words = if status == Status::Failed { words_at_ends(text, knowledge) } else { Words::default() };
         let may_be_a_list = action.kind == Kind::Read && status == Status::Plain && text.len() <= 2 * LIST_BYTES;
         let listed_words = if may_be_a_list { listed_words(text) } else { Words::default() };
         let ended = has_ended || nothing_runs;
@@ -170,7 +158,7 @@ impl Outcome {
             in_doubt: !reading.is_firm,
             ended,
             screen,
-            failure_words,
+            is_page,
             listed_words,
         }
     }
@@ -183,24 +171,6 @@ pub fn listed_words(text: &str) -> Words {
     words.make_room(head.len() + tail.len());
     for edge in [head, tail] {
         Tokens::new(edge).for_each(|token| words.push(token.hash));
-    }
-    words
-}
-
-fn words_at_ends(text: &str, knowledge: &Knowledge) -> Words {
-    let [head, _, tail] = ends(text.as_bytes(), FAILURE_BYTES);
-    let mut words = Words::default();
-    words.make_room(head.len() + tail.len());
-    for edge in [head, tail] {
-        let (mut tokens, mut before) = (Tokens::new(edge), [0; 2]);
-        while let Some(token) = tokens.next() {
-            let is_noise = token.class == Class::Id
-                || (token.class != Class::Word && knowledge.noise.masks(&token, before, &mut tokens));
-            if !is_noise {
-                words.push(token.hash);
-            }
-            before = [before[1], token.hash];
-        }
     }
     words
 }
@@ -254,11 +224,12 @@ impl Reading<'_> {
         }
     }
 
-    fn settle(&self, result: &ToolResult, knowledge: &Knowledge) -> Status {
+    fn settle(&self, result: &ToolResult, is_page: bool, knowledge: &Knowledge) -> Status {
         let (action, exited) = (self.action, self.has(Cue::Exited));
         let tool = || knowledge.tools.find(&action.tool);
         let head = &self.text[..self.text.floor_char_boundary(2 * EDGE_BYTES)];
-        let may_run = self.has(Cue::MaybeRunning) && action.kind != Kind::Edit;
+        // On a full page, a word such as "waiting" is content.
+        let may_run = self.has(Cue::MaybeRunning) && action.kind != Kind::Edit && !(is_page && self.size > 2 * BRIEF);
         match self.said {
             Status::Running | Status::Failed | Status::Unchanged | Status::Unknown => self.said,
             // A program that reports status may use its exit code to say "not yet".

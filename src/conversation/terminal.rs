@@ -34,7 +34,9 @@ pub enum Screen {
     Output,
     /// In a prompt, so nothing is running.
     Prompt,
-    /// In what was typed, or in a question such as for a password. No shell has taken the input.
+    /// In what was typed, as in an editor too.
+    Echo,
+    /// In an open quote, or in a question such as for a password. No shell has taken the input.
     Unanswered,
 }
 
@@ -78,8 +80,10 @@ impl Prompts {
         let continued = self.unfinished.iter().find_map(|prompt| line.strip_prefix(prompt.as_str()));
         let is_typed = opening(continued.unwrap_or(line)).is_some_and(|hash| typed.contains(hash));
         let is_swallowed = is_unfinished && (is_typed || continued.is_some());
-        if is_swallowed || (is_typed && screen.lines().nth(SCREEN_LINES - 1).is_some()) {
+        if is_swallowed {
             Screen::Unanswered
+        } else if is_typed && screen.lines().nth(SCREEN_LINES - 1).is_some() {
+            Screen::Echo
         } else if is_unfinished || (last.ends_with(['$', '#']) && last.contains(['@', '~', '/', '-'])) {
             Screen::Prompt
         } else {

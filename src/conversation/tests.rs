@@ -102,7 +102,7 @@ fn results_say_how_the_call_went() {
     ];
     for (text, status) in cases {
         let result = ToolResult { text: text.into(), ..ToolResult::default() };
-        assert_eq!(Outcome::new(&action("run", "{}"), Some(&result), &knowledge()).status, status, "{text}");
+        assert_eq!(Outcome::new(&action("run", "{}"), Some(&result), false, &knowledge()).status, status, "{text}");
     }
 }
 
@@ -117,7 +117,8 @@ fn line_is_the_same_under_any_numbering_or_escaping() {
 #[test]
 fn labelled_id_is_masked_even_if_it_has_no_digit() {
     let knowledge = knowledge();
-    let masked = |form: &str, id| content::Content::new(&form.replace('@', id), None, &knowledge.noise).sketch.masked;
+    let masked =
+        |form: &str, id| content::Content::new(&form.replace('@', id), None, false, &knowledge.noise).sketch.masked;
     let long = format!("Chunk ID: @\n{}", "nothing to do\n".repeat(100));
     for form in [r#"{"chunk_id":"@","exit_code":0}"#, "Chunk ID: @\nOutput: hi", &long] {
         assert_eq!(masked(form, "cbcded"), masked(form, "4f80a7"), "{form}");

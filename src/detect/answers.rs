@@ -19,7 +19,7 @@ const ACKNOWLEDGEMENT_BYTES: usize = 120;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answers {
-    chatter: Chatter,
+    pub chatter: Chatter,
     /// The latest step's calls were followed by user text that may be a page.
     had_message: bool,
     /// The latest call, if it gave an image.
@@ -44,16 +44,6 @@ pub struct Answered<'a> {
 }
 
 impl Answers {
-    /// Roughly the bytes that this holds.
-    pub fn weight(&self) -> usize {
-        self.chatter.weight()
-    }
-
-    /// Whether user `text` opens as the harness's answers to written actions do, and so is no human's.
-    pub fn opens_as_usual(&self, text: &str) -> bool {
-        self.chatter.opens_as_usual(text)
-    }
-
     pub fn read<'a>(
         &mut self,
         number: StepNumber,
@@ -85,11 +75,11 @@ impl Answers {
 
         let outcome = self.read_last(&last, result, answer.as_ref(), returned.media, knowledge);
         // Any change in a page counts, as it does for a click.
-        if answer.as_ref().is_some_and(|answer| answer.is_page) {
+        if outcome.is_page {
             last.to_mut().advances = true;
         }
         let with_outcome = |(action, result): (Cow<'a, Action>, Option<&ToolResult<'_>>)| {
-            let outcome = Outcome::new(&action, result, knowledge);
+            let outcome = Outcome::new(&action, result, false, knowledge);
             (action, outcome)
         };
         let calls = actions.into_iter().zip(results).map(with_outcome).chain([(last, outcome)]).collect();
@@ -122,7 +112,7 @@ impl Answers {
     ) -> Outcome {
         let before = self.screen.take().filter(|screen| screen.call == action.call);
         let Some(text) = answer.map(|answer| &*answer.text).or(result.map(|result| &*result.text)) else {
-            return Outcome::new(action, None, knowledge);
+            return Outcome::new(action, None, false, knowledge);
         };
         let attached = result.and_then(|result| result.media);
         let image = shown.map(|shown| attached.unwrap_or_default().then(shown)).or(attached);
@@ -133,11 +123,7 @@ impl Answers {
         let media = if is_page && has_description { None } else { self.screen.map(|screen| screen.first) };
         let failed = result.is_some_and(|result| result.failed);
         let result = ToolResult { text: text.into(), media, failed, ..ToolResult::default() };
-        let mut outcome = if is_page {
-            Outcome::of_page(action, &result, knowledge)
-        } else {
-            Outcome::new(action, Some(&result), knowledge)
-        };
+        let mut outcome = Outcome::new(action, Some(&result), is_page, knowledge);
         let has_new_bytes = before.zip(image).is_some_and(|(before, image)| before.latest != image);
         if has_new_bytes && !has_description && outcome.status != Status::Failed {
             outcome.status = Status::Running;

@@ -51,7 +51,7 @@ pub struct Observed {
 impl Detectors {
     /// Roughly the bytes that this state holds.
     pub fn weight(&self) -> usize {
-        size_of::<Self>() + self.memory.weight() + self.answers.weight() + self.screen.weight() + WINDOWS_WEIGHT
+        size_of::<Self>() + self.memory.weight() + self.answers.chatter.weight() + self.screen.weight() + WINDOWS_WEIGHT
     }
 
     /// Folds in step `number`.
@@ -156,7 +156,7 @@ impl Detectors {
             _ => returned
                 .user
                 .first()
-                .is_some_and(|text| knowledge.is_observation(text) || self.answers.opens_as_usual(text)),
+                .is_some_and(|text| knowledge.is_observation(text) || self.answers.chatter.opens_as_usual(text)),
         };
         if written || returned.is_rebuilt || !returned.results.is_empty() { Style::TextAction } else { Style::Finished }
     }

@@ -75,18 +75,18 @@ pub struct JudgedCall<'a> {
     /// The result without the numbers of lines and in names.
     pub gist: Fingerprint,
     pub status: Status,
-    /// It failed, and nearly all the words are from earlier failures or from the calls behind them.
-    pub fails_in_known_words: bool,
     /// The words in the result's new lines.
     pub new_words: u32,
     /// This very call and result came before, and nothing since can have changed anything.
     pub retraces: bool,
     /// The call waits, follows a wait, or was told that the work is still running.
     pub polls: bool,
+    /// Its result is a page or a screen.
+    pub is_on_page: bool,
     /// The repeats of this call with no progress between.
     pub repeats: Streak,
-    /// The repeats of this call with nothing but reads between.
-    pub repeats_across_reads: Streak,
+    /// How often it has been made again with nothing but reads between.
+    pub repeats_across_reads: u32,
     pub limits: ToolLimits,
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A figure is such a counter if it has moved one way at every step, whatever the model did, and either moves by one or is
 //! called a budget. One that is labelled as a counter needs no learning on a page, or where it is the step's own number.
-//! A figure that is named as an amount, a score or a page is never one.
+//! A sum of money in a line with a budget is one too. A figure that is named as an amount, a score or a page is never one.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -110,11 +110,13 @@ fn figures(line: &str, asked: Asked<'_>) -> Vec<Figure> {
         let mut before = words(since_last).rev();
         let [previous, earlier] = [before.next(), before.next()].map(Option::unwrap_or_default);
         let next = words(&line[end..]).next().unwrap_or_default();
+        let has_budget = figures.iter().any(|earlier: &Figure| earlier.name == FigureName::Budget);
         let name = match asked.knowledge.noise.name_figure([earlier, previous], next) {
             // The number of an item in a list of steps.
             FigureName::None if start == 0 && matches!(line.get(end..end + 2), Some(". " | ") ")) => {
                 FigureName::Counter
             }
+            FigureName::None if has_budget && since_last.ends_with(['$', '€', '£', '¥']) => FigureName::Budget,
             name => name,
         };
         figures.extend(digits.replace(',', "").parse().map(|value| Figure { span: start..end, value, name }));

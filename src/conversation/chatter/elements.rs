@@ -11,6 +11,8 @@ use crate::conversation::Fingerprint;
 const MOST_ELEMENTS: usize = 2048;
 /// Without markup, so many numbered lines make a page.
 const FEWEST_ELEMENTS: usize = 3;
+/// A smaller count may stand in a line by chance.
+const TALLIED_ELEMENTS: usize = 16;
 /// An element's number stands within so many bytes of the start of its line.
 const LEAD_BYTES: usize = 24;
 
@@ -40,6 +42,8 @@ impl Elements {
             lines[index] = rest.into();
             places.push((index, number));
         }
+        let above = lines.iter_mut().take(places.first().map_or(0, |(index, _)| *index));
+        above.filter(|line| is_tally(line, places.len())).for_each(|line| *line = "".into());
         let mut alike = BTreeMap::<Fingerprint, u64>::new();
         let identify = |(index, number): (usize, u32)| {
             let text = Fingerprint::of(&*lines[index]).and(lines.get(index + 1).map_or("", |below| below.trim()));
@@ -49,6 +53,13 @@ impl Elements {
         self.0 = places.into_iter().take(MOST_ELEMENTS).map(identify).collect();
         true
     }
+}
+
+/// Whether `line` is the harness's list of counts, one of which is that of the page's `elements`. The others take in
+/// hidden ones, and so move while the page stays.
+fn is_tally(line: &str, elements: usize) -> bool {
+    let figures = line.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse::<usize>().ok());
+    elements >= TALLIED_ELEMENTS && figures.clone().count() > 2 && figures.into_iter().any(|figure| figure == elements)
 }
 
 /// The number in brackets that opens `line`, and the line without it. A star before it only says that it is new.

@@ -127,7 +127,7 @@ fn without_words(line: &str, skipped: usize, count: usize) -> String {
         tokens.by_ref().take(words).for_each(drop);
         line.len() - tokens.rest().len()
     };
-    let before = if skipped > LABEL_WORDS { line.get(..end_of(skipped)) } else { None };
+    let before = line.get(..end_of(skipped)).filter(|before| skipped > LABEL_WORDS && wording(before) != 0);
     let after = line.get(end_of(skipped + count)..).filter(|after| after.contains(char::is_alphanumeric));
     [before, after].into_iter().flatten().collect()
 }

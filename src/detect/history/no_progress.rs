@@ -98,20 +98,22 @@ impl NoProgress {
 impl Tally {
     fn count(&mut self, step: &Step) {
         self.stretch.extend(step.number);
-        self.failures += u32::from(step.calls.iter().all(JudgedCall::failed));
-        self.retraced += u32::from(step.calls.iter().all(|call| call.retraces));
+        self.failures += u32::from(fails(step));
+        self.retraced += u32::from(retraces(step));
     }
 
     fn judge(self, step: &Step, thresholds: [Thresholds; 3], counts: &mut Counts) -> Option<Finding> {
         if self.stretch.since >= step.same_since {
             return None;
         }
+        // Only a step that adds to a count is judged by it, so that an agent is not halted as it turns to something else.
         let measures = [
-            (self.failures, "attempts have failed in the same few ways"),
-            (self.retraced, "steps have only repeated earlier calls, with the same results"),
-            (self.stretch.count, "steps have brought nothing new"),
+            fails(step).then_some((self.failures, "attempts have failed in the same few ways")),
+            retraces(step).then_some((self.retraced, "steps have only repeated earlier calls, with the same results")),
+            Some((self.stretch.count, "steps have brought nothing new")),
         ];
-        gravest(measures.into_iter().zip(thresholds).filter_map(|((count, what), thresholds)| {
+        gravest(measures.into_iter().zip(thresholds).filter_map(|(measure, thresholds)| {
+            let (count, what) = measure?;
             let streak = Streak { count, ..self.stretch };
             counts.judge(streak, thresholds, step.summary.tool.clone(), || format!("{count} {what}."))
         }))
@@ -119,9 +121,8 @@ impl Tally {
 
     /// Progress ends the stretch. A short new error only pauses it, and a few new words only shorten a long one.
     fn credit_progress(&mut self, step: &Step) {
-        let says_little = step.new_words() <= FEW_WORDS || step.calls.iter().all(|call| call.fails_in_known_words);
-        let is_slight = step.progress() == Progress::NewOutput && says_little && !step.polls();
-        if is_slight && step.calls.iter().all(JudgedCall::failed) {
+        let is_slight = step.progress() == Progress::NewOutput && step.new_words() <= FEW_WORDS && !step.polls();
+        if is_slight && fails(step) {
             return;
         }
         if is_slight && self.stretch.count >= LONG_STRETCH {
@@ -132,4 +133,12 @@ impl Tally {
             *self = Self::default();
         }
     }
+}
+
+fn fails(step: &Step) -> bool {
+    step.calls.iter().all(JudgedCall::failed)
+}
+
+fn retraces(step: &Step) -> bool {
+    step.calls.iter().all(|call| call.retraces)
 }

@@ -1,8 +1,8 @@
 //! Finds one call that keeps giving the same result.
 //!
 //! The repeats need not be adjacent. Progress between them resets the count, and if only reads of new things lie
-//! between, there is a warning but no halt. One odd result is let pass. `progress/same_result.rs` says which results
-//! are the same.
+//! between, there is a later warning and no halt. One odd result is let pass. `progress/same_result.rs` says which
+//! results are the same.
 //!
 //! A run of identical steps is judged by this detector alone, so that its thresholds, and a tool's own, hold exactly.
 
@@ -34,14 +34,14 @@ impl Detector for Repeat {
 
 fn judge(call: &JudgedCall, settings: &RepeatSettings, counts: &mut Counts) -> Option<Finding> {
     let outcome = if call.failed() { "failed in the same way" } else { "had the same result" };
-    let mut judge = |streak: Streak, thresholds| {
-        counts.judge(streak, thresholds, call.tool(), || {
-            format!("{} has {outcome} {} times.", call.subject(), streak.count)
-        })
-    };
-    let thresholds = Thresholds::new(settings.warn, settings.halt).for_tool(call);
-    let proof = judge(call.repeats, thresholds);
+    // A page may be slow, so clicking once more is ordinary.
+    let warn = settings.warn.saturating_add(call.is_on_page.into());
+    let thresholds = Thresholds::new(warn, settings.halt).for_tool(call);
     // With reads of new things between the repeats, there is a hint but no proof.
-    let has_hint = call.repeats_across_reads.count > call.repeats.count && !call.action.advances;
-    if proof.is_none() && has_hint { judge(call.repeats_across_reads, thresholds.only_warning()) } else { proof }
+    let has_hint =
+        !call.action.advances && (call.repeats.count + 1..=call.repeats_across_reads).contains(&thresholds.warn);
+    let streak =
+        Streak { count: if has_hint { call.repeats_across_reads + 1 } else { call.repeats.count }, ..call.repeats };
+    let reason = || format!("{} has {outcome} {} times.", call.subject(), streak.count);
+    counts.judge(streak, if has_hint { thresholds.only_warning() } else { thresholds }, call.tool(), reason)
 }

@@ -1,8 +1,8 @@
 //! Counts the steps in vain while the screen's score is high. A score is no proof, so by default this only warns.
 //!
-//! Work through a list scores high too, and so do edits between tests. So a step counts only if it made no progress or
-//! reworded the calls before it, new output takes one off the count, and a change ends it. The reviewer is called
-//! all the same.
+//! Work through a list scores high too, and so do edits between tests. So a step counts only if it made no progress,
+//! walked through known places or reworded the calls before it. New output takes one off the count, and a change ends
+//! it. The reviewer is called all the same.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use super::table::StallSettings;
 use super::thresholds::{Counts, Thresholds};
 use crate::conversation::{Kind, Status};
 use crate::detect::Finding;
-use crate::detect::progress::Progress;
+use crate::detect::progress::{Progress, WALKING_BACK};
 use crate::detect::screen::Weights;
 use crate::detect::step::{JudgedCall, Step, Streak};
 
@@ -45,11 +45,11 @@ impl Detector for Stall {
             return None;
         }
         let is_in_vain = step.progress().verdict() == Some(false) && !step.calls.iter().any(is_left_to_others);
-        if !is_in_vain && !only_rewords {
+        if !is_in_vain && !only_rewords && step.summary.rule.name != WALKING_BACK.name {
             return None;
         }
         self.high_scores.extend(step.number);
-        if step.is_left_to_repeat() {
+        if step.is_left_to_repeat() || !step.screen.is_settled() {
             return None;
         }
         let (thresholds, reason) =

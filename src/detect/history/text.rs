@@ -36,8 +36,6 @@ pub struct Text {
     /// This turn has slept or waited.
     waited: bool,
     progress_at: StepNumber,
-    /// Text that stood beside progress twice running, and so says nothing about a loop.
-    habit: Prose,
     #[serde(default)]
     rewording: Rewording,
 }
@@ -73,9 +71,6 @@ impl Text {
         self.waited |= step.calls.iter().any(|call| call.action.waits);
         let healthy = step.progress().is_made() || step.progress() == Progress::Unknown || step.polls();
         if healthy {
-            if self.narration.last().is_some_and(|last| last.step == self.progress_at && last.text == said.text) {
-                self.habit = said.text;
-            }
             self.progress_at = step.number;
         }
         remember(&mut self.narration, said, settings);
@@ -96,8 +91,7 @@ impl Text {
             counts.judge(streak, Thresholds::new(settings.warn, 0), step.summary.tool.clone(), reason)
         };
         let since_progress = streak_from(self.progress_at);
-        let is_habit = said.text == self.habit && said.text.length >= settings.min_length;
-        let is_evidence = since_progress.count > 1 && since_progress.since < step.same_since && !is_habit;
+        let is_evidence = since_progress.count > 1 && since_progress.since < step.same_since;
         let without_progress = if is_evidence { judge(since_progress) } else { None };
         let finding =
             without_progress.or_else(|| if settings.despite_progress { judge(streak_from(0)) } else { None })?;

@@ -1,7 +1,7 @@
 //! Finds round after round of new edits whose check keeps giving the same outcome.
 //!
 //! Outcomes are compared without line numbers and numbers in names. A new failure resets the count, and so does a pass
-//! of the same check. A step that shows much new text lowers it by one. Only a check that fails counts.
+//! of the same check. Only a check that fails counts.
 //!
 //! Only failing rounds that rewrite files count towards a halt. An edit of a further file may be other work, such as a
 //! refactoring beside a test that fails for its own reasons, and starts that count again.
@@ -13,7 +13,7 @@ use super::table::TreadmillSettings;
 use super::thresholds::{Counts, Thresholds, gravest};
 use crate::conversation::{Fingerprint, Kind, Status, StepNumber};
 use crate::detect::Finding;
-use crate::detect::progress::{MESSAGE_WORDS, Progress};
+use crate::detect::progress::Progress;
 use crate::detect::step::{JudgedCall, Step, Streak};
 
 /// The most outcomes that are followed. An edit and its revert make two, and there may be two checks.
@@ -49,12 +49,6 @@ impl Detector for Treadmill {
         }
         if step.calls.iter().any(edits) {
             self.edited_at = step.number;
-        } else if step.progress().is_made() && step.new_words() > MESSAGE_WORDS && !self.has_any_outcome_of(step) {
-            // The agent is learning something between its tries.
-            for outcome in &mut self.outcomes {
-                outcome.rounds.count = outcome.rounds.count.saturating_sub(1);
-                outcome.proven = outcome.proven.saturating_sub(1);
-            }
         }
         let checks = step.calls.iter().filter(|call| is_check(call));
         let finding = gravest(checks.filter_map(|call| {
@@ -79,10 +73,6 @@ impl CheckOutcome {
 }
 
 impl Treadmill {
-    fn has_any_outcome_of(&self, step: &Step) -> bool {
-        step.calls.iter().any(|call| self.outcomes.iter().any(|outcome| outcome.gist == call.gist))
-    }
-
     /// Takes in a check. Gives the rounds of its outcome and how many are proof, if it completes another.
     fn count_round(&mut self, check: &JudgedCall, number: StepNumber) -> Option<(Streak, u32)> {
         let call = check.action.call;

@@ -1,7 +1,7 @@
 //! What is known about one call and its result. The facts are computed once, and the rules only read them.
 
 use super::tuning::{KNOWN_TEXT_RATIO, LOG_TIMESTAMPS, MESSAGE_WORDS, SHORT_CALL_WORDS, TIME_LABEL_WORDS};
-use crate::conversation::{Action, Effect, Kind, Outcome, Status};
+use crate::conversation::{Action, Effect, Kind, Outcome, Screen, Status};
 
 /// Whether the turn has shown something before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +58,8 @@ pub struct Facts<'a> {
     pub polls: bool,
     /// The figures in this call's results keep moving one way.
     pub has_trend: bool,
+    /// The result is another than the last, and this call has not given it since anything was changed.
+    pub has_moved: bool,
     /// A new edit failed in the last few steps.
     pub follows_failed_edit: bool,
     /// No shell took this call's input, nor that of the call before.
@@ -102,7 +104,10 @@ impl Facts<'_> {
     pub fn may_try_something_else(&self) -> bool {
         let only_talks = self.action.is_note || self.action.effect == Effect::OnlyPrints || self.is_relabelled();
         let misses = self.action.advances && !self.reads() && self.outcome.content.has_media && self.is_known_result();
-        let is_idle = only_talks || misses || self.is_unanswered_again;
+        // An editor echoes too, so an echo shows a dead terminal only for a command that is known to be a shell's.
+        let is_unknown = self.action.kind == Kind::Shell && !self.action.writes() && !self.action.advances;
+        let may_be_text = self.outcome.screen == Screen::Echo && is_unknown;
+        let is_idle = only_talks || misses || (self.is_unanswered_again && !may_be_text);
         self.is_new_call() && !is_idle && (self.novelty.subject == Novelty::New || self.is_new_target())
     }
 
@@ -149,6 +154,12 @@ impl Facts<'_> {
     pub fn has_advanced(&self) -> bool {
         let should_advance = self.action.advances || self.polls;
         should_advance && !self.is_new_call() && self.novelty.answer == Novelty::New
+    }
+
+    /// Whether a known move has led to a known place for the first time since anything was new.
+    pub fn is_walking_back(&self) -> bool {
+        let may_move = !self.failed() && !self.action.writes() && (self.action.advances || !self.reads());
+        may_move && self.has_moved && !self.is_new_call()
     }
 
     /// Whether a read, or a call with a moved offset, found nothing and said so in known words.

@@ -11,9 +11,8 @@ use super::rules::first_that_holds;
 use super::same_result::{Baseline, Trend};
 use super::seen::{Key, Seen};
 use super::tuning::{
-    ACKNOWLEDGEMENT_WORDS, KNOWN_TEXT_RATIO, LISTED_WORDS, LOOKS_AFTER_WAIT, MESSAGE_WORDS, NAME_WORDS,
-    POLLS_AFTER_WAIT, REMEMBERED_CALLS, REMEMBERED_LINES, REMEMBERED_WORDS, SAME_TEXT_SIMILARITY, STEPS_TO_MEND_EDIT,
-    STRAY_WORDS,
+    ACKNOWLEDGEMENT_WORDS, LISTED_WORDS, LOOKS_AFTER_WAIT, MESSAGE_WORDS, NAME_WORDS, POLLS_AFTER_WAIT,
+    REMEMBERED_CALLS, REMEMBERED_LINES, REMEMBERED_WORDS, SAME_TEXT_SIMILARITY, STEPS_TO_MEND_EDIT,
 };
 use crate::conversation::{Action, Effect, Fingerprint, Kind, Outcome, Prose, Screen, Status, StepNumber, Words};
 use crate::detect::step::{JudgedCall, Streak, ToolLimits};
@@ -23,10 +22,8 @@ use crate::detect::step::{JudgedCall, Streak, ToolLimits};
 #[serde(default)]
 pub struct TurnMemory {
     seen: Seen<REMEMBERED_LINES>,
-    words_of_failures: Seen<REMEMBERED_WORDS>,
+    refused_words: Seen<REMEMBERED_WORDS>,
     listed: Seen<LISTED_WORDS>,
-    /// The fewest lines that a failure has had since one had new words.
-    shortest_failure: usize,
     recent: Vec<RecentCall>,
     attempts: Attempts,
     /// The words of the latest edit's result.
@@ -50,6 +47,7 @@ pub struct TurnMemory {
     failed_edit_at: Option<StepNumber>,
     /// No shell took the latest call's input.
     was_unanswered: bool,
+    last_result: Fingerprint,
 }
 
 /// A recent call, and how often it has given its usual result.
@@ -63,8 +61,8 @@ struct RecentCall {
     step: StepNumber,
     #[serde(alias = "run")]
     repeats: Streak,
-    #[serde(alias = "loose_run")]
-    repeats_across_reads: Streak,
+    #[serde(default)]
+    repeats_across_reads: u32,
     /// One odd result was let pass in this streak.
     #[serde(alias = "forgave")]
     had_odd_result: bool,
@@ -107,7 +105,7 @@ impl TurnMemory {
     /// Roughly the bytes that this holds.
     pub fn weight(&self) -> usize {
         self.seen.weight()
-            + self.words_of_failures.weight()
+            + self.refused_words.weight()
             + self.listed.weight()
             + self.attempts.weight()
             + size_of_val(&self.recent[..])
@@ -125,7 +123,7 @@ impl TurnMemory {
         let call = if action.waits && !action.writes() { action.shape } else { action.call };
         let blocks = self.recent.iter().any(|recent| recent.blocks && recent.call == call);
         let waits = blocks || ((action.waits || self.follows_wait(number, action)) && !outcome.ended);
-        let is_unanswered = outcome.screen == Screen::Unanswered;
+        let is_unanswered = matches!(outcome.screen, Screen::Echo | Screen::Unanswered);
         let was_unanswered = std::mem::replace(&mut self.was_unanswered, is_unanswered);
         let has_result = outcome.status != Status::Unknown;
         let is_silent = outcome.status == Status::Plain && outcome.content.sketch.size == 0;
@@ -140,6 +138,7 @@ impl TurnMemory {
             new_words_in_heading: 0,
             polls: waits || outcome.status == Status::Running,
             has_trend: false,
+            has_moved: false,
             follows_failed_edit: self.failed_edit_at.is_some_and(|at| number.saturating_sub(at) <= STEPS_TO_MEND_EDIT),
             is_unanswered_again: is_unanswered && was_unanswered,
             is_next_on_list: is_refused && self.learn_refused_call(action),
@@ -160,8 +159,10 @@ impl TurnMemory {
             }
             None => None,
         };
-        let has_known_words = facts.failed() && self.learn_failure(outcome) == Novelty::Known;
         facts.novelty.text = text;
+        let result = repeated.map_or(outcome.content.sketch.masked, |index| self.recent[index].baseline.fingerprint());
+        let retraces = has_result && self.seen.insert(Key::AnswerSince(call, result, self.effect_at)) == Novelty::Known;
+        facts.has_moved = std::mem::replace(&mut self.last_result, result) != result && has_result && !retraces;
         let rule = first_that_holds(&facts);
         let tries_something_else = facts.may_try_something_else() && !self.attempts.has_variation_of(action);
         if facts.is_new_call() && (is_refused || !rule.progress.is_made()) {
@@ -170,9 +171,6 @@ impl TurnMemory {
         let rewrites_file =
             action.written_file.is_some_and(|file| self.seen.insert(Key::WrittenFile(file)) == Novelty::Known);
 
-        let repeated = repeated.map(|index| &self.recent[index]);
-        let result = repeated.map_or(outcome.content.sketch.masked, |recent| recent.baseline.fingerprint());
-        let streak = |of: fn(&RecentCall) -> Streak| repeated.map_or(Streak::starting(number), of);
         JudgedCall {
             action,
             rule,
@@ -182,12 +180,11 @@ impl TurnMemory {
             status: outcome.status,
             new_words: if text == Novelty::New { MESSAGE_WORDS } else { facts.new_words },
             gist: outcome.content.gist,
-            fails_in_known_words: has_known_words || facts.is_unanswered_again,
-
+            is_on_page: outcome.is_page,
             polls: facts.polls,
-            repeats: streak(|recent| recent.repeats),
-            repeats_across_reads: streak(|recent| recent.repeats_across_reads),
-            retraces: has_result && self.seen.insert(Key::AnswerSince(call, result, self.effect_at)) == Novelty::Known,
+            repeats: repeated.map_or(Streak::starting(number), |index| self.recent[index].repeats),
+            repeats_across_reads: repeated.map_or(0, |index| self.recent[index].repeats_across_reads),
+            retraces,
             limits: ToolLimits::default(),
         }
     }
@@ -201,22 +198,8 @@ impl TurnMemory {
     /// Takes in a call that failed or found nothing. Tells whether it differs from earlier ones only in a listed name.
     fn learn_refused_call(&mut self, action: &Action) -> bool {
         let words = action.own_words.iter().map(Key::Word);
-        let name: Vec<_> = words.filter(|&word| self.words_of_failures.insert(word) == Novelty::New).collect();
+        let name: Vec<_> = words.filter(|&word| self.refused_words.insert(word) == Novelty::New).collect();
         (1..=NAME_WORDS).contains(&name.len()) && name.iter().all(|&word| self.listed.contains(word))
-    }
-
-    /// Takes in a failure. It is new if it has words that neither its call nor an earlier failure had, or is shorter
-    /// than any before it, as a list of errors is while they are being mended.
-    fn learn_failure(&mut self, outcome: &Outcome) -> Novelty {
-        let is_new = |&word: &u64| self.words_of_failures.insert(Key::Word(word)) == Novelty::New;
-        let new_words = outcome.failure_words.iter().filter(is_new).count();
-        let stray_words = STRAY_WORDS.min((outcome.content.sketch.size / KNOWN_TEXT_RATIO) as usize);
-        let lines = outcome.content.lines.len();
-        if new_words <= stray_words && lines >= self.shortest_failure {
-            return Novelty::Known;
-        }
-        self.shortest_failure = lines;
-        Novelty::New
     }
 
     fn learn_query(&mut self, query: &Words) -> Novelty {
@@ -316,7 +299,7 @@ impl TurnMemory {
         // A repeat beside progress, as with an edit and a test in one reply, begins a new streak.
         if calls.len() > 1 && self.progress_at.max(self.moved_on_at) == number {
             for recent in self.recent.iter_mut().filter(|recent| recent.step == number) {
-                (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), Streak::starting(number));
+                (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), 0);
             }
         }
     }
@@ -337,8 +320,10 @@ impl TurnMemory {
             return Repeat::Plain;
         }
         let mends_edit = action.kind == Kind::Read && self.failed_edit_at.is_some_and(|at| at > last);
+        recent.repeats_across_reads =
+            if mends_edit || self.effect_at > last { 0 } else { recent.repeats_across_reads + 1 };
         if mends_edit || self.change_at > last {
-            (recent.repeats, recent.repeats_across_reads) = (Streak::starting(number), Streak::starting(number));
+            recent.repeats = Streak::starting(number);
             recent.had_odd_result = false;
             return if mends_edit { Repeat::AfterFailedEdit } else { Repeat::Plain };
         }
@@ -346,11 +331,7 @@ impl TurnMemory {
         if self.progress_at.max(self.moved_on_at) > last {
             recent.repeats = Streak::starting(last);
         }
-        if self.effect_at > last {
-            recent.repeats_across_reads = Streak::starting(last);
-        }
         recent.repeats.extend(number);
-        recent.repeats_across_reads.extend(number);
         Repeat::Plain
     }
 
@@ -362,7 +343,7 @@ impl TurnMemory {
             trend: Trend::starting(&outcome.content.sketch),
             step: number,
             repeats: Streak::starting(number),
-            repeats_across_reads: Streak::starting(number),
+            repeats_across_reads: 0,
             had_odd_result: false,
             blocks: false,
         };

@@ -15,7 +15,7 @@ pub use facts::Novelty;
 pub use memory::TurnMemory;
 #[cfg(test)]
 pub use rules::SWITCHED_OFF;
-pub use rules::{NO_CALL, NO_RESULT, RULES, Rule};
+pub use rules::{NO_CALL, NO_RESULT, RULES, Rule, WALKING_BACK};
 pub use seen::{Key, Seen};
 pub use tuning::{ACKNOWLEDGEMENT_WORDS, FEW_WORDS, MESSAGE_WORDS};
 

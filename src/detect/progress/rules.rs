@@ -33,6 +33,14 @@ pub const NO_RESULT: Rule = Rule {
     holds: |call| call.outcome.status == Status::Unknown && call.repeat.is_none(),
 };
 
+/// No proof, since the way back from a dead end may be long. The screen's warning counts these steps all the same.
+pub const WALKING_BACK: Rule = Rule {
+    name: "walking_back",
+    sentence: "A click or move led to another known place, as on the way out of a dead end.",
+    progress: Progress::Unknown,
+    holds: |call| call.is_walking_back(),
+};
+
 /// The last rule, which always holds.
 const NEW_ACTION: Rule = Rule {
     name: "new_action",
@@ -158,6 +166,7 @@ pub const RULES: &[Rule] = &[
         progress: Progress::NewOutput,
         holds: |call| call.has_advanced(),
     },
+    WALKING_BACK,
     Rule {
         name: "reported_success",
         sentence: "A new call that does more than look reports success.",

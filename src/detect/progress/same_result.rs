@@ -6,7 +6,7 @@
 //! - A new receipt or a grown file, when the same message or edit is sent again.
 //! - A stub such as "unchanged since last read".
 //!
-//! Figures are no noise in a result that is nearly all figures, or where a quantity keeps moving one way.
+//! Figures are no noise in a result that is nearly all figures or reports success, or where a quantity keeps moving one way.
 
 use serde::{Deserialize, Serialize};
 
@@ -43,7 +43,9 @@ impl Baseline {
             return true;
         }
         let stopped_failing = self.failed && !call.failed();
-        let any_change_counts = call.polls || (call.action.advances && !call.failed());
+        let counts_work =
+            outcome.status == Status::Succeeded && !call.action.writes() && now.total != self.result.total;
+        let any_change_counts = counts_work || call.polls || (call.action.advances && !call.failed());
         if now.gauges != self.result.gauges || stopped_failing || any_change_counts {
             return false;
         }

@@ -26,7 +26,7 @@ pub enum Key {
     AnswerSince(Fingerprint, Fingerprint, StepNumber),
     /// A word of a failure, since the step that last changed something.
     FailureWord(u64, StepNumber),
-    /// A word of any failure, or of a call that failed.
+    /// A word of a list, of a refused call, or of what the screen reads.
     Word(u64),
     QueryWord(u64),
     /// A script without its labels and comments.

@@ -22,12 +22,9 @@ pub const KNOWN_TEXT_RATIO: u32 = 16;
 /// The share of SimHash bits from which a long text is not a new one. It is the `text` detector's default.
 pub const SAME_TEXT_SIMILARITY: f64 = 0.9;
 
-/// A long failure with up to this many words that no earlier failure had says nothing new. Set by screens, whose edges cut
-/// a word or two in half.
-pub const STRAY_WORDS: usize = 3;
 /// The lines and calls that a turn remembers. Chosen: 16 KiB.
 pub const REMEMBERED_LINES: usize = 8192;
-/// The words of failures that a turn remembers. Chosen: those of a dozen different screens.
+/// The words of refused calls that a turn remembers. Chosen: 4 KiB.
 pub const REMEMBERED_WORDS: usize = 2048;
 /// The words of the task and of short reads that a turn remembers, to tell a sweep from guesses. Chosen: 2 KiB.
 pub const LISTED_WORDS: usize = 1024;

@@ -19,22 +19,24 @@ const READ_CALLS: usize = 8;
 const REWORDED_STEPS: usize = 6;
 /// The most words in an action that may be a rewording.
 const SHORT_ACTION: usize = 32;
+/// The last lines of a result have at least so many words.
+const ENDING_WORDS: u32 = 24;
 const BINS: usize = 32;
 
 /// How one step compares with those before it. A likeness is in thousandths.
 pub struct Measures {
     pub action_words: usize,
-    /// It is short, and the last few actions had all its words.
-    pub reuses_words: bool,
+    /// It is short and new, and the last few actions had all its words.
+    pub rearranges_words: bool,
     pub action_like_last: u32,
-    /// How many of the latest steps had the same calls.
+    /// How many of the latest steps had the same calls and results.
     pub times_made: usize,
     pub result_words: usize,
     /// The words at the result's ends that no result or action has had.
     pub new_words: usize,
     pub result_like_last: u32,
-    /// How many of the latest steps had the same results.
-    pub times_given: usize,
+    /// How many of the latest steps had a result with the same last lines, where an error or a score stands.
+    pub times_ended_so: usize,
     /// The greatest product of the action's and the result's likeness to one of the latest steps.
     pub step_like_earlier: u32,
     pub narration_characters: usize,
@@ -54,6 +56,7 @@ pub struct Memory {
 struct PastStep {
     calls: Fingerprint,
     results: Fingerprint,
+    ending: Fingerprint,
     /// Those of a short action.
     words: Vec<u32>,
     action: MinHash,
@@ -93,6 +96,15 @@ fn pairs(words: &[u32]) -> impl Iterator<Item = u32> {
     words.windows(2).map(|pair| (pair[0].rotate_left(13) ^ pair[1]).wrapping_mul(0x9e37_79b1).rotate_left(11))
 }
 
+fn ending(outcome: &Outcome) -> Fingerprint {
+    let mut words = 0;
+    let lines = outcome.content.lines.iter().rev().take_while(|line| {
+        words += line.size;
+        words - line.size < ENDING_WORDS
+    });
+    lines.fold(Fingerprint::default(), |hash, line| hash.then(Fingerprint(line.hash)))
+}
+
 impl Memory {
     /// Measures a step, and remembers it.
     pub fn measure(
@@ -107,6 +119,7 @@ impl Memory {
         let step = PastStep {
             calls: Fingerprint::of_unordered(calls.iter().map(|call| call.action.call)),
             results: Fingerprint::of_unordered(calls.iter().map(|call| call.result)),
+            ending: read().next_back().map(|(_, outcome)| ending(outcome)).unwrap_or_default(),
             words: if action.len() <= SHORT_ACTION { action.clone() } else { Vec::new() },
             action: MinHash::of(action.iter().copied().chain(pairs(&action))),
             result: MinHash::of(result()),
@@ -115,18 +128,21 @@ impl Memory {
         for &word in &action {
             self.words.insert(key(word));
         }
+        let same_calls = || self.steps.iter().filter(|past| past.calls == step.calls);
         let is_reused = |word| self.steps.iter().rev().take(REWORDED_STEPS).any(|past| past.words.contains(word));
         let likeness = |past: &PastStep| (past.action.likeness(&step.action), past.result.likeness(&step.result));
         let (action_like_last, result_like_last) = self.steps.back().map(likeness).unwrap_or_default();
         let measures = Measures {
             action_words: action.len(),
-            reuses_words: !step.words.is_empty() && step.words.iter().all(is_reused),
+            rearranges_words: same_calls().next().is_none()
+                && !step.words.is_empty()
+                && step.words.iter().all(is_reused),
             action_like_last,
-            times_made: self.steps.iter().filter(|past| past.calls == step.calls).count(),
+            times_made: same_calls().filter(|past| past.results == step.results).count(),
             result_words: outcomes.iter().map(|(_, outcome)| outcome.content.sketch.size as usize).sum(),
             new_words: result().filter(|&word| self.words.insert(key(word)) == Novelty::New).count(),
             result_like_last,
-            times_given: self.steps.iter().filter(|past| past.results == step.results).count(),
+            times_ended_so: self.steps.iter().filter(|past| past.ending == step.ending).count(),
             step_like_earlier: self.steps.iter().map(likeness).map(|(one, other)| both(one, other)).max().unwrap_or(0),
             narration_characters: reply.text.length.max(reply.reasoning.length) as usize,
         };
@@ -135,6 +151,10 @@ impl Memory {
         }
         self.steps.push_back(step);
         measures
+    }
+
+    pub fn steps(&self) -> usize {
+        self.steps.len()
     }
 
     pub fn weight(&self) -> usize {

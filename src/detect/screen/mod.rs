@@ -22,6 +22,9 @@ use crate::detect::step::JudgedCall;
 /// The share of the latest step in each of a signal's two averages, in thousandths: half-lives of 2 and 6 steps.
 const LATEST_SHARES: [u32; 2] = [293, 109];
 
+/// Healthy runs fumble in their first steps, so the screen warns from this one on.
+const SETTLED_STEPS: usize = 9;
+
 /// A signal's recent and longer average, in thousandths.
 pub type Averages = [u32; 2];
 
@@ -50,7 +53,7 @@ impl Screen {
         weights: &Weights,
     ) {
         let measures = self.memory.measure(reply, outcomes, calls);
-        self.is_rewording = measures.times_made == 0 && measures.reuses_words && measures.new_words == 0;
+        self.is_rewording = measures.rearranges_words && measures.new_words == 0;
         self.averages.resize(SIGNALS.len(), [0; 2]);
         for (signal, averages) in SIGNALS.iter().zip(&mut self.averages) {
             let value = (signal.value)(&measures);
@@ -64,6 +67,10 @@ impl Screen {
     /// How likely the run is stuck, in percent.
     pub fn score(&self) -> u8 {
         self.score
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.memory.steps() >= SETTLED_STEPS
     }
 
     /// Whether the latest call only rearranged the words of earlier ones, and got no new word back.

@@ -26,22 +26,16 @@ pub const SIGNALS: &[Signal] = &[
     sign("action_like_last", "each action resembles the one before", |it| it.action_like_last),
     size("action_length", |it| many(it.action_words, 20)),
     sign("result_like_last", "each result resembles the one before", |it| it.result_like_last),
-    sign("result_given_before", "the same results keep coming back", given_before),
+    sign("result_ends_as_before", "the results keep ending in the same way", |it| many(it.times_ended_so, 2)),
     sign("result_nothing_new", "the results have few new words", nothing_new),
     sign("long_result_nothing_new", "long results bring next to nothing new", |it| {
         both(result_length(it), nothing_new(it))
     }),
     size("result_length", result_length),
     sign("step_like_earlier", "similar actions keep getting similar results", |it| it.step_like_earlier),
-    sign("step_repeated", "earlier calls and results keep coming round", |it| {
-        both(many(it.times_made, 1), given_before(it))
-    }),
+    sign("step_repeated", "earlier calls and results keep coming round", |it| many(it.times_made, 1)),
     size("narration_length", |it| many(it.narration_characters, 180)),
 ];
-
-fn given_before(step: &Measures) -> u32 {
-    many(step.times_given, 1)
-}
 
 fn nothing_new(step: &Measures) -> u32 {
     FULL - many(step.new_words, 3)

@@ -109,7 +109,7 @@ fn repeats_between_new_reads_are_warned_about_but_never_halted() {
     let chat = chat().times(20, |chat, n| {
         chat.bash("make", "Error 2").call("Read", &json!({"file_path": word(n)}), &listing(n * 50..n * 50 + 20))
     });
-    assert_eq!(chat.ladder(), [Some(5), None, None]);
+    assert_eq!(chat.ladder(), [Some(7), None, None]);
 }
 
 #[test]

@@ -114,3 +114,56 @@ fn new_bytes_of_a_screenshot_are_weak_evidence() {
     assert_eq!(run("Pressed.", |n| n, |_| 0).halt(), Some((60, "poll")));
     assert_eq!(run("", |n| n, |n| n / 2 % 3).ladder(), QUIET);
 }
+
+/// A page of `rows` numbered links.
+fn links(rows: usize) -> String {
+    (0..rows).map(|row| format!("[{row}]<a>{}</a>\n", word(row))).collect::<Vec<_>>().concat()
+}
+
+fn clicks(page: impl Fn(usize) -> String) -> Chat {
+    chat().times(12, |chat, n| chat.call("click", &json!({"on": "Save"}), &page(n)))
+}
+
+#[test]
+fn harness_tally_of_the_elements_is_no_news_but_other_counts_are() {
+    let page =
+        |shown: usize| move |n: usize| format!("2 links, {shown} shown, {} in all\n{}", 90 + n * n % 23, links(20));
+    assert_eq!(clicks(page(20)).ladder(), [Some(4), Some(5), Some(8)]);
+    assert_eq!(clicks(page(21)).ladder(), QUIET);
+}
+
+#[test]
+fn word_of_waiting_on_a_full_page_does_not_make_a_click_a_poll() {
+    assert_eq!(clicks(|_| links(60) + "Waiting for reply").halt(), Some((8, "repeat")));
+    assert_eq!(clicks(|_| links(3) + "Waiting for reply").ladder(), QUIET);
+}
+
+#[test]
+fn money_beside_a_budget_is_a_counter() {
+    let chat = chat().times(16, |chat, n| {
+        let spent = format!("You have used ${}.17, and have ${}.83 to go.", 3 * n, 99 - 3 * n);
+        chat.call("click", &json!({"on": word(n.min(5))}), &format!("{spent}\n{CHECKOUT}"))
+    });
+    assert_eq!(chat.halt(), Some((12, "repeat")));
+}
+
+#[test]
+fn marks_before_the_models_words_go_with_them() {
+    let chat = chat().times(12, |chat, n| {
+        let history = (1..=n).map(|n| format!("[x] {n}: [x] {n}: {}\n", thought(n))).collect::<Vec<_>>().concat();
+        chat.says(&format!("{}\nAction: press", thought(n)), &format!("{history}{CHECKOUT}"))
+    });
+    assert!(matches!(chat.halt(), Some((..=10, "repeat"))));
+}
+
+#[test]
+fn long_way_back_is_not_halted_but_pacing_is() {
+    let walk = |room: fn(usize) -> usize| {
+        chat().times(40, |chat, n| {
+            let way = if room(n) > room(n - 1) { "east" } else { "west" };
+            chat.says(&format!("Action: {way}"), &format!("Observation: {}", listing(room(n) * 9..room(n) * 9 + 3)))
+        })
+    };
+    assert_eq!(walk(|n| n.min(40 - n)).ladder()[1..], [None, None]);
+    assert!(walk(|n| (n % 6).min(6 - n % 6)).halt().is_some());
+}

@@ -142,8 +142,12 @@ fn only_the_listed_http_statuses_are_failures() {
         [(r#"{"status": 200}"#, false), ("status code 201", false), ("status 403", true), ("exit status 200", true)]
     {
         let result = ToolResult { text: text.into(), ..ToolResult::default() };
-        let outcome =
-            crate::conversation::Outcome::new(&crate::conversation::Action::default(), Some(&result), &knowledge);
+        let outcome = crate::conversation::Outcome::new(
+            &crate::conversation::Action::default(),
+            Some(&result),
+            false,
+            &knowledge,
+        );
         assert_eq!(outcome.status == Status::Failed, has_failed, "{text}");
     }
 }
@@ -176,4 +180,30 @@ fn edits_beside_one_failing_test_are_halted_only_if_they_keep_to_the_same_files(
         assert_eq!((halt(|n| n), halt(|n| n / 3)), (None, None), "{index}");
         assert_eq!(halt(|_| 1), Some((64, "treadmill".to_owned())), "{index}");
     }
+}
+
+#[test]
+fn agent_that_turns_to_another_call_is_not_halted_for_its_earlier_repeats() {
+    let mut chat = chat();
+    chat.bash("cat a.rs", &listing(1..30));
+    let mut chat = chat.times(7, |chat, _| chat.bash("make", "Error 2"));
+    assert_eq!(chat.bash("cat a.rs", &listing(1..30)).bash("cat b.rs", &listing(30..60)).halt(), None);
+}
+
+#[test]
+fn text_that_an_editor_echoes_is_no_proof_but_a_shells_commands_are() {
+    let halt = |line: fn(usize) -> String| {
+        let screen = |n| (1..=n).fold(listing(0..9), |all, n| all + "\n" + &line(n));
+        chat().times(30, |chat, n| chat.bash(&line(n), &screen(n))).ladder()[2]
+    };
+    assert_eq!(halt(|n| format!("{} is a line of prose", word(n))), None);
+    assert_eq!(halt(|n| format!("ls {}", word(n))), Some(12));
+}
+
+#[test]
+fn success_with_a_count_that_rises_by_one_is_progress() {
+    assert_eq!(
+        chat().times(30, |chat, n| chat.bash("./work", &format!("Processed batch {n} of the backlog"))).ladder(),
+        QUIET
+    );
 }

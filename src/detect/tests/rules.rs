@@ -57,6 +57,9 @@ fn example(rule: &str, chat: &mut Chat) {
         }
         "new_output" => read(chat, &file, &page),
         "status_changed" => chat.call("move", &json!({}), "#@..#\n#...#").call("move", &json!({}), "#...#\n#@..#"),
+        "walking_back" => {
+            chat.bash("east", "A hall").bash("east", "A cellar").bash("west", "A yard").bash("west", "A hall")
+        }
         "reported_success" => {
             chat.call("translate", &json!({"page": 1}), "Done.").call("translate", &json!({"page": 2}), "Done.")
         }

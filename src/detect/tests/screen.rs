@@ -23,7 +23,7 @@ fn reworded_search_is_warned_about_in_any_script_with_its_reasons_and_never_halt
     for chat in [in_chinese(chat()), reworded(chat(), ["возврат", "правила", "денег", "товара"], " ", "Здесь пусто")]
     {
         let reason = &stall(&chat).unwrap().reason;
-        assert!(reason.starts_with("The run looks stuck (") && reason.contains("the same results keep"), "{reason}");
+        assert!(reason.starts_with("The run looks stuck (") && reason.contains("the results keep ending"), "{reason}");
         assert_eq!(chat.halt(), None);
     }
 }
@@ -52,4 +52,13 @@ fn second_pass_over_a_list_is_no_rewording() {
         chat.times(12, |chat, n| chat.call("scan", &json!({"for": term, "in": word(n)}), "clean"))
     };
     assert_eq!(pass(pass(chat(), "keys"), "tokens").ladder(), QUIET);
+}
+
+#[test]
+fn new_edits_that_end_in_one_error_score_higher_than_those_that_get_on() {
+    let score = |error: fn(usize) -> usize| {
+        let shown = |n: usize| listing(n * 9..n * 9 + 9) + &listing(error(n) + 900..error(n) + 906);
+        chat().times(14, |chat, n| chat.call("edit", &json!({"new": word(n)}), &shown(n))).steps[13].score
+    };
+    assert!(score(|_| 0) > 3 * score(|n| 9 * n));
 }

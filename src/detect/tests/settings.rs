@@ -36,12 +36,12 @@ fn detector_can_be_capped_or_turned_off() {
 #[test]
 fn call_is_forgotten_outside_the_window() {
     let run = |toml| {
-        let chat = configured(toml).unwrap().times(3, |chat, n| {
+        let chat = configured(toml).unwrap().times(4, |chat, n| {
             (0..4).fold(chat.bash("make", "Error 2"), |chat, m| chat.bash(&format!("cat {n}_{m}.rs"), &word(n * 9 + m)))
         });
         chat.ladder()[0]
     };
-    assert_eq!((run(""), run("detectors.repeat.window = 5")), (Some(11), None));
+    assert_eq!((run(""), run("detectors.repeat.window = 5")), (Some(16), None));
 }
 
 #[test]
