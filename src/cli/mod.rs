@@ -51,19 +51,19 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Start the proxy and its admin port
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// Run one command behind a private proxy
-    Run(run::Args),
+    Run(run::RunArgs),
     /// Raise the cap that has halted a run, from inside its agent
     Raise(run::RaiseArgs),
     /// Protect an agent through its own hooks, with no proxy
-    Hook(hook::Args),
+    Hook(hook::HookArgs),
     /// Show the spend and its limits in one line
-    Status(status::Args),
+    Status(status::StatusArgs),
     /// Find loops and spend in the logs that agents have kept
-    Scan(scan::Args),
+    Scan(scan::ScanArgs),
     /// Show what would have happened to recorded conversations
-    Replay(replay::Args),
+    Replay(replay::ReplayArgs),
     /// Check, show or describe the configuration
     #[command(subcommand)]
     Config(config::ConfigCommand),

@@ -28,7 +28,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(after_help = MORE)]
-pub struct Args {
+pub struct ServeArgs {
     /// Accept agents' requests here [default: 127.0.0.1:8484]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
@@ -39,7 +39,7 @@ pub struct Args {
     options: Options,
 }
 
-pub fn serve(args: Args) -> Result<ExitCode, Failure> {
+pub fn serve(args: ServeArgs) -> Result<ExitCode, Failure> {
     let mut source = args.options.into_source();
     source.flags.listen = args.listen;
     source.flags.admin_listen = args.admin_listen;

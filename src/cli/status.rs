@@ -21,7 +21,7 @@ const MAX_INPUT_BYTES: u64 = 1 << 20;
 const NOTHING: &str = "no total is kept: set owner_budget, or name a session that has the hook";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct StatusArgs {
     /// The session to show [default: the one that Claude Code names on standard input]
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -29,7 +29,7 @@ pub struct Args {
     config: ConfigFile,
 }
 
-pub fn status(args: Args) -> Result<ExitCode, Failure> {
+pub fn status(args: StatusArgs) -> Result<ExitCode, Failure> {
     let snapshot = args.config.load()?;
     let told = if args.session.is_some() || io::stdin().is_terminal() { Value::Null } else { status_line_input() };
     let session = args.session.as_deref().or(told["session_id"].as_str());

@@ -42,7 +42,7 @@ pub use recorded::{ItemTime, NotRecorded, Recorded, RecordedHalt};
 pub use reply::{hides_stop_sequence, question, read_reply, revise_reply};
 pub use request::{Head, Item, Request, Unreadable};
 pub use splice::{Edit, splice};
-pub use stream::{Framer, Framing, KeepAlive, Shape, StreamReader};
+pub use stream::{BodyShape, Framer, Framing, KeepAlive, StreamReader};
 pub use synthetic::{Fault, Stamp};
 pub use target::{fetched_response, is_foreign_call, is_upload, target_with_model};
 pub use transcript::{Finish, ModelReply, PendingWork, StreamPosition, Transcript};

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::json::Json;
 use super::target::path_of;
-use super::{Api, Envelope, Framer, Framing, ModelReply, Shape, Stamp, StreamReader, read_reply, target_with_model};
+use super::{
+    Api, BodyShape, Envelope, Framer, Framing, ModelReply, Stamp, StreamReader, read_reply, target_with_model,
+};
 
 /// Anthropic's API demands a limit. This leaves a model room to think first.
 const MAX_TOKENS: u32 = 2048;
@@ -86,7 +88,7 @@ impl Form {
 
     /// Reads the whole `body` of the reply. `None` if it is not one.
     pub fn read(&self, body: &[u8]) -> Option<ModelReply> {
-        if Shape::of(body)? != Shape::Stream(Framing::Events) {
+        if BodyShape::of(body)? != BodyShape::Stream(Framing::Events) {
             return Some(read_reply(self.api, body)?.to_reply());
         }
         let mut reader = StreamReader::new(self.api, Framing::Events, &Envelope::default(), None, Stamp::default());

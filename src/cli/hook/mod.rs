@@ -25,7 +25,7 @@ Example:
 
 #[derive(clap::Args)]
 #[command(after_help = MORE, subcommand_negates_reqs = true, arg_required_else_help = true)]
-pub struct Args {
+pub struct HookArgs {
     #[command(subcommand)]
     command: Option<HookCommand>,
     /// Answer one event of this agent
@@ -44,7 +44,7 @@ enum HookCommand {
     Uninstall { agent: Agent },
 }
 
-pub fn hook(Args { command, agent, config }: Args) -> Result<ExitCode, Failure> {
+pub fn hook(HookArgs { command, agent, config }: HookArgs) -> Result<ExitCode, Failure> {
     match (command, agent) {
         (Some(HookCommand::Install { agent }), _) => print(&install::install(agent, config)?)?,
         (Some(HookCommand::Uninstall { agent }), _) => print(&install::uninstall(agent)?)?,

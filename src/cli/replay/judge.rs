@@ -22,14 +22,14 @@ const FAILURES_TO_GIVE_UP: u32 = 5;
 /// Nobody reads a replay's incidents from its store.
 const INCIDENT_BYTES: usize = 64 << 10;
 
-type Connection = (Runtime, Client<Full<Bytes>>);
+type ReviewerConnection = (Runtime, Client<Full<Bytes>>);
 
 pub struct Judge<'a> {
     snapshot: &'a Snapshot,
     engine: Arc<Engine>,
     conversations: u64,
     /// Made at the first review, since most replays have none.
-    connection: Option<Result<Connection, BoxError>>,
+    connection: Option<Result<ReviewerConnection, BoxError>>,
 }
 
 impl<'a> Judge<'a> {
@@ -88,6 +88,6 @@ impl<'a> Judge<'a> {
     }
 }
 
-fn connect(config: &Config) -> Result<Connection, BoxError> {
+fn connect(config: &Config) -> Result<ReviewerConnection, BoxError> {
     Ok((Builder::new_current_thread().enable_all().build()?, Client::new(Connector::new(config)?)))
 }

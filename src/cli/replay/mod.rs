@@ -18,7 +18,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use self::input::Conversation;
 use self::judge::Judge;
-use self::report::{Format, Report, ScanFields, printable};
+use self::report::{Format, Reporter, ScanFields, printable};
 use super::options::ConfigFile;
 use super::{Failure, check_output, tell};
 use crate::config::Snapshot;
@@ -28,7 +28,7 @@ const STANDARD_INPUT: &str = "-";
 
 /// The arguments of `loopfuse replay`.
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReplayArgs {
     #[command(flatten)]
     config: ConfigFile,
     /// The form of the output
@@ -43,10 +43,10 @@ pub struct Args {
 }
 
 /// Replays every file.
-pub fn replay(args: Args) -> Result<ExitCode, Failure> {
+pub fn replay(args: ReplayArgs) -> Result<ExitCode, Failure> {
     let snapshot = args.config.load()?;
     snapshot.policies.profile_warnings().for_each(|warning| tell(&warning));
-    let mut replayer = Replayer::new(&snapshot, Report::new(args.format, args.explain), &args.files);
+    let mut replayer = Replayer::new(&snapshot, Reporter::new(args.format, args.explain), &args.files);
     let written = args.files.iter().try_for_each(|path| {
         if path != STANDARD_INPUT {
             return replayer.replay(&path.to_string_lossy(), File::open(path));
@@ -62,7 +62,7 @@ pub fn replay(args: Args) -> Result<ExitCode, Failure> {
 /// Reads files for `replay` and `scan`. Only the output can make it fail: faults in the input are reported and passed.
 pub struct Replayer<'a, O = StdoutLock<'static>, E = Stderr> {
     pub judge: Judge<'a>,
-    pub report: Report,
+    pub report: Reporter,
     progress: ProgressBar,
     out: O,
     errors: E,
@@ -70,7 +70,7 @@ pub struct Replayer<'a, O = StdoutLock<'static>, E = Stderr> {
 }
 
 impl<'a> Replayer<'a> {
-    pub fn new(snapshot: &'a Snapshot, report: Report, files: &[PathBuf]) -> Self {
+    pub fn new(snapshot: &'a Snapshot, report: Reporter, files: &[PathBuf]) -> Self {
         let (judge, progress) = (Judge::new(snapshot), progress_bar(files));
         Self { judge, report, progress, out: io::stdout().lock(), errors: io::stderr(), all_read: true }
     }
@@ -123,7 +123,7 @@ impl<O: Write, E: Write> Replayer<'_, O, E> {
     }
 
     /// Has the `totals` written. The status is a failure unless all input was read.
-    pub fn finish(mut self, totals: impl FnOnce(&Report, &mut O) -> io::Result<()>) -> Result<ExitCode, Failure> {
+    pub fn finish(mut self, totals: impl FnOnce(&Reporter, &mut O) -> io::Result<()>) -> Result<ExitCode, Failure> {
         self.progress.finish_and_clear();
         self.judge.summary().iter().for_each(|line| tell(line));
         check_output(totals(&self.report, &mut self.out))?;

@@ -33,7 +33,7 @@ pub struct ScanFields {
 
 /// Writes each conversation's result as it comes, and keeps the totals.
 #[derive(Default)]
-pub struct Report {
+pub struct Reporter {
     pub format: Format,
     pub detail: Detail,
     conversations: usize,
@@ -44,7 +44,7 @@ pub struct Report {
     bytes_saved: usize,
 }
 
-impl Report {
+impl Reporter {
     pub fn new(format: Format, explains: bool) -> Self {
         Self { format, detail: if explains { Detail::Explained } else { Detail::Verdicts }, ..Self::default() }
     }

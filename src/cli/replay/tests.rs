@@ -21,10 +21,10 @@ fn named(id: impl Into<Value>) -> Value {
 
 /// Standard output and standard error.
 fn replay(config: &str, format: Format, input: impl AsRef<[u8]>) -> (String, String) {
-    report(config, Report::new(format, false), input)
+    report(config, Reporter::new(format, false), input)
 }
 
-fn report(config: &str, report: Report, input: impl AsRef<[u8]>) -> (String, String) {
+fn report(config: &str, report: Reporter, input: impl AsRef<[u8]>) -> (String, String) {
     let snapshot = Snapshot::from_toml(config).unwrap();
     let progress = ProgressBar::hidden();
     let mut replay =
@@ -170,7 +170,7 @@ fn text_shows_each_incident_and_the_total() {
 }
 
 fn explained(config: &str, input: &Value) -> Value {
-    report(config, Report::new(Format::Json, true), input.to_string()).0.parse().unwrap()
+    report(config, Reporter::new(Format::Json, true), input.to_string()).0.parse().unwrap()
 }
 
 /// A conversation of shell commands and their results, which ends with an answer.
@@ -188,7 +188,7 @@ fn commands(steps: impl Iterator<Item = (String, &'static str)>) -> Value {
 
 #[test]
 fn explanation_shows_each_step_with_its_reason_and_counts() {
-    insta::assert_snapshot!(report("", Report::new(Format::Text, true), stuck(9).to_string()).0);
+    insta::assert_snapshot!(report("", Reporter::new(Format::Text, true), stuck(9).to_string()).0);
 }
 
 #[test]

@@ -57,7 +57,7 @@ Examples:
 
 #[derive(clap::Args)]
 #[command(after_help = MORE)]
-pub struct Args {
+pub struct RunArgs {
     #[command(flatten)]
     options: Options,
     /// Halt when all the model calls together have cost this many US dollars, and end a command that is not interactive
@@ -81,7 +81,7 @@ fn dollars(text: &str) -> Result<f64, &'static str> {
         .ok_or("expected an amount above zero, such as 5 or 0.25")
 }
 
-pub fn run(args: Args) -> Result<ExitCode, Failure> {
+pub fn run(args: RunArgs) -> Result<ExitCode, Failure> {
     let mut source = args.options.into_source();
     source.flags.max_cost = args.max_cost.map(|cost| cost.to_string());
     let mut launch = Launch::new(args.command, source.flags.upstream.is_none())?;

@@ -15,7 +15,7 @@ use super::failure::Failure;
 use super::options::ConfigFile;
 use super::replay::Replayer;
 use super::replay::input::Conversation;
-use super::replay::report::{Format, Report, ScanFields, count, printable};
+use super::replay::report::{Format, Reporter, ScanFields, count, printable};
 use crate::engine::Detail;
 
 const MORE: &str = "\
@@ -31,7 +31,7 @@ Examples:
 /// The arguments of `loopfuse scan`.
 #[derive(clap::Args)]
 #[command(after_help = MORE)]
-pub struct Args {
+pub struct ScanArgs {
     #[command(flatten)]
     config: ConfigFile,
     /// The form of the output
@@ -49,14 +49,14 @@ pub struct Args {
 }
 
 /// Scans every log. The status is a failure unless all were read.
-pub fn scan(Args { config, format, since, mut explain, mut paths }: Args) -> Result<ExitCode, Failure> {
+pub fn scan(ScanArgs { config, format, since, mut explain, mut paths }: ScanArgs) -> Result<ExitCode, Failure> {
     let snapshot = config.load()?;
     // As in replay, `--explain` may stand before a path.
     if let Some(path) = explain.as_mut().filter(|id| Path::new(id).exists()) {
         paths.insert(0, std::mem::take(path).into());
     }
     let (files, faults) = files::find(&paths, since);
-    let mut replayer = Replayer::new(&snapshot, Report::new(format, explain.is_some()), &files);
+    let mut replayer = Replayer::new(&snapshot, Reporter::new(format, explain.is_some()), &files);
     for (place, problem) in &faults {
         replayer.complain(place, problem);
     }

@@ -17,7 +17,7 @@ pub use self::plan::GatePlan;
 pub use self::prompt::Prompt;
 pub use self::result::GateResult;
 use self::stream::StreamGate;
-use crate::wire::{self, Fault, Shape};
+use crate::wire::{self, BodyShape, Fault};
 
 /// How long a stream is kept from the client. A plain body is always held whole, unless `alter` is off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ impl Gate {
             BodyGate::Stream(stream) => stream.push(chunk, &self.plan),
             BodyGate::Plain(plain) => {
                 match plain.sniff(&chunk).map(|shape| shape.given(self.plan.envelope.form.stream)) {
-                    Some(Shape::Stream(framing)) => {
+                    Some(BodyShape::Stream(framing)) => {
                         let chunk = plain.with_held(chunk);
                         let mut stream = Box::new(StreamGate::new(framing, &self.plan));
                         if !self.plan.alter {

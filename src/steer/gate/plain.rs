@@ -5,12 +5,12 @@ use bytes::{Bytes, BytesMut};
 use super::GateResult;
 use super::flood_watch::FloodWatch;
 use super::plan::{GatePlan, cut_notice};
-use super::result::{Alteration, Reading};
+use super::result::{Alteration, ReplyRead};
 use crate::policy::contain;
-use crate::wire::{self, Shape};
+use crate::wire::{self, BodyShape};
 
 pub struct PlainGate {
-    shape: Option<Shape>,
+    shape: Option<BodyShape>,
     /// The body so far, up to the limit. `None` once it is known to be unreadable.
     body: Option<BytesMut>,
     holding: bool,
@@ -21,7 +21,7 @@ impl PlainGate {
         Self { shape: None, body: Some(BytesMut::new()), holding: plan.alter }
     }
 
-    pub fn shape(&self) -> Option<Shape> {
+    pub fn shape(&self) -> Option<BodyShape> {
         self.shape
     }
 
@@ -30,8 +30,8 @@ impl PlainGate {
     }
 
     /// The body's shape, given the next chunk.
-    pub fn sniff(&mut self, chunk: &[u8]) -> Option<Shape> {
-        self.shape = self.shape.or_else(|| Shape::of(chunk));
+    pub fn sniff(&mut self, chunk: &[u8]) -> Option<BodyShape> {
+        self.shape = self.shape.or_else(|| BodyShape::of(chunk));
         self.shape
     }
 
@@ -45,7 +45,7 @@ impl PlainGate {
 
     pub fn push(&mut self, chunk: Bytes, plan: &GatePlan) -> Bytes {
         let Some(body) = &mut self.body else { return chunk };
-        if self.shape == Some(Shape::Unknown) || body.len() + chunk.len() > plan.limit {
+        if self.shape == Some(BodyShape::Unknown) || body.len() + chunk.len() > plan.limit {
             let output = self.with_held(chunk);
             self.body = None;
             return output;
@@ -81,7 +81,7 @@ impl PlainGate {
         let inspected = contain(|| self.inspect(&body, rest.clone(), plan));
         inspected.unwrap_or_else(|| GateResult {
             rest,
-            reading: Reading { panicked: true, ..Reading::default() },
+            reading: ReplyRead { panicked: true, ..ReplyRead::default() },
             ..GateResult::default()
         })
     }

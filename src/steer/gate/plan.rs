@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Hold;
 use super::prompt::Prompt;
-use super::result::{Conclusion, Reading};
+use super::result::{Conclusion, ReplyRead};
 use crate::conversation::MARKER;
 use crate::detect::{Finding, GuardSettings};
 use crate::policy::Policy;
@@ -57,14 +57,14 @@ impl GatePlan {
     }
 
     /// What follows from the transcript alone.
-    pub fn read(&self, transcript: Option<&Transcript>) -> Reading {
-        let Some(transcript) = transcript else { return Reading::default() };
+    pub fn read(&self, transcript: Option<&Transcript>) -> ReplyRead {
+        let Some(transcript) = transcript else { return ReplyRead::default() };
         let conclusion = match transcript.finish() {
             None | Some(Finish::Failed) => Conclusion::Unfinished,
             Some(_) if self.is_vacuous(transcript) => Conclusion::Vacuous,
             Some(_) => Conclusion::Complete,
         };
-        Reading { reply: Some(transcript.to_reply()), conclusion, ended: transcript.has_ended(), panicked: false }
+        ReplyRead { reply: Some(transcript.to_reply()), conclusion, ended: transcript.has_ended(), panicked: false }
     }
 
     pub fn is_vacuous(&self, transcript: &Transcript) -> bool {

@@ -13,7 +13,7 @@ pub struct GateResult {
     /// Some bytes have left already.
     pub delivered: bool,
     pub change: Alteration,
-    pub reading: Reading,
+    pub reading: ReplyRead,
     /// What the runaway and flood guards found, whether or not they could act.
     pub findings: Vec<Finding>,
 }
@@ -31,7 +31,7 @@ pub enum Alteration {
 
 /// What the reply said, as the client gets it but without notices.
 #[derive(Debug, Default)]
-pub struct Reading {
+pub struct ReplyRead {
     /// `None` if it could not be read.
     pub reply: Option<ModelReply>,
     pub conclusion: Conclusion,

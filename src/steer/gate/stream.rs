@@ -14,7 +14,7 @@ use bytes::Bytes;
 use super::flood_watch::FloodWatch;
 use super::outbox::{Outbox, SPARE_BYTES};
 use super::plan::{GatePlan, cut_notice};
-use super::result::{Alteration, Reading};
+use super::result::{Alteration, ReplyRead};
 use super::{GateResult, Hold};
 use crate::conversation::reportable_name;
 use crate::detect::{Channel, Finding, Runaway};
@@ -163,7 +163,7 @@ impl StreamGate {
             rest: if plan.alter { self.outbox.take(None) } else { Bytes::new() },
             delivered: false,
             change: self.change,
-            reading: Reading { panicked, ..reading.unwrap_or_default() },
+            reading: ReplyRead { panicked, ..reading.unwrap_or_default() },
             findings: self.finding.into_iter().collect(),
         }
     }

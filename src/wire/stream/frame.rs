@@ -36,13 +36,13 @@ impl Framing {
 
 /// What a reply's body is, by its first byte other than white space. Content types cannot be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
+pub enum BodyShape {
     Plain,
     Stream(Framing),
     Unknown,
 }
 
-impl Shape {
+impl BodyShape {
     /// The shape of a body that begins with `bytes`; `None` while they are all white space.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         Some(match bytes.trim_ascii_start().first()? {

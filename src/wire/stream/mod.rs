@@ -4,7 +4,7 @@ mod frame;
 mod keep_alive;
 mod reader;
 
-pub use frame::{Framer, Framing, Shape};
+pub use frame::{BodyShape, Framer, Framing};
 pub use keep_alive::KeepAlive;
 pub use reader::StreamReader;
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::framing::event_data;
 use crate::steer::{Gate, GatePlan, GateResult, Hold, Prompt};
-use crate::wire::{Api, Chain, Demands, Envelope, Fault, Framing, KeepAlive, ReplyForm, Shape, Stamp};
+use crate::wire::{Api, BodyShape, Chain, Demands, Envelope, Fault, Framing, KeepAlive, ReplyForm, Stamp};
 use crate::{Input, POLICY, is_json};
 
 /// The switch that adds a notice.
@@ -39,7 +39,7 @@ pub fn check(api: Api, input: &Input<'_>) {
     }
     assert!(is_well_formed(api, &output) || !is_well_formed(api, input.body), "the gate broke the reply: {shown}");
 
-    if input.is_on(BEATS) && (api == Api::Ollama || Shape::of(&output) == Some(Shape::Stream(framing))) {
+    if input.is_on(BEATS) && (api == Api::Ollama || BodyShape::of(&output) == Some(BodyShape::Stream(framing))) {
         let mut keep_alive = KeepAlive::new(api, &envelope, Stamp::default());
         let resumed = [keep_alive.beat(), keep_alive.resume(Bytes::copy_from_slice(&output))].concat();
         assert!(is_well_formed(api, &resumed) || !is_well_formed(api, &output), "beats broke the stream: {shown}");
@@ -79,8 +79,8 @@ fn is_well_formed(api: Api, reply: &[u8]) -> bool {
     if api == Api::Ollama {
         return reply.split(|byte| *byte == b'\n').all(|line| line.trim_ascii().is_empty() || is_json(line));
     }
-    match Shape::of(reply) {
-        Some(Shape::Stream(Framing::Events)) => event_data(reply).all(|data| data == b"[DONE]" || is_json(&data)),
+    match BodyShape::of(reply) {
+        Some(BodyShape::Stream(Framing::Events)) => event_data(reply).all(|data| data == b"[DONE]" || is_json(&data)),
         _ => is_json(reply),
     }
 }
