@@ -7,7 +7,7 @@ sections (all of them by default):
   cores    throughput with one worker and with two
   memory   resident size when idle and with up to 2,000 open streams
   edge     2,000 streams at once and 8,000 requests through a TLS nginx
-  long     resident size over a million requests (takes minutes)
+  long     resident size over a million requests in sessions with budgets and loops (takes minutes)
 """
 
 import argparse

@@ -26,6 +26,6 @@ function request()
     sent = sent + 1
     return "POST " .. template.path .. " HTTP/1.1\r\nhost: bench\r\n"
         .. "authorization: Bearer bench-key\r\ncontent-type: application/json\r\n"
-        .. "content-length: " .. (#template.before + #name + #template.after) .. "\r\n\r\n"
+        .. "x-loopfuse-session: " .. name .. "\r\ncontent-length: " .. (#template.before + #name + #template.after) .. "\r\n\r\n"
         .. template.before .. name .. template.after
 end

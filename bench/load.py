@@ -9,7 +9,7 @@ from statistics import median
 
 from . import servers
 from .apis import APIS, encode
-from .conversations import Author, Conversation, Shape, Step
+from .conversations import Author, Call, Conversation, Shape, Step
 from .report import BenchError, size, table
 from .servers import HOST, Loopfuse
 
@@ -21,6 +21,8 @@ CORES_ROUNDS = 3
 CORES_SECONDS = 3
 
 STEPS = 10
+# The last of those steps are one step again and again, which draws a warning.
+REPEATS = 3
 SAMPLES = 10
 FEWEST_REQUESTS = 10_000
 # Requests a second below which the long run is given up.
@@ -29,13 +31,15 @@ POLL_SECONDS = 0.1
 
 
 @contextmanager
-def _loaded(binary: Path, histories: Sequence[Conversation], seconds: int, workers: int = 0) -> Iterator[Loopfuse]:
+def _loaded(
+    binary: Path, histories: Sequence[Conversation], seconds: int, workers: int = 0, *, fills_tables: bool = False
+) -> Iterator[Loopfuse]:
     """loopfuse under full load for at most `seconds`. Each conversation sends all `histories`."""
     replies = {api.path: encode(api.reply(Step("It is done."), "$request_id")) for api in APIS}
     with (
         tempfile.TemporaryDirectory() as folder,
         servers.nginx_model(replies) as model,
-        servers.loopfuse(binary, model.port, workers) as proxy,
+        servers.loopfuse(binary, model.port, workers, fills_tables=fills_tables) as proxy,
     ):
         for index, api in enumerate(APIS):
             for step, history in enumerate(histories):
@@ -96,9 +100,11 @@ def _samples(proxy: Loopfuse, requests: int, deadline: float) -> Iterator[list[s
 
 
 def long_run(binary: Path, requests: int) -> None:
-    run = Author(seed=7).conversation(Shape(steps=STEPS, result_bytes=500))
+    run = Author(seed=7).conversation(Shape(steps=STEPS - REPEATS, result_bytes=500))
+    copies = (Step("", (Call(f"call_{copy}", "bash", {"command": "make"}, "Error 2"),)) for copy in range(REPEATS))
+    run = Conversation(run.task, (*run.steps, *copies))
     histories = [run.first(done) for done in range(1, STEPS + 1)]
     seconds = requests // SLOWEST_RATE
-    with _loaded(binary, histories, seconds) as proxy:
+    with _loaded(binary, histories, seconds, fills_tables=True) as proxy:
         rows = _samples(proxy, requests, time.monotonic() + seconds)
         table("Memory over a long run", ("Requests", "Conversations", "Resident size"), rows)
