@@ -29,29 +29,42 @@ pub struct Passage {
 pub struct Searchable {
     /// The running sums of its words' hashes.
     sums: Vec<u64>,
-    /// Each word's hash and place, sorted.
-    places: Vec<(u64, usize)>,
+    /// Words are dealt to buckets by their hash. For each bucket, the place of its first word.
+    first: Vec<Option<u32>>,
+    /// For each place, the next one with a word of the same bucket.
+    next: Vec<Option<u32>>,
 }
 
 impl Searchable {
     pub fn new(text: &str) -> Self {
-        let mut places: Vec<_> = Tokens::new(text.as_bytes()).map(|token| token.hash).zip(0..).collect();
-        let sums = places.iter().scan(0_u64, |sum, (hash, _)| {
-            *sum = sum.wrapping_add(*hash);
-            Some(*sum)
-        });
-        let sums = std::iter::once(0).chain(sums).collect();
-        places.sort_unstable();
-        Self { sums, places }
+        let mut sums = Vec::with_capacity(text.len() / 4 + 1);
+        sums.push(0_u64);
+        for token in Tokens::new(text.as_bytes()) {
+            sums.push(sums[sums.len() - 1].wrapping_add(token.hash));
+        }
+        let mut index = Self { first: vec![None; sums.len().next_power_of_two()], next: vec![None; sums.len()], sums };
+        for at in (0..index.sums.len() - 1).rev() {
+            let bucket = index.bucket(index.sum(at, 1).unwrap_or_default());
+            index.next[at] = std::mem::replace(&mut index.first[bucket], u32::try_from(at).ok());
+        }
+        index
     }
 
     /// For each copy of `passage`, the number of words before it.
     pub fn find(&self, passage: Passage) -> impl Iterator<Item = usize> {
-        let from = &self.places[self.places.partition_point(|(word, _)| *word < passage.first_word)..];
-        let starts = from.iter().take_while(move |(word, _)| *word == passage.first_word).take(MOST_STARTS);
-        starts.map(|(_, at)| *at).filter(move |&at| {
-            self.sums.get(at + passage.words).is_some_and(|end| end.wrapping_sub(self.sums[at]) == passage.sum)
+        let places = std::iter::successors(self.first[self.bucket(passage.first_word)], |&at| self.next[at as usize]);
+        places.take(MOST_STARTS).map(|at| at as usize).filter(move |&at| {
+            self.sum(at, 1) == Some(passage.first_word) && self.sum(at, passage.words) == Some(passage.sum)
         })
+    }
+
+    fn bucket(&self, word: u64) -> usize {
+        (word >> 32) as usize & (self.first.len() - 1)
+    }
+
+    /// The sum of so many `words` from the place `at` on, if there are that many.
+    fn sum(&self, at: usize, words: usize) -> Option<u64> {
+        Some(self.sums.get(at + words)?.wrapping_sub(self.sums[at]))
     }
 }
 

@@ -141,7 +141,9 @@ impl Chatter {
 /// The start of `text` that is not read, and the lines of the rest.
 fn split(text: &str) -> (&str, Vec<Cow<'_, str>>) {
     let (unread, read) = text.split_at(text.ceil_char_boundary(text.len().saturating_sub(READ_BYTES)));
-    (unread, read.split('\n').map(Cow::Borrowed).collect())
+    // Several times faster than `str::split`, on which each result would otherwise spend much of its time.
+    let (ends, mut start) = (memchr::memchr_iter(b'\n', read.as_bytes()).chain([read.len()]), 0);
+    (unread, ends.map(|end| Cow::Borrowed(&read[std::mem::replace(&mut start, end + 1)..end])).collect())
 }
 
 /// Takes the long generated values out of an address. A site makes them anew at each visit.
