@@ -20,6 +20,14 @@ def test_loop_that_a_budget_halts_is_one_halted_row_that_can_be_released(page: P
         expect(page.locator(".tile.halt")).to_have_text(re.compile("Halted0now, 1 released"))
 
 
+def test_halt_by_an_owners_budget_says_when_it_ends_and_offers_no_release(page: Page) -> None:
+    with Fleet.start(PRICED | {"owner_budget.cost": "0.1", "owner_budget.period": "month"}) as fleet:
+        assert "its budget" in fleet.run(HEALTHY)
+        open_latest(page, fleet)
+        expect(page.get_by_text("Its owner's budget is used up until")).to_be_visible()
+        expect(page.get_by_role("button", name="Release")).to_have_count(0)
+
+
 def test_healthy_work_past_an_observed_budget_is_no_cost_of_loops(page: Page) -> None:
     with Fleet.start(PRICED | {"mode": "observe", "budget.steps": "4"}) as fleet:
         fleet.run(HEALTHY)

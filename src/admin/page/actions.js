@@ -4,7 +4,7 @@ import { halt, mark, releaseIncident } from "./api.js";
 import { confirmOrder } from "./confirm.js";
 import { name, orderButton } from "./dom.js";
 import { askToLift, whose } from "./orders.js";
-import { isHalted, isHeldByBudget } from "./status.js";
+import { awaitsReset, isHalted, isHeldByBudget } from "./status.js";
 
 const ownedBy = (owner) => (owner ? [", owned by ", name(owner), ","] : []);
 
@@ -65,7 +65,7 @@ export function askToHaltSession({ session, parent_session: parent, owner }) {
 }
 
 function conversationButton(incident) {
-  if (incident.superseded_by || incident.halted_session) return null;
+  if (incident.superseded_by || incident.halted_session || awaitsReset(incident)) return null;
   if (isHalted(incident)) {
     const text = incident.session_at_fault && !incident.operator_halt ? "Release session" : "Release conversation";
     return orderButton("order", text, () => askToRelease(incident), "primary");

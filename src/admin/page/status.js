@@ -1,6 +1,7 @@
 // The words for where an incident stands.
 
 import { element, name } from "./dom.js";
+import { clock } from "./format.js";
 
 const STATUSES = { open: "Open", ended: "Ended", recovered: "Recovered", halted: "Halted", released: "Released" };
 const DONE = { warn: "Warned", redirect: "Redirected", halt: "Halted" };
@@ -29,6 +30,10 @@ const halts = (incident) => incident.events.filter(({ action }) => action === "h
 export const isHeldByBudget = (incident) =>
   incident.detector === "budget" || (incident.status === "halted" && halts(incident).at(-1)?.detector === "budget");
 
+/** Whether its owner's budget holds it, which no release lifts. */
+export const awaitsReset = (incident) =>
+  isHalted(incident) && !incident.operator_halt && new Date(incident.resets_at) > new Date();
+
 /** The starts of the calls that repeated, where those are kept. */
 export const excerpts = (incident) => [...new Set([...incident.excerpts, incident.excerpt])].filter(Boolean);
 
@@ -50,6 +55,8 @@ export function explanation(incident) {
   if (incident.operator_halt) return "An operator halted this conversation. It stays so until released.";
   if (wouldHalt(incident)) return "Enforcing would have halted this run. It was only observed, and went on unchanged.";
   if (incident.superseded_by && incident.status === "ended") return "The run has moved on from this.";
+  if (awaitsReset(incident))
+    return `Its owner's budget is used up until ${clock(incident.resets_at)}. To go on sooner, raise owner_budget.`;
   if (isHeldByBudget(incident) && incident.status in OF_BUDGET) return OF_BUDGET[incident.status];
   if (incident.session_at_fault && isHalted(incident))
     return "The run was halted, and its session's next ones may be too.";
