@@ -73,6 +73,14 @@ async fn healthy_answer_between_two_stuck_ones_means_no_halt() {
 }
 
 #[tokio::test]
+async fn reviewer_only_warns_while_neither_the_screen_nor_a_detector_backs_it() {
+    let (upstream, reviewer) = (searcher().await, Upstream::model(|_| Say::text(STUCK)).await);
+    let proxy = Proxy::with(&upstream, &config(&reviewer, "halt_score = 1"));
+    let actions = run(&proxy, &mut agent(&proxy, Api::Chat), 14).await;
+    assert_eq!(actions, [(7, "warn".to_owned()), (12, "warn".to_owned())]);
+}
+
+#[tokio::test]
 async fn reviewer_that_is_down_capped_or_talks_nonsense_changes_nothing_and_is_counted() {
     let cases = [
         (Upstream::new(|_| reply(500, &[], "")).await, "", "failed"),

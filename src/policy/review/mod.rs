@@ -35,6 +35,8 @@ const FEWEST: usize = 6;
 pub struct Review {
     /// The screen's latest score.
     score: u8,
+    /// That score or a detector backs a halt. By itself, a reviewer also halts slow work that would have succeeded.
+    backs_halt: bool,
     /// The latest step at which a review was due.
     due_at: Option<StepNumber>,
     /// Answers about this step and earlier ones have been taken in, or are void.
@@ -62,7 +64,9 @@ impl Review {
         settings: &ReviewerSettings,
     ) {
         let Some(score) = score else { return };
-        let is_high = f64::from(score) >= (settings.score * 100.0).round();
+        let reaches = |least: f64| f64::from(score) >= (least * 100.0).round();
+        self.backs_halt = is_warned || reaches(settings.halt_score);
+        let is_high = reaches(settings.score);
         let is_good = is_progress && !is_warned && (!is_high || score < self.score);
         (self.score, self.good_steps) = (score, if is_good { self.good_steps + 1 } else { 0 });
         if self.good_steps >= GOOD_STEPS {
@@ -91,7 +95,8 @@ impl Review {
             return None;
         }
         self.stuck_answers += 1;
-        let halts = settings.is_on() && settings.halt > 0 && self.stuck_answers >= settings.halt;
+        let is_sure = settings.halt > 0 && self.stuck_answers >= settings.halt;
+        let halts = settings.is_on() && is_sure && self.backs_halt;
         let reason = match self.stuck_answers {
             1 => format!("A reviewing model is {}% sure that the run is stuck.", answer.percent),
             times => format!("A reviewing model has found the run stuck {times} times in a row."),

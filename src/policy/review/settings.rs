@@ -26,6 +26,8 @@ pub struct ReviewerSettings {
     pub threshold: f64,
     /// Halt at this many answers of "stuck" in a row. With 0 it only warns.
     pub halt: u32,
+    /// It halts only while a detector warns, or the screen's score is at least this.
+    pub halt_score: f64,
     /// The screen's score, from 0 to 1, at which a review is due. A detector's warning brings one too.
     pub score: f64,
     /// The fewest steps between two reviews.
@@ -51,6 +53,7 @@ impl Default for ReviewerSettings {
             api_key: None,
             threshold: 0.8,
             halt: 2,
+            halt_score: 0.6,
             score: 0.25,
             interval: 4,
             timeout: Duration::from_secs(30),
@@ -92,6 +95,7 @@ impl ReviewerSettings {
             (!self.api_key.iter().all(is_header_text), "api_key: must be visible ASCII without spaces"),
             (!(0.01..=1.0).contains(&self.threshold), "threshold: must be from 0.01 to 1"),
             (!(0.0..=1.0).contains(&self.score), "score: must be from 0 to 1"),
+            (!(0.0..=1.0).contains(&self.halt_score), "halt_score: must be from 0 to 1"),
             (self.halt == 1, "halt: must be 2 or more, or 0 for never"),
             (self.interval == 0, "interval: must be 1 or more"),
             (self.timeout.is_zero(), "timeout: must be longer than 0s"),
