@@ -35,10 +35,13 @@ impl Judged {
     /// Looks for the exchange that the request follows, once it has its own fold.
     pub(super) fn follow(&mut self, input: &Input<'_, '_>) {
         let Input::History(history) = input else { return };
-        if self.envelope.is_chained() || self.envelope.side_call {
+        let outline = &self.fold().outline;
+        // A request for a summary may leave out the last step, and would pass for a window that has slid.
+        let asks_for_summary = self.envelope.side_call || (outline.is_side_call && outline.steps > 0);
+        if self.envelope.is_chained() || asks_for_summary {
             return;
         }
-        let (shown, outline) = (self.fold().shown.clone(), &self.fold().outline);
+        let shown = self.fold().shown.clone();
         let by_reply = shown.last_reply().and_then(|reply| self.exchange_that_gave(reply));
         let is_followed = self.caller.acts && self.policy().settings.detectors.scratchpad.enabled;
         let may_be_rebuilt = is_followed && by_reply.is_none() && self.shows_no_new_step();

@@ -153,6 +153,32 @@ async fn parent_that_respawns_a_halted_sub_agent_is_halted_too() {
 }
 
 #[tokio::test]
+async fn request_for_a_summary_in_a_loop_gets_no_note_after_it() {
+    let upstream = Upstream::model(|_| Say::text("The build fails.")).await;
+    let proxy = Proxy::before(&upstream);
+    let mut agent = Agent::new(&proxy, Api::Anthropic, false).after_repeats(5);
+    agent.tell("Your task is to create a detailed summary of the conversation so far.").step().await;
+    let sent = upstream.last().json()["messages"].as_array().unwrap().last().unwrap().to_string();
+    assert!(sent.contains("detailed summary") && !sent.contains("[loopfuse]"), "{sent}");
+}
+
+#[tokio::test]
+async fn request_for_a_summary_that_leaves_out_the_last_step_keeps_its_note_in_place() {
+    let upstream = Upstream::stuck().await;
+    let proxy = Proxy::before(&upstream);
+    let mut agent = Agent::new(&proxy, Api::Gemini, false);
+    for _ in 0..4 {
+        agent.step().await;
+    }
+    let first_steps = || upstream.last().json()["contents"].as_array().unwrap()[..7].to_vec();
+    agent.ask().await;
+    let before = first_steps();
+    agent.tell("Your task is to create a detailed summary of the conversation so far.").ask().await;
+    assert!(before[6].to_string().contains("[loopfuse]"));
+    assert_eq!(first_steps(), before);
+}
+
+#[tokio::test]
 async fn summary_that_is_reworded_after_each_overflow_is_halted() {
     let upstream =
         Upstream::model(|seen| Say::text(&format!("We {}began the port.", "only ".repeat(seen.number)))).await;

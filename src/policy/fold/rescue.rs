@@ -52,7 +52,8 @@ impl Fold {
             self.splices.last_calls =
                 if is_written { wording::quote_reply(reply) } else { wording::quote_calls(&reply.calls) }.into();
         }
-        if !is_note_due || finding.rung == Rung::Halt {
+        // After a request for a summary, a note would have the model call a tool in place of writing it.
+        if !is_note_due || finding.rung == Rung::Halt || self.outline.is_side_call {
             return;
         }
         let (steps, splices) = (self.outline.steps, &mut self.splices);
