@@ -1,10 +1,17 @@
+FROM rust:1.95-slim-trixie AS tools
+RUN apt-get update && apt-get install --yes --no-install-recommends openssl python3-venv && rustup component add llvm-tools
+
+# The tuned build of docs/performance.md.
 # tests/packaging/check.sh runs this stage's COPY and RUN lines without an engine: keep each on one line, with relative paths.
-FROM rust:1.95-slim-trixie AS build
+FROM tools AS build
 WORKDIR /build
-COPY Cargo.toml Cargo.lock ./
+COPY Cargo.toml Cargo.lock pyproject.toml README.md LICENSE ./
+COPY bench ./bench
 COPY config ./config
 COPY src ./src
-RUN cargo install --locked --path . --root out && mkdir out/state
+RUN python3 -m venv tools && tools/bin/pip install --quiet 'maturin<2'
+RUN tools/bin/maturin build --release --pgo --interpreter python3 --compatibility linux --out wheels
+RUN tools/bin/pip install --quiet --no-index --target out wheels/*.whl && mkdir out/state
 
 # glibc and CA roots, with no shell and no package manager.
 FROM gcr.io/distroless/cc-debian13:nonroot

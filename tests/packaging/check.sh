@@ -20,7 +20,7 @@ trap 'rm -rf "$scratch"; forget_build' EXIT
 
 # Each build leaves out/bin/loopfuse in the current folder.
 
-# Runs the Dockerfile's first stage on exactly the files that it copies.
+# Runs the Dockerfile's build stage on exactly the files that it copies. It needs rustup's llvm-tools.
 build_image() {
     local instruction arguments paths
     while read -r -u 3 instruction arguments; do
@@ -35,7 +35,7 @@ build_image() {
             sh -c "$arguments"
             ;;
         esac
-    done 3< <(awk '/^FROM /{ stage++ } stage == 1' "$root/Dockerfile")
+    done 3< <(awk '/^FROM /{ stage = $NF } stage == "build"' "$root/Dockerfile")
 }
 
 # Installs what is committed. Cargo keeps a clone of the repository under its home.
