@@ -26,8 +26,9 @@ pub const FILE: &str = "record.sqlite";
 const VERSION: u32 = 1;
 /// A write costs a whole page for each record, and most records are far smaller than SQLite's usual page.
 const PAGE_BYTES: usize = 1024;
-/// The log is copied into the file at SQLite's usual 4 MB, so that a page which keeps changing is seldom copied.
-const LOG_PAGES: u32 = 4000;
+/// The log is copied into the file at 16 MB. Each copy rewrites much of the file, so at SQLite's usual size the copies
+/// would cost as much as the log.
+const LOG_PAGES: u32 = 16_000;
 const SCHEMA: &str = "
     CREATE TABLE records (kind TEXT, id TEXT, changed INTEGER NOT NULL, value TEXT NOT NULL, PRIMARY KEY (kind, id));
     CREATE TABLE changes (number INTEGER PRIMARY KEY, at INTEGER NOT NULL, writer TEXT NOT NULL, keys TEXT NOT NULL);";
