@@ -8,7 +8,7 @@ from .conversations import Author, Conversation, Shape
 from .report import size, table
 from .traffic import Upstream
 
-FLEETS = (5000, 6000, 7500, 10_000)
+FLEETS = (2500, 3500, 5000, 10_000)
 STEPS = 40
 # The first round fills the memo, and only the last one is counted.
 ROUNDS = 4
