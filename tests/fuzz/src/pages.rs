@@ -18,7 +18,7 @@ pub fn check(input: &Input<'_>) {
         let message = RebuiltMessage::new(&returned);
         let mut step = RawStep::default();
         if let Some(earlier) = earlier {
-            message.succeeds(&earlier.answered(&Passage::all_of(&reply, &POLICY.knowledge)));
+            message.succeeds(&earlier.answered(Passage::all_of(&reply, &POLICY.knowledge).into_iter()));
             step.reply = Some(reply);
         }
         (earlier, step.returned, step.anchor) = (Some(message), returned, Some(0..0));
