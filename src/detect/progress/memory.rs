@@ -61,7 +61,8 @@ struct RecentCall {
     step: StepNumber,
     #[serde(alias = "run")]
     repeats: Streak,
-    #[serde(default)]
+    /// Stored chain states have another type under this field's own name.
+    #[serde(default, rename = "count_across_reads")]
     repeats_across_reads: u32,
     /// One odd result was let pass in this streak.
     #[serde(alias = "forgave")]
