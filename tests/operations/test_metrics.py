@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from fleet import HEALTHY, RECOVERING, STUCK, Agent, Fleet
+from fleet import HEALTHY, PRICED, RECOVERING, STUCK, Agent, Fleet
 from kit.model import OUTPUT_TOKENS, Call
 from programs import DASHBOARDS, ROOT, promtool
 
@@ -42,9 +42,10 @@ def test_tokens_of_withheld_replies_are_counted_apart(fleet: Fleet) -> None:
     assert fleet.proxy.count("loopfuse_tokens_total", spent="discarded", direction="output") == withheld * OUTPUT_TOKENS
 
 
-def test_manual_lists_exactly_the_metrics_that_are_served(fleet: Fleet) -> None:
-    fleet.run(STUCK)
-    served = re.findall(r"^# TYPE (loopfuse_\w+)", fleet.proxy.metrics(), re.MULTILINE)
+def test_manual_lists_exactly_the_metrics_that_are_served() -> None:
+    with Fleet.start(PRICED | {"owner_budget.cost": "100"}) as fleet:
+        fleet.run(STUCK)
+        served = re.findall(r"^# TYPE (loopfuse_\w+)", fleet.proxy.metrics(), re.MULTILINE)
     listed = re.findall(r"^\| `(loopfuse_\w+)`", (ROOT / "docs" / "metrics.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(served)
 

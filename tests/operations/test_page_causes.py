@@ -48,6 +48,7 @@ def test_reviewers_halt_says_who_judged_and_is_released(page: Page) -> None:
     searches = [Call("search", {"query": f"where the timeout is set {letter}"}) for letter in "abcdefgh"]
     with Upstream(lambda _: Reply('{"stuck": 0.9, "advice": "Ask."}')) as reviewer:
         settings = {"url": f"{reviewer.url}/v1", "model": "judge", "check": "false", "score": "0", "interval": "1"}
+        settings["halt_score"] = "0"
         with Fleet.start({f"reviewer.{key}": value for key, value in settings.items()}) as fleet:
             # Reviews are due from the sixth step on, and each takes effect at the next. The second one halts.
             fleet.replay(searches[:6])

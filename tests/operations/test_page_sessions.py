@@ -33,7 +33,7 @@ def test_shares_of_a_sessions_and_an_owners_budget_are_shown(page: Page) -> None
     with Fleet.start(PRICED | budgets) as fleet:
         fleet.by("ads", "nightly").run(HEALTHY)
         unlock(page, fleet, "#/sessions")
-        expect(page.locator("#sessions .budget")).to_have_text(["50% of $1.44", "10% of 60 steps"])
+        expect(page.locator("#sessions .budget")).to_have_text(["10% of 60 steps", "50% of $1.44"])
         expect(page.locator("#owner-rows .budget")).to_have_text(["10% of $7.20"])
 
 
