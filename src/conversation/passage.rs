@@ -96,9 +96,7 @@ impl Passage {
     /// The words of an action that is written as text, as a list of past actions has them. One word alone may come up by chance.
     pub fn of_action(reply: &RawReply<'_>, knowledge: &Knowledge) -> Option<Self> {
         let (action, _) = reply.calls.is_empty().then(|| written::read(&reply.text, knowledge))?;
-        let words = || action.own_words.iter();
-        words().nth(1)?;
-        Some(Self { first_word: words().next()?, sum: words().fold(0, u64::wrapping_add), words: words().count() })
+        Self::of_words(action.own_words.iter()).filter(|passage| passage.words > 1)
     }
 
     fn new(line: &str) -> Option<Self> {
@@ -108,7 +106,10 @@ impl Passage {
         if line.len() < SHORTEST_BYTES {
             return None;
         }
-        let mut words = Tokens::new(line.as_bytes()).map(|token| token.hash);
+        Self::of_words(Tokens::new(line.as_bytes()).map(|token| token.hash))
+    }
+
+    fn of_words(mut words: impl Iterator<Item = u64>) -> Option<Self> {
         let first_word = words.next()?;
         let (sum, words) = words.fold((first_word, 1), |(sum, count), word| (sum.wrapping_add(word), count + 1));
         Some(Self { first_word, sum, words })

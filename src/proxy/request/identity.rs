@@ -34,13 +34,14 @@ fn names<'a>(
     clients: &'a Clients,
 ) -> Names<'a> {
     let (parent, agents) = (clients.parent_session(headers), clients.agents(headers).collect::<Vec<_>>());
+    let given_name = clients.own_session(headers);
     // Codex's main thread bears the name of its session.
     let is_own_name = |agent: &&str| !clients.sessions(headers).any(|session| session == *agent);
     Names {
         sessions: clients.sessions(headers).chain(label).chain(in_body).collect(),
         // A name that the user gave comes before the client's own, which changes with each restart.
-        wider_session: clients.own_session(headers).or(label).or(parent),
-        given_name: clients.own_session(headers),
+        wider_session: given_name.or(label).or(parent),
+        given_name,
         is_one_run: clients.is_one_run,
         is_sub_agent: parent.is_some() || agents.iter().any(is_own_name),
         agents,
